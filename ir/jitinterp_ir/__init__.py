@@ -1,0 +1,26 @@
+"""The graph IR of jitinterp. It knows no op: the caller supplies the type rules.
+
+Programs should import these names from `jitinterp`, which binds them to its ops.
+"""
+
+from .dims import Dim, Shape, SymbolicDim
+from .errors import GraphError, JitError, ParseError
+from .graph import Graph, Location, Node, Stage, Value
+from .types import Array, DType, TensorType
+
+__all__ = [
+    "Array",
+    "DType",
+    "Dim",
+    "Graph",
+    "GraphError",
+    "JitError",
+    "Location",
+    "Node",
+    "ParseError",
+    "Shape",
+    "Stage",
+    "SymbolicDim",
+    "TensorType",
+    "Value",
+]
