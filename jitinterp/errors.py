@@ -1,0 +1,23 @@
+"""The exceptions and the warning that users see."""
+
+from jitinterp_ir import JitError
+
+
+class TraceError(JitError):
+    """A function cannot be compiled, and running it under NumPy instead is not allowed."""
+
+
+class InputError(JitError, TypeError, ValueError):
+    """An input does not fit the graph. As in NumPy, catch it as a TypeError or a ValueError."""
+
+
+class RunError(JitError, RuntimeError):
+    """An op failed while a `Code` ran, or no stage is left. NumPy's error is the `__cause__`."""
+
+
+class ListHandleError(JitError, ValueError):
+    """A `ListHandle` was used on the wrong pool, or extended after a later list was begun."""
+
+
+class FallbackWarning(UserWarning):
+    """A jitted function ran under plain NumPy."""

@@ -1,0 +1,46 @@
+"""The op that the fuser makes: a group of nodes, held as a subgraph."""
+
+from jitinterp_ir import Array, Graph, Node, TensorType
+
+from .registry import OPS, Function, Kind, Op, define, require
+
+_MEMBERS = (Kind.POINTWISE, Kind.REDUCTION, Kind.JOIN)
+
+
+def _infer(*operands: TensorType, body: Graph) -> list[TensorType]:
+    require(isinstance(body, Graph) and len(body.stages) == 1, "needs a body of one stage")
+    for node in body.nodes:
+        op = OPS.get(node.op)
+        require(op and op.kind in _MEMBERS and not op.multiple, f"cannot hold {node.op}")
+    made = {value for node in body.nodes for value in node.outputs}
+    distinct = len(made.intersection(body.outputs)) == len(body.outputs)
+    require(distinct, "its body must return each output once, and compute it")
+    expected = [value.type for value in body.inputs]
+    require(list(operands) == expected, f"its body takes {expected}, not {list(operands)}")
+    return [value.type for value in body.outputs]
+
+
+def _reference(*, body: Graph) -> Function:
+    order = [*body.inputs, *(node.outputs[0] for node in body.nodes)]
+    place = {value: index for index, value in enumerate(order)}
+    steps = [
+        (OPS[node.op].reference(**node.attrs), [place[value] for value in node.inputs])
+        for node in body.nodes
+    ]
+    results = [place[value] for value in body.outputs]
+
+    def run(*inputs: Array) -> list[Array]:
+        values = list(inputs)
+        read = values.__getitem__
+        for function, operands in steps:
+            values.append(function(*map(read, operands)))
+        return list(map(read, results))
+
+    return run
+
+
+def _can_fail(node: Node) -> bool:
+    return any(OPS[inner.op].can_fail(inner) for inner in node.attrs["body"].nodes)
+
+
+define(Op("fused", Kind.OTHER, _infer, _reference, multiple=True, can_fail=_can_fail))

@@ -1,0 +1,35 @@
+"""Passes: each is a function from Graph to Graph, in a file of its own."""
+
+from collections.abc import Callable
+
+from jitinterp_ir import Graph
+
+from .. import settings
+from .common_subexpressions import merge_common_subexpressions
+from .constant_folding import fold_constants
+from .dead_code import remove_dead_code
+from .fresh_outputs import copy_constant_outputs
+from .fusion import Fusable, fuse, unfuse
+from .late_guards import delay_guards
+from .splits import hoist_splits
+
+
+def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -> Graph:
+    """Prepare a graph for lowering. `fusable` says which nodes a kernel can hold.
+
+    With `keep_all` every op stays, because its floating-point errors are being watched.
+    """
+    passes: dict[str, Callable[[Graph], Graph]] = {"unfuse": unfuse}
+    passes["fresh outputs"] = copy_constant_outputs
+    if not keep_all:
+        passes["constant folding"] = fold_constants
+        passes["common subexpressions"] = merge_common_subexpressions
+        passes["dead code"] = remove_dead_code
+    if fusable and not keep_all:
+        passes["splits"] = lambda graph: remove_dead_code(hoist_splits(graph, fusable))
+        passes["late guards"] = delay_guards
+        passes["fusion"] = lambda graph: fuse(graph, fusable)
+    for name, run in passes.items():
+        graph = run(graph)
+        settings.debug("passes", f"{graph.name} after {name}", graph.__repr__)
+    return graph

@@ -1,0 +1,51 @@
+"""What the passes share: who uses a value, what a result may alias, and rebuilding a graph."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+from jitinterp_ir import Graph, Node, Value
+
+from ..ops import OPS, Kind
+
+
+def users(graph: Graph) -> Mapping[Value, list[Node | None]]:
+    """The nodes that read each value. None stands for a use as an output."""
+    found: dict[Value, list[Node | None]] = defaultdict(list)
+    for node in graph.nodes:
+        for value in node.inputs:
+            found[value].append(node)
+    for value in graph.outputs:
+        found[value].append(None)
+    return found
+
+
+def escaping(graph: Graph) -> set[Value]:
+    """The values whose memory the caller may see: the outputs, and what they are views of."""
+    found = set(graph.outputs)
+    for node in reversed(list(graph.nodes)):
+        if OPS[node.op].kind is Kind.VIEW and not found.isdisjoint(node.outputs):
+            found.add(node.inputs[0])
+    return found
+
+
+def rewrite(
+    graph: Graph, visit: Callable[[Node], Iterable[Node]], renamed: Mapping[Value, Value] = {}
+) -> Graph:
+    """Replace each node, in order, with the nodes that `visit` gives for it.
+
+    `visit` may add to `renamed`, and later uses of those values are then redirected.
+    """
+    stages = []
+    for stage in graph.stages:
+        nodes = [new for node in stage.nodes for new in visit(rename(node, renamed))]
+        outputs = tuple(renamed.get(value, value) for value in stage.outputs)
+        stages.append(replace(stage, nodes=tuple(nodes), outputs=outputs))
+    return Graph(graph.name, tuple(stages))
+
+
+def rename(node: Node, renamed: Mapping[Value, Value]) -> Node:
+    """`node`, reading the renamed values."""
+    if renamed.keys().isdisjoint(node.inputs):
+        return node
+    return replace(node, inputs=tuple(renamed.get(value, value) for value in node.inputs))
