@@ -1,0 +1,1 @@
+"""Generated numba kernels for fused groups of ops."""

@@ -1,0 +1,1 @@
+"""Turns numba functions into machine code, keeps it on disk, and loads it."""

@@ -1,0 +1,95 @@
+"""A kernel's operands: `source(address, dtype)` and `target(address, dtype, number)`.
+
+Both index like flat arrays, with no bounds check. The sources together, and each target alone,
+are a class in LLVM's alias analysis, so loops vectorise with no run-time test of overlap. No
+target may therefore share an element with another operand.
+"""
+
+import operator
+from typing import Any
+
+from numba import types
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from .memory import WORD
+
+
+class _Elements(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, alias_class: str) -> None:
+        self.dtype, self.alias_class = dtype, alias_class
+        super().__init__(f"elements({dtype}, {alias_class})")
+
+
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _Elements) -> None:
+        super().__init__(manager, kind, WORD)
+
+
+register_model(_Elements)(_Model)
+
+
+def _operand(dtype: Any, alias_class: str) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return values[0]
+
+    return _Elements(dtype.instance_type, alias_class), generate
+
+
+def _source(_: Any, address: Any, dtype: Any) -> Any:
+    result, generate = _operand(dtype, "source")
+    return result(address, dtype), generate
+
+
+def _target(_: Any, address: Any, dtype: Any, number: Any) -> Any:
+    result, generate = _operand(dtype, f"target {number.literal_value}")
+    return result(address, dtype, number), generate
+
+
+source = intrinsic(_source)
+target = intrinsic(prefer_literal=True)(_target)
+
+
+class _Indexing(AbstractTemplate):  # type: ignore[misc]
+    def generic(self, args: Any, keywords: Any) -> Any:
+        if not isinstance(args[0], _Elements):
+            return None
+        dtype = args[0].dtype
+        return (
+            dtype(args[0], types.int64)
+            if len(args) == 2
+            else types.none(args[0], types.int64, dtype)
+        )
+
+
+def _element(context: Any, builder: Any, kind: _Elements, address: Any, index: Any) -> Any:
+    start = builder.inttoptr(address, context.get_data_type(kind.dtype).as_pointer())
+    return builder.gep(start, [index], inbounds=True)
+
+
+def _tag(access: Any, builder: Any, kind: _Elements) -> None:
+    add = builder.module.add_metadata
+    alias_class = add([kind.alias_class, add(["jitinterp"]), WORD(0)])
+    access.set_metadata("tbaa", add([alias_class, alias_class, WORD(0)]))
+
+
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind = signature.args[0]
+    value = builder.load(_element(context, builder, kind, *values))
+    _tag(value, builder, kind)
+    return (
+        builder.icmp_unsigned("!=", value, value.type(0)) if kind.dtype == types.boolean else value
+    )
+
+
+def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind, (address, index, value) = signature.args[0], values
+    value = context.get_value_as_data(builder, kind.dtype, value)
+    _tag(builder.store(value, _element(context, builder, kind, address, index)), builder, kind)
+    return context.get_dummy_value()
+
+
+infer_global(operator.getitem)(_Indexing)
+infer_global(operator.setitem)(_Indexing)
+lower_builtin(operator.getitem, _Elements, types.Integer)(_load)
+lower_builtin(operator.setitem, _Elements, types.Integer, types.Any)(_store)

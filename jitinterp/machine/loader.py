@@ -1,0 +1,115 @@
+"""Gives the address of a compiled function: from memory, from disk, or by compiling it.
+
+The cache holds plain object code, which llvmlite loads alone. So a process with a full cache never
+imports numba, and numba's own cache, whose keys omit callees and options, is not used.
+"""
+
+import hashlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from functools import cache as once
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from . import cache
+
+# Held while tracing, compiling or linking. A fork waits for it, or the child would inherit it,
+# and numba's own lock, held by a thread that it does not have.
+LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LOCK.acquire,
+        after_in_parent=LOCK.release,
+        after_in_child=LOCK._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+SYMBOL_PREFIX = "jitinterp."
+
+_PACKAGE = Path(__file__).parent.parent
+_COMPILED_FOLDERS = ("machine", "kernels", "runtime/native")
+_loaded: dict[str, int] = {}
+
+
+def load(text: str, define: Callable[[], Any], arity: int) -> int:
+    """The address of a C function of `arity` 64-bit words that returns one.
+
+    `define` gives its Python source function, and is called only on a cache miss. `text` must
+    say all that the function depends on, apart from this package's own files.
+    """
+    with LOCK:
+        if text not in _loaded:
+            key = hashlib.sha256((_fingerprint() + text).encode()).hexdigest()[:40]
+            name = f"jitinterp_{key}"
+            code = cache.read(key)
+            if code is None:
+                from .compiler import compile_function  # imports numba
+
+                code = compile_function(define(), arity, name, target_machine())
+                cache.write(key, code)
+            _engine().add_object_file(_llvm().ObjectFileRef.from_data(code))
+            _engine().finalize_object()
+            _loaded[text] = _engine().get_function_address(name)
+        return _loaded[text]
+
+
+def is_loaded(text: str) -> bool:
+    return text in _loaded
+
+
+def loaded_count() -> int:
+    return len(_loaded)
+
+
+def export(symbols: Mapping[str, int]) -> None:
+    """Make addresses known by name to the code that is loaded afterwards."""
+    for name, address in symbols.items():
+        _llvm().add_symbol(SYMBOL_PREFIX + name, address)
+
+
+def target_machine() -> Any:
+    llvm = _llvm()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=llvm.get_host_cpu_name(), features=_cpu_features(), opt=3, jit=True
+    )
+
+
+@once
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm
+
+
+@once
+def _engine() -> Any:
+    engine = _llvm().create_mcjit_compiler(_llvm().parse_assembly(""), target_machine())
+    engine._owned = True  # never free the code: daemon threads may still run it as Python exits
+    return engine
+
+
+def _cpu_features() -> str:
+    try:
+        return str(_llvm().get_host_cpu_features().flatten())
+    except RuntimeError:
+        return ""
+
+
+@once
+def _fingerprint() -> str:
+    """Everything besides a function's own text that decides its machine code."""
+    llvm = _llvm()
+    options = {k: v for k, v in sorted(os.environ.items()) if k.startswith("NUMBA_")}
+    for harmless in ("NUMBA_NUM_THREADS", "NUMBA_CACHE_DIR", "NUMBA_THREADING_LAYER"):
+        options.pop(harmless, None)
+    facts = [sys.version_info[:2], metadata.version("numba"), llvm.llvm_version_info, options]
+    facts += [llvm.get_process_triple(), llvm.get_host_cpu_name(), _cpu_features()]
+    digest = hashlib.sha256(repr(facts).encode())
+    for folder in _COMPILED_FOLDERS:
+        for path in sorted((_PACKAGE / folder).glob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
