@@ -1,0 +1,88 @@
+"""A binding: where a graph's inputs come from, and how its outputs become the call's result.
+
+The result is a template. A part that appears twice in one is built once, so `return y, y` gives
+one object twice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from jitinterp_ir import Array
+
+from .guards import Row
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """An output of the graph, as an array or as a NumPy scalar."""
+
+    index: int
+    scalar: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """The very object that a guard row read."""
+
+    row: int
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed:
+    value: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Pack:
+    """A tuple."""
+
+    items: tuple[Template, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Apply:
+    """`function(*arguments)`, for a builtin such as `list` or `float`."""
+
+    function: Callable[..., Any]
+    arguments: Pack
+
+
+Template: TypeAlias = Output | Found | Fixed | Pack | Apply
+
+
+def apply(function: Callable[..., Any], *arguments: Template) -> Apply:
+    return Apply(function, Pack(arguments))
+
+
+@dataclass(frozen=True)
+class Binding:
+    """`inputs` gives the row of each graph input. With no `result`, the plain function runs."""
+
+    rows: tuple[Row, ...]
+    inputs: tuple[int, ...]
+    result: Template | None
+
+
+def build(template: Template, objects: Sequence[Any], outputs: Sequence[Array]) -> Any:
+    """Fill in a template in Python. The native loop has instructions for the same."""
+    built: dict[Template, Any] = {}
+
+    def make(part: Template) -> Any:
+        if part not in built:
+            match part:
+                case Output(index, scalar):
+                    built[part] = outputs[index][()] if scalar else outputs[index]
+                case Found(row):
+                    built[part] = objects[row]
+                case Fixed(value):
+                    built[part] = value
+                case Pack(items):
+                    built[part] = tuple(map(make, items))
+                case Apply(function, arguments):
+                    built[part] = function(*make(arguments))
+        return built[part]
+
+    return make(template)

@@ -1,0 +1,206 @@
+"""Guards: flat rows that read a call's arguments and outside state, and check what they find.
+
+A read puts an object in its own row's slot. A check looks at the slot of its `subject`. No row
+runs user code. This module evaluates rows in Python, and the native loop does the same.
+"""
+
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitinterp_ir import Array, Dim, DType, Shape, SymbolicDim
+from jitinterp_ir.dims import evaluate
+
+from . import errstate
+
+
+class _Missing:
+    def __repr__(self) -> str:
+        return "absent"
+
+
+MISSING = _Missing()
+
+
+class Read(Enum):
+    ARGUMENT = auto()  # the operand-th argument, keyword values counted after the positional ones
+    OBJECT = auto()  # the operand itself
+    ITEM = auto()  # of a dict, or MISSING
+    LIST_ITEM = auto()
+    TUPLE_ITEM = auto()
+    ATTRIBUTE = auto()  # one that C code provides, such as a slot or __dict__; or MISSING
+    CLASS_ATTRIBUTE = auto()  # the raw entry in a class or its bases, or MISSING
+    CELL = auto()  # its contents, or MISSING
+    RESULT = auto()  # of calling a builtin that takes nothing and has no effect
+    CODE = auto()  # of a function
+
+
+class Check(Enum):
+    CALL = auto()  # the number of positional arguments, and the keywords in order
+    ERRSTATE = auto()  # the floating-point errors that are watched
+    IS = auto()
+    SAME = auto()  # another row, and whether that has this very object
+    TYPE = auto()
+    EQUAL = auto()  # the same type and value; for a float or a complex, the same bits
+    LENGTH = auto()  # of a list or a tuple
+    KEYS = auto()  # of a dict, in order
+    ARRAY = auto()  # an exact ndarray that fits an ArrayPattern
+
+
+@dataclass(frozen=True)
+class ArrayPattern:
+    """A part that is None may be anything."""
+
+    dtype: DType
+    shape: Shape | None
+    strides: Shape | None = None
+    aligned: bool = True
+
+    def matches(self, array: Any, sizes: dict[str, int]) -> bool:
+        if type(array) is not np.ndarray or array.dtype != self.dtype:
+            return False
+        return (
+            array.flags.aligned == self.aligned
+            and (self.shape is None or bind_shape(self.shape, array.shape, sizes))
+            and (self.strides is None or bind_shape(self.strides, array.strides, sizes))
+        )
+
+    def __str__(self) -> str:
+        text = f"{'an' if self.aligned else 'an unaligned'} array of {self.dtype}"
+        text += "" if self.shape is None else f" with shape {self.shape}"
+        return text + ("" if self.strides is None else f" and strides {self.strides}")
+
+
+def bind_shape(pattern: Shape, shape: tuple[int, ...], sizes: dict[str, int]) -> bool:
+    """Whether `shape` fits. Symbols that `sizes` lacks are added to it."""
+    if len(pattern) != len(shape):
+        return False
+    for dim, size in zip(pattern, shape, strict=True):
+        if isinstance(dim, SymbolicDim) and dim.name:
+            sizes.setdefault(dim.name, size)
+    try:
+        return all(evaluate(dim, sizes) == size for dim, size in zip(pattern, shape, strict=True))
+    except KeyError:
+        return False
+
+
+def describe_strides(array: Array, shape: Shape, sizes: Mapping[str, int]) -> Shape:
+    """A stride that continues the axis inside it is given in terms of that axis's size."""
+    strides: list[Dim] = list(array.strides)
+    expected: Dim = array.itemsize
+    for axis in sorted(reversed(range(array.ndim)), key=lambda axis: abs(array.strides[axis])):
+        if stride := array.strides[axis]:
+            step = expected if evaluate(expected, sizes) == abs(stride) else abs(stride)
+            strides[axis], expected = step if stride > 0 else -step, step * shape[axis]
+    return tuple(strides)
+
+
+class Row(NamedTuple):
+    action: Read | Check
+    subject: int  # the row whose object this one looks at
+    operand: Any
+    label: str  # how the user would write the object
+
+    def describe(self) -> str:
+        """A check, as the condition that it holds."""
+        operand = self.operand
+        match self.action:
+            case Check.CALL:
+                keywords = f" and the keywords {', '.join(operand[1])}" if operand[1] else ""
+                return f"the call has {operand[0]} positional arguments{keywords}"
+            case Check.ERRSTATE:
+                kinds = [kind for kind, flag in errstate.FLAGS.items() if operand & flag]
+                return f"np.errstate raises or calls on {', '.join(kinds) or 'nothing'}"
+            case Check.IS:
+                plain = operand is None or operand is MISSING or type(operand) is bool
+                return f"{self.label} is {operand if plain else 'the same object'}"
+            case Check.SAME:
+                return f"{self.label} are {'one object' if operand[1] else 'two objects'}"
+            case Check.TYPE:
+                return f"{self.label} is of type {operand.__name__}"
+            case Check.EQUAL:
+                return f"{self.label} == {operand!r:.60}"
+            case Check.LENGTH:
+                return f"len({self.label}) == {operand}"
+            case Check.KEYS:
+                return f"{self.label} has the keys {operand!r:.60}"
+        return f"{self.label} is {operand}"
+
+
+def class_attribute(cls: type, name: str) -> Any:
+    for base in type.__dict__["__mro__"].__get__(cls):
+        entries = type.__dict__["__dict__"].__get__(base)
+        if name in entries:
+            return entries[name]
+    return MISSING
+
+
+def _or_missing(read: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def attempt(subject: Any, operand: Any) -> Any:
+        try:
+            return read(subject, operand)
+        except (AttributeError, ValueError):  # an unset slot, an empty cell
+            return MISSING
+
+    return attempt
+
+
+def same_value(a: Any, b: Any) -> bool:
+    if type(a) is not type(b):
+        return False
+    if type(a) in (float, complex):
+        return struct.pack("dd", a.real, a.imag) == struct.pack("dd", b.real, b.imag)
+    return bool(a == b)
+
+
+READS: dict[Read, Callable[[Any, Any], Any]] = {
+    Read.OBJECT: lambda _, item: item,
+    Read.ITEM: lambda subject, key: dict.get(subject, key, MISSING),
+    Read.LIST_ITEM: list.__getitem__,
+    Read.TUPLE_ITEM: tuple.__getitem__,
+    Read.ATTRIBUTE: _or_missing(object.__getattribute__),
+    Read.CLASS_ATTRIBUTE: class_attribute,
+    Read.CELL: _or_missing(lambda cell, _: cell.cell_contents),
+    Read.RESULT: lambda function, _: function(),
+    Read.CODE: lambda function, _: function.__code__,
+}
+
+_CHECKS: dict[Check, Callable[[Any, Any], bool]] = {
+    Check.ERRSTATE: lambda _, flags: errstate.watched() == flags,
+    Check.IS: lambda subject, item: subject is item,
+    Check.TYPE: lambda subject, cls: type(subject) is cls,
+    Check.EQUAL: same_value,
+    Check.LENGTH: lambda s, n: (tuple if issubclass(type(s), tuple) else list).__len__(s) == n,
+    Check.KEYS: lambda subject, keys: list(dict.keys(subject)) == keys,
+}
+
+
+def run_guards(rows: Sequence[Row], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    """The object of each row, up to and without the first check that fails."""
+    arguments = [*args, *kwargs.values()]
+    objects: list[Any] = []
+    sizes: dict[str, int] = {}
+    for action, index, operand, _ in rows:
+        subject = objects[index] if objects else None
+        if isinstance(action, Read):
+            found = (
+                arguments[operand] if action is Read.ARGUMENT else READS[action](subject, operand)
+            )
+            objects.append(found)
+            continue
+        if action is Check.CALL:
+            holds = operand == (len(args), tuple(kwargs))
+        elif action is Check.SAME:
+            holds = (subject is objects[operand[0]]) == operand[1]
+        elif action is Check.ARRAY:
+            holds = operand.matches(subject, sizes)
+        else:
+            holds = _CHECKS[action](subject, operand)
+        if not holds:
+            break
+        objects.append(None)
+    return objects

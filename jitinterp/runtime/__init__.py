@@ -1,0 +1,1 @@
+"""Bytecode, and the two loops that run it."""

@@ -1,0 +1,136 @@
+"""What native code assumes about CPython and NumPy, and the check that it holds here."""
+
+import ctypes
+import sys
+import sysconfig
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitinterp_ir import DType
+
+# Word offsets into objects.
+OBJECT_TYPE = 1
+OBJECT_SIZE = 2  # of a list or a tuple
+SCALAR_VALUE = 2  # of a float, a complex or a NumPy scalar
+LIST_ITEMS = 3
+ARRAY_DATA = 2
+ARRAY_RANK = 3
+ARRAY_SHAPE = 4
+ARRAY_STRIDES = 5
+ARRAY_DTYPE = 7
+ARRAY_FLAGS = 8
+ERRSTATE_MODES = 0  # an int with three bits for each kind of error
+
+WORD_BYTES = 8
+ALIGNED = 0x100
+WRITEABLE = 0x400
+MODE_BITS = 3
+MODE_WARN = 1
+PY_EQ = 2
+FASTCALL_WITH_KEYWORDS = 0x82
+
+_PYTHON_FUNCTIONS = """
+    Py_IncRef Py_DecRef PyDict_GetItem PyDict_Keys PyList_GetItem PyTuple_GetItem PyTuple_New
+    PyTuple_SetItem PyObject_GenericGetAttr _PyType_Lookup PyCell_Get PyFunction_GetCode
+    PyObject_RichCompareBool PyObject_Call PyObject_Vectorcall PyErr_Clear PyErr_Occurred
+    PyErr_ExceptionMatches PyLong_AsLongLongAndOverflow PyContextVar_Get PyCapsule_GetPointer
+    PyCapsule_GetName PyEval_SaveThread PyEval_RestoreThread PyThread_allocate_lock
+    PyThread_acquire_lock PyThread_acquire_lock_timed PyThread_release_lock
+    PyThread_start_new_thread
+""".split()  # noqa: SIM905
+
+# Places in NumPy's C API tables, which are stable.
+_ARRAY_API = {"PyArray_Scalar": 60, "PyArray_NewCopy": 85, "PyArray_NewFromDescr": 94}
+_ARRAY_API |= {"PyArray_SetBaseObject": 282}
+_UFUNC_API = {"PyUFunc_clearfperr": 27, "PyUFunc_getfperr": 28}
+
+_core: Any = np._core  # type: ignore[attr-defined]
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _word(address: int, index: int) -> int:
+    return ctypes.c_int64.from_address(address + WORD_BYTES * index).value
+
+
+def _int(address: int, index: int) -> int:
+    return ctypes.c_int.from_address(address + WORD_BYTES * index).value
+
+
+def errstate_setting() -> object:
+    """The immutable object that holds the current `np.errstate`."""
+    return _core.umath._extobj_contextvar.get()
+
+
+def symbols() -> dict[str, int]:
+    """The addresses that native code refers to by name."""
+    found = {
+        name: ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
+        for name in _PYTHON_FUNCTIONS
+    }
+    module = _core._multiarray_umath
+    for capsule, places in ((module._ARRAY_API, _ARRAY_API), (module._UFUNC_API, _UFUNC_API)):
+        table = _capsule_pointer(capsule, None)
+        found |= {name: _word(table, place) for name, place in places.items()}
+    objects = {"None": None, "ndarray": np.ndarray, "int": int, "Exception": Exception}
+    objects |= {"uint8": np.dtype(np.uint8), "errstate": _core.umath._extobj_contextvar}
+    return found | {name: id(item) for name, item in objects.items()}
+
+
+class InnerLoop(NamedTuple):
+    """One of NumPy's own strided loops."""
+
+    function: int
+    context: int
+    auxiliary: int
+    needs_gil: bool
+    owner: object
+
+
+def inner_loop(ufunc: Any, dtypes: tuple[DType, ...]) -> InnerLoop:
+    resolved, capsule = ufunc._resolve_dtypes_and_context(dtypes)
+    if resolved != dtypes:
+        raise TypeError(f"{ufunc.__name__} has no loop for {dtypes}")
+    ufunc._get_strided_loop(capsule)
+    info = _capsule_pointer(capsule, b"numpy_1.24_ufunc_call_info")
+    needs_gil = ctypes.c_bool.from_address(info + 3 * WORD_BYTES).value
+    return InnerLoop(_word(info, 0), _word(info, 1), _word(info, 2), needs_gil, capsule)
+
+
+def check_layouts() -> None:
+    """Raise RuntimeError, naming the object, unless the offsets above are right."""
+    if sys.implementation.name != "cpython" or sysconfig.get_config_var("Py_GIL_DISABLED"):
+        raise RuntimeError("it needs CPython with the GIL")
+    if ctypes.sizeof(ctypes.c_void_p) != WORD_BYTES or sys.byteorder != "little":
+        raise RuntimeError("it needs a 64-bit, little-endian machine")
+    array, items, pair = np.zeros((3, 5))[:, ::2], [None, 1], (1, 2)
+    numbers: list[Any] = [1.5, np.float64(1.5), 1.5 + 0j, np.complex128(1.5)]
+    at = id(array)
+    with np.errstate(divide="ignore", over="warn", under="raise", invalid="ignore"):
+        setting = errstate_setting()
+    # Each test follows a pointer only after the words around it have proved to be as expected.
+    tests = {
+        "an object": lambda: _word(at, OBJECT_TYPE) == id(np.ndarray),
+        "a tuple": lambda: _word(id(pair), OBJECT_SIZE) == 2,
+        "a list": lambda: (
+            _word(id(items), OBJECT_SIZE) == 2
+            and _word(_word(id(items), LIST_ITEMS), 0) == id(None)
+        ),
+        "a scalar": lambda: all(_word(id(n), SCALAR_VALUE) == 0x3FF8 << 48 for n in numbers),
+        "an array": lambda: (
+            _word(at, ARRAY_DATA) == array.ctypes.data
+            and (_int(at, ARRAY_RANK), _word(at, ARRAY_DTYPE)) == (2, id(array.dtype))
+            and _int(at, ARRAY_FLAGS) & (ALIGNED | WRITEABLE) == ALIGNED | WRITEABLE
+            and (_word(_word(at, ARRAY_SHAPE), 1), _word(_word(at, ARRAY_STRIDES), 1)) == (3, 16)
+        ),
+        "np.errstate": lambda: (
+            _int(_capsule_pointer(setting, b"numpy.ufunc.extobj"), ERRSTATE_MODES)
+            == MODE_WARN << MODE_BITS | 2 << 2 * MODE_BITS
+        ),
+        "an inner loop": lambda: inner_loop(np.add, (array.dtype,) * 3).function != 0,
+    }
+    for name, test in tests.items():
+        if not test():
+            raise RuntimeError(f"{name} is not laid out as expected")

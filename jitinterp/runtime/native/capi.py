@@ -1,0 +1,98 @@
+"""CPython's and NumPy's C functions and objects, as compiled code sees them."""
+
+from typing import Any
+
+from ...machine.compiler import native
+from ...machine.memory import address_at, c_function, exported, load_int, words
+from . import abi
+
+incref = c_function("Py_IncRef")
+decref = c_function("Py_DecRef")  # accepts 0
+dict_item = c_function("PyDict_GetItem")
+dict_keys = c_function("PyDict_Keys")
+list_item = c_function("PyList_GetItem")
+tuple_item = c_function("PyTuple_GetItem")
+new_tuple = c_function("PyTuple_New")
+set_tuple_item = c_function("PyTuple_SetItem")
+attribute = c_function("PyObject_GenericGetAttr")
+class_attribute = c_function("_PyType_Lookup")
+cell_contents = c_function("PyCell_Get")
+function_code = c_function("PyFunction_GetCode")
+compare = c_function("PyObject_RichCompareBool", returns_int=True)
+call = c_function("PyObject_Call")
+vectorcall = c_function("PyObject_Vectorcall")
+clear_error = c_function("PyErr_Clear")
+current_error = c_function("PyErr_Occurred")
+error_matches = c_function("PyErr_ExceptionMatches", returns_int=True)
+int_value = c_function("PyLong_AsLongLongAndOverflow")
+context_get = c_function("PyContextVar_Get")
+capsule_pointer = c_function("PyCapsule_GetPointer")
+capsule_name = c_function("PyCapsule_GetName")
+release_gil = c_function("PyEval_SaveThread")
+take_gil = c_function("PyEval_RestoreThread")
+new_lock = c_function("PyThread_allocate_lock")
+acquire_lock = c_function("PyThread_acquire_lock")
+acquire_lock_timed = c_function("PyThread_acquire_lock_timed")
+release_lock = c_function("PyThread_release_lock")
+start_thread = c_function("PyThread_start_new_thread")
+
+new_scalar = c_function("PyArray_Scalar")
+copy_array = c_function("PyArray_NewCopy")
+new_array = c_function("PyArray_NewFromDescr")  # takes over the reference to the dtype
+set_base = c_function("PyArray_SetBaseObject", returns_int=True)  # and this, to the base
+clear_float_flags = c_function("PyUFunc_clearfperr")
+float_flags = c_function("PyUFunc_getfperr", returns_int=True)
+
+# These two are compiled apart: numba would optimise them again inside each of their callers.
+run_part = c_function("run_part")
+run_launch = c_function("run_launch")
+
+call_kernel = c_function(None)
+call_inner_loop = c_function(None, returns_int=True)
+
+none = exported("None")
+missing = exported("MISSING")
+ndarray_type = exported("ndarray")
+int_type = exported("int")
+exception_type = exported("Exception")
+byte_dtype = exported("uint8")
+errstate_variable = exported("errstate")
+thread_pool = exported("pool")
+
+
+@native
+def type_of(item: int) -> Any:
+    return words(item)[abi.OBJECT_TYPE]
+
+
+@native
+def list_items(items: int) -> Any:
+    return words(words(items)[abi.LIST_ITEMS])
+
+
+@native
+def array_data(array: int) -> Any:
+    return words(array)[abi.ARRAY_DATA]
+
+
+@native
+def array_int(array: int, field: int) -> Any:
+    return load_int(address_at(words(array), field))
+
+
+@native
+def owned(item: int) -> int:
+    incref(item)
+    return item
+
+
+@native
+def equal(a: int, b: int) -> bool:
+    if a == b:
+        return True
+    if a == 0 or b == 0:
+        return False
+    outcome = compare(a, b, abi.PY_EQ)
+    if outcome < 0:
+        clear_error()
+    return bool(outcome == 1)

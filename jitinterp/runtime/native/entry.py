@@ -1,0 +1,73 @@
+"""Loads the native loop, and makes Python callables of its entry point."""
+
+import ctypes
+import importlib
+import warnings
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from ...calls.guards import MISSING
+from ...errors import FallbackWarning
+from ...machine import loader
+from . import abi
+from .opcodes import Pool
+from .threads import POOL
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_new_function = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
+_keep_for_good = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
+
+
+def is_available() -> bool:
+    """Whether the native loop can run here. The first call loads it, or warns that it cannot."""
+    with loader.LOCK:
+        return _definition() is not None
+
+
+def is_loaded() -> bool:
+    return bool(POOL[Pool.WORKER_CODE])
+
+
+def bind(table: list[Any]) -> Callable[..., Any]:
+    """A builtin function that runs the programs of `table`."""
+    definition = _definition()
+    assert definition is not None
+    function: Callable[..., Any] = _new_function(ctypes.addressof(definition), table, None)
+    return function
+
+
+@cache
+def _definition() -> _MethodDefinition | None:
+    try:
+        abi.check_layouts()
+        loader.export(abi.symbols() | {"MISSING": id(MISSING), "pool": POOL.ctypes.data})
+        for name in ("run_part", "run_launch"):
+            loader.export({name: _load("workers", name, arity=2)})
+        POOL[Pool.WORKER_CODE] = _load("workers", "work", arity=1)
+        address = _load("loop", "entry", arity=4)
+    except Exception as error:
+        message = f"the native loop cannot run here, so the slower reference loop does: {error}"
+        warnings.warn(message, FallbackWarning, stacklevel=2)
+        return None
+    definition = _MethodDefinition(b"jitted", address, abi.FASTCALL_WITH_KEYWORDS, None)
+    _keep_for_good((definition, POOL))  # workers and callables may outlive this module at exit
+    return definition
+
+
+def _load(module: str, name: str, arity: int) -> int:
+    def define() -> Any:
+        return getattr(importlib.import_module(f"{__package__}.{module}"), name)
+
+    return loader.load(f"{module}.{name}", define, arity)

@@ -1,0 +1,305 @@
+"""The native loop: compiled once by numba, it runs every program. `opcodes` gives the operands."""
+
+from typing import Any
+
+from ...machine.compiler import constants, native
+from ...machine.memory import address_at, load_byte, scratch, words
+from . import abi, capi, opcodes
+from .opcodes import ARENA_ALIGNMENT, FIRST_OPERAND, LAST_MAKER
+
+Counter = constants(opcodes.Counter)
+Header = constants(opcodes.Header)
+Op = constants(opcodes.Op)
+Relation = constants(opcodes.Relation)
+Table = constants(opcodes.Table)
+
+# What a program gives instead of an object. RAISED is C's NULL, with the Python error set.
+RAISED, REFUSED, DROPPED, PLAIN = 0, -1, -2, -3
+LARGEST_SIZE = 2.0**62
+
+
+def entry(table: int, arguments: int, count: int, keywords: int) -> Any:
+    """A METH_FASTCALL | METH_KEYWORDS function: try each program of `table` on the call."""
+    slots = capi.list_items(table)
+    counters = words(capi.array_data(slots[Table.COUNTERS]))
+    counters[Counter.CALLS] += 1
+    programs = capi.owned(slots[Table.PROGRAMS])  # the list is replaced, never changed
+    result, handler = REFUSED, int(Table.ON_REFUSAL)
+    for index in range(words(programs)[abi.OBJECT_SIZE]):
+        program = capi.list_items(programs)[index]
+        result = run(program, slots[Table.ARENA], arguments, count, keywords)
+        if result == DROPPED:
+            handler = int(Table.ON_DROP)
+        elif result != REFUSED:
+            break
+    capi.decref(programs)
+    if result >= RAISED:
+        return result
+    if result == PLAIN:
+        counters[Counter.FALLBACKS] += 1
+        handler = int(Table.PLAIN)
+    return capi.vectorcall(slots[handler], arguments, count, keywords)
+
+
+@native
+def take(cell: Any) -> Any:
+    """Lease what idles in a list's slot, or 0. Holding the GIL makes this atomic."""
+    item = cell[0]
+    if item == capi.none():
+        return 0
+    cell[0] = capi.owned(capi.none())
+    return item
+
+
+@native
+def give_back(cell: Any, item: int) -> None:
+    if cell[0] == capi.none():
+        cell[0], item = item, capi.none()
+    capi.decref(item)
+
+
+@native
+def run(program: int, arena_list: int, arguments: int, count: int, keywords: int) -> Any:
+    idle_frame = words(address_at(capi.list_items(program), 1))
+    lease = take(idle_frame) or capi.copy_array(capi.list_items(program)[0], 0)
+    if not lease:
+        return RAISED
+    frame = words(capi.array_data(lease))
+    objects = words(address_at(frame, frame[Header.OBJECTS]))
+    numbers = words(address_at(frame, frame[Header.NUMBERS]))
+    op = words(address_at(frame, Header.CODE))
+    filled, arena, result = 0, 0, REFUSED
+    while True:
+        code, x = op[0], words(address_at(op, FIRST_OPERAND))
+        if code <= LAST_MAKER:
+            if code <= Op.CODE:
+                item = read(code, x, objects, arguments)
+            elif code == Op.LEASE:
+                item = arena = lease_arena(x, numbers, capi.list_items(arena_list))
+            else:
+                item = make(code, x, op[1] - FIRST_OPERAND, objects, numbers)
+            if item <= RAISED:
+                result = item
+                break
+            objects[x[0]], filled = item, x[0] + 1  # slots are filled in order
+        elif code <= Op.CHECK_TRUTH:
+            if not check(code, x, objects, numbers, count, keywords):
+                break
+        elif code <= Op.BIND_INT:
+            if not bind(code, x, objects[x[1]], numbers):
+                break
+        elif code <= Op.PUT:
+            if not calculate(code, x, frame, numbers):
+                break
+        elif code <= Op.LOOP:
+            if not capi.run_launch(address_at(op, 0), address_at(numbers, 0)):
+                break
+        elif code == Op.ADMIT:
+            result = DROPPED
+        else:
+            result = capi.owned(objects[x[0]]) if code == Op.RETURN else PLAIN
+            break
+        op = words(address_at(op, op[1]))
+    if arena:
+        give_back(capi.list_items(arena_list), capi.owned(arena))
+    for slot in range(filled):
+        capi.decref(objects[slot])
+    give_back(idle_frame, lease)
+    return result
+
+
+@native
+def read(code: int, x: Any, objects: Any, arguments: int) -> Any:
+    if code == Op.ARGUMENT:
+        return capi.owned(words(arguments)[x[1]])
+    if code == Op.OBJECT:
+        return capi.owned(x[1])
+    subject = objects[x[1]]
+    if code == Op.ITEM:
+        item = capi.owned(capi.dict_item(subject, x[2]))
+    elif code == Op.CODE:
+        item = capi.owned(capi.function_code(subject))
+    elif code == Op.LIST_ITEM:
+        item = capi.owned(capi.list_item(subject, x[2]))
+    elif code == Op.TUPLE_ITEM:
+        item = capi.owned(capi.tuple_item(subject, x[2]))
+    elif code == Op.CLASS_ATTRIBUTE:
+        item = capi.owned(capi.class_attribute(subject, x[2]))
+    elif code == Op.RESULT:
+        item = capi.vectorcall(subject, 0, 0, 0)
+    elif code == Op.ATTRIBUTE:
+        item = capi.attribute(subject, x[2])
+    else:
+        item = capi.cell_contents(subject)
+    if item:
+        return item
+    capi.clear_error()
+    return capi.owned(capi.missing())
+
+
+@native
+def new_array(dtype: int, layout: Any, c_order: int, data: int, flags: int) -> Any:
+    """`layout` is the rank, the shape and the strides."""
+    rank, shape = layout[0], address_at(layout, 1)
+    strides = 0 if c_order else address_at(layout, 1 + rank)
+    return capi.new_array(
+        capi.ndarray_type(), capi.owned(dtype), rank, shape, strides, data, flags, 0
+    )
+
+
+@native
+def make(code: int, x: Any, length: int, objects: Any, numbers: Any) -> Any:
+    if code == Op.NEW_ARRAY:
+        item = new_array(x[2], words(address_at(x, 4)), x[3], 0, 0)
+        if item:
+            numbers[x[1]] = capi.array_data(item)
+    elif code == Op.VIEW:
+        base, data, dtype, may_write = objects[x[1]], numbers[x[2]] + x[3], x[4], x[5]
+        flags = capi.array_int(base, abi.ARRAY_FLAGS) & abi.WRITEABLE * may_write
+        item = new_array(dtype, words(address_at(x, 6)), 0, data, flags)
+        if item and capi.set_base(item, capi.owned(base)) < 0:
+            capi.decref(item)
+            item = RAISED
+    elif code == Op.BOX:
+        item = capi.new_scalar(numbers[x[1]] + x[2], x[3], 0)
+    elif code == Op.TUPLE:
+        item = capi.new_tuple(length - 1)
+        for index in range(length - 1 if item else 0):
+            capi.set_tuple_item(item, index, capi.owned(objects[x[1 + index]]))
+    else:
+        function, arguments, only_drops = x[1], objects[x[2]], x[3]
+        item = capi.call(function, arguments, 0)
+        if not item and only_drops and capi.error_matches(capi.exception_type()):
+            capi.clear_error()
+            item = DROPPED
+    return item
+
+
+@native
+def lease_arena(x: Any, numbers: Any, idle: Any) -> Any:
+    layout = scratch()
+    layout[0], layout[1] = 1, x[2] + ARENA_ALIGNMENT
+    arena = take(idle)
+    if not arena or words(words(arena)[abi.ARRAY_SHAPE])[0] < layout[1]:
+        capi.decref(arena)
+        arena = new_array(capi.byte_dtype(), layout, 1, 0, 0)
+    if arena:
+        numbers[x[1]] = (capi.array_data(arena) + ARENA_ALIGNMENT - 1) & -ARENA_ALIGNMENT
+    return arena
+
+
+@native
+def check(code: int, x: Any, objects: Any, numbers: Any, count: int, keywords: int) -> Any:
+    if code == Op.CHECK_CALL:
+        return count == x[0] and capi.equal(keywords, x[1])
+    if code == Op.CHECK_ERRSTATE:
+        return watches(x[0], x[1])
+    if code == Op.CHECK_TRUTH:
+        return (load_byte(numbers[x[0]] + x[1]) != 0) == (x[2] != 0)
+    if code == Op.CHECK_NUMBER:
+        number, relation = numbers[x[0]], x[1]
+        if relation == Relation.NOT_NEGATIVE:
+            return number >= 0
+        return (number == 0) == (relation == Relation.ZERO)
+    subject, expected = objects[x[0]], x[1]
+    if code == Op.CHECK_IS:
+        return subject == expected
+    if code == Op.CHECK_TYPE:
+        return capi.type_of(subject) == expected
+    if code == Op.CHECK_SAME:
+        return (subject == objects[x[1]]) == (x[2] != 0)
+    if code == Op.CHECK_LENGTH:
+        return words(subject)[abi.OBJECT_SIZE] == expected
+    if code == Op.CHECK_DTYPE:
+        return is_array(subject, expected, x[2])
+    if code == Op.CHECK_KEYS:
+        keys = capi.dict_keys(subject)
+        if not keys:
+            capi.clear_error()
+        same = capi.equal(keys, expected)
+        capi.decref(keys)
+        return same
+    if capi.type_of(subject) != capi.type_of(expected):
+        return False
+    if code == Op.CHECK_EQUAL:
+        return capi.equal(subject, expected)
+    same = True
+    for word in range(abi.SCALAR_VALUE, abi.SCALAR_VALUE + x[2]):
+        same &= words(subject)[word] == words(expected)[word]
+    return same
+
+
+@native
+def watches(flags: int, known_setting: int) -> Any:
+    """Whether np.errstate does more than warn for just these errors."""
+    found = scratch()
+    capi.context_get(capi.errstate_variable(), 0, address_at(found, 0))
+    setting, watched = found[0], flags
+    if setting != known_setting:
+        state = capi.capsule_pointer(setting, capi.capsule_name(setting))
+        modes, watched = words(state)[abi.ERRSTATE_MODES], 0
+        for kind in range(4):
+            mode = modes >> (kind * abi.MODE_BITS) & (1 << abi.MODE_BITS) - 1
+            watched |= (mode > abi.MODE_WARN) << kind
+    capi.decref(setting)
+    return watched == flags
+
+
+@native
+def is_array(item: int, dtype: int, aligned: int) -> Any:
+    if capi.type_of(item) != capi.ndarray_type():
+        return False
+    if capi.array_int(item, abi.ARRAY_FLAGS) & abi.ALIGNED != aligned * abi.ALIGNED:
+        return False
+    return capi.equal(words(item)[abi.ARRAY_DTYPE], dtype)
+
+
+@native
+def bind(code: int, x: Any, subject: int, numbers: Any) -> Any:
+    if code == Op.BIND_ARRAY:
+        rank = x[3]
+        if not is_array(subject, x[2], 1) or capi.array_int(subject, abi.ARRAY_RANK) != rank:
+            return False
+        shape = words(words(subject)[abi.ARRAY_SHAPE])
+        strides = words(words(subject)[abi.ARRAY_STRIDES])
+        for axis in range(rank):
+            if shape[axis] != x[4 + axis] or strides[axis] != x[4 + rank + axis]:
+                return False
+        numbers[x[0]] = capi.array_data(subject)
+        return True
+    if code == Op.BIND_SCALAR:
+        numbers[x[0]] = address_at(words(subject), abi.SCALAR_VALUE)
+        return capi.type_of(subject) == x[2]
+    if code == Op.READ_SIZE:
+        if capi.type_of(subject) != capi.ndarray_type():
+            return False
+        if capi.array_int(subject, abi.ARRAY_RANK) <= x[2]:
+            return False
+        numbers[x[0]] = words(words(subject)[abi.ARRAY_SHAPE])[x[2]]
+        return True
+    if capi.type_of(subject) != capi.int_type():
+        return False
+    overflow = scratch()
+    overflow[0] = 0
+    x[2] = capi.int_value(subject, address_at(overflow, 0))
+    numbers[x[0]] = address_at(x, 2)
+    return overflow[0] == 0
+
+
+@native
+def calculate(code: int, x: Any, frame: Any, numbers: Any) -> Any:
+    if code == Op.PATCH:
+        frame[x[0]] = numbers[x[1]]
+        return True
+    if code == Op.PUT:
+        words(numbers[x[0]] + x[1])[0] = x[2]
+        return True
+    a, b = numbers[x[1]], numbers[x[2]]
+    if code == Op.DIVIDE:
+        numbers[x[0]] = a // b
+        return True
+    if code == Op.ADD:
+        numbers[x[0]] = a + b
+        return abs(float(a) + float(b)) < LARGEST_SIZE
+    numbers[x[0]] = a * b
+    return abs(float(a) * float(b)) < LARGEST_SIZE

@@ -1,0 +1,143 @@
+"""The native instruction set, and the memory that the loop shares with Python.
+
+A program is an array of 64-bit words: a header, the instructions, the objects and the numbers.
+Each running call has its own copy, its frame. An instruction is its opcode, its length in words,
+and its operands. Below, `o` is an object slot, which owns a reference; `n` is a number slot; `at`
+is two words, a number slot and an offset, that add up to an address; and a capital name is an
+object's address, kept alive by the program. A check that fails ends the program with no effect.
+"""
+
+from enum import IntEnum, auto
+
+
+class Op(IntEnum):
+    # Reads. Each fills a new object slot.
+    ARGUMENT = auto()  # o, index
+    OBJECT = auto()  # o, OBJECT
+    ITEM = auto()  # o, dict, KEY
+    LIST_ITEM = auto()  # o, list, index
+    TUPLE_ITEM = auto()  # o, tuple, index
+    ATTRIBUTE = auto()  # o, owner, NAME
+    CLASS_ATTRIBUTE = auto()  # o, class, NAME
+    CELL = auto()  # o, cell
+    RESULT = auto()  # o, function
+    CODE = auto()  # o, function
+    # Makers. Each fills a new object slot too.
+    NEW_ARRAY = auto()  # o, n (gets the data), DTYPE, C order?, rank, shape..., strides...
+    VIEW = auto()  # o, base, at, DTYPE, may write?, rank, shape..., strides...
+    BOX = auto()  # o, at, DTYPE: a NumPy scalar
+    TUPLE = auto()  # o, items...
+    CALL = auto()  # o, FUNCTION, arguments tuple, does an exception only drop the run?
+    LEASE = auto()  # o, n (gets the data), bytes: take the idle arena, or make one
+    # Checks.
+    CHECK_CALL = auto()  # positional count, KEYWORDS or 0
+    CHECK_ERRSTATE = auto()  # watched flags, a SETTING known to have them
+    CHECK_IS = auto()  # o, OBJECT
+    CHECK_SAME = auto()  # o, o, expected
+    CHECK_TYPE = auto()  # o, TYPE
+    CHECK_EQUAL = auto()  # o, OBJECT
+    CHECK_BITS = auto()  # o, NUMBER, words
+    CHECK_LENGTH = auto()  # o, length
+    CHECK_KEYS = auto()  # o, KEYS
+    CHECK_DTYPE = auto()  # o, DTYPE, aligned?
+    CHECK_NUMBER = auto()  # n, Relation
+    CHECK_TRUTH = auto()  # at, expected: a guard inside the graph
+    # Inputs. Each checks an object, and puts something in a number slot.
+    READ_SIZE = auto()  # n, o, axis
+    BIND_ARRAY = auto()  # n, o, DTYPE, rank, shape..., strides...
+    BIND_SCALAR = auto()  # n, o, TYPE: a float or a NumPy scalar, read where it lies
+    BIND_INT = auto()  # n, o, a word to hold the value
+    # Symbolic sizes.
+    ADD = auto()  # n, n, n
+    MULTIPLY = auto()  # n, n, n; overflow fails
+    DIVIDE = auto()  # n, n, n; floors
+    PATCH = auto()  # word, n: set an operand of a later instruction
+    PUT = auto()  # at, value
+    # Work. Both have the layout of `Launch`.
+    KERNEL = auto()
+    LOOP = auto()
+    # Control.
+    ADMIT = auto()  # the program fits this call: a failure from here on is a dropped run
+    RETURN = auto()  # o
+    RUN_PLAIN = auto()  # have the original function called
+
+
+LAST_MAKER = int(Op.LEASE)
+FIRST_OPERAND = 2
+
+
+class Relation(IntEnum):
+    ZERO = auto()
+    NOT_ZERO = auto()
+    NOT_NEGATIVE = auto()
+
+
+class Header(IntEnum):
+    OBJECTS = 0  # the word at which the object slots start
+    NUMBERS = 1
+    CODE = 2
+
+
+class Launch(IntEnum):
+    """The words of a KERNEL or a LOOP. Each operand's `at` follows, and then the call block.
+
+    A call block starts with a word for each operand's address. A kernel's goes on as
+    `kernels.source` says. A LOOP's goes on with `LoopCall`, the sizes of its loops and then of its
+    core axes, and each operand's strides, loop by loop and then along its core axes.
+    """
+
+    FUNCTION = 2
+    TOTAL = 3  # the size of the outermost loop
+    PARTS = 4  # the shares that it is cut into, however many threads there are
+    MODE = 5
+    WATCH = 6  # the floating-point flags that drop the run
+    COUNT = 7  # of operands
+    OPERANDS = 8
+
+
+class LoopCall(IntEnum):
+    CONTEXT = 0
+    AUXILIARY = 1
+    RANK = 2
+    CORE_RANK = 3
+    SIZES = 4
+
+
+class Mode(IntEnum):
+    HOLD_GIL = auto()
+    RELEASE_GIL = auto()
+    THREADS = auto()
+
+
+class Table(IntEnum):
+    """The items of the list that the entry point is bound to."""
+
+    PROGRAMS = 0  # a list of [words, idle frame or None, what they point to]
+    COUNTERS = 1
+    ARENA = 2  # [idle arena or None]
+    PLAIN = 3
+    ON_REFUSAL = 4  # called if no program fits the call
+    ON_DROP = 5  # called if some did, and all of those dropped their run
+
+
+class Counter(IntEnum):
+    CALLS = 0
+    FALLBACKS = 1
+
+
+class Pool(IntEnum):
+    """The words of the thread pool. Each worker has WORKER_WORDS more, from WORKERS on."""
+
+    WANTED = 0  # threads, the caller among them
+    WORKER_CODE = 1
+    BUSY = 2
+    STARTED = 3
+    NAP_LOCK = 4
+    JOB = 5
+    NEXT_PART = 16
+    WORKERS = 32
+
+
+WORKER_WORDS = 16  # two cache lines, so that workers do not share one
+MAX_THREADS = 64
+ARENA_ALIGNMENT = 64

@@ -1,0 +1,40 @@
+"""How many threads run large kernels. The workers themselves start when first needed."""
+
+import operator
+import os
+
+import numpy as np
+
+from .opcodes import MAX_THREADS, WORKER_WORDS, Pool
+
+POOL = np.zeros(Pool.WORKERS + MAX_THREADS * WORKER_WORDS, np.int64)
+
+
+def set_num_threads(n: int) -> None:
+    """Use `n` threads, the caller among them, and at most 64. No result depends on it."""
+    if isinstance(n, bool) or not hasattr(n, "__index__"):
+        raise TypeError(f"the number of threads must be an integer, not {n!r}")
+    if n < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {n}")
+    POOL[Pool.WANTED] = min(operator.index(n), MAX_THREADS)
+
+
+def get_num_threads() -> int:
+    """By default, the CPUs that this process may use, or OMP_NUM_THREADS if that is less."""
+    return int(POOL[Pool.WANTED])
+
+
+def _default() -> int:
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cpus, int(limit)) if limit.isdecimal() and int(limit) else cpus
+
+
+def _forget_workers() -> None:
+    """A forked child has none of its parent's threads."""
+    POOL[Pool.BUSY :] = 0
+
+
+set_num_threads(_default())
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_workers)
