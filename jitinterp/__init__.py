@@ -1,0 +1,34 @@
+"""A JIT graph interpreter for NumPy: add `@jit`, and change nothing else."""
+
+from jitinterp_ir import Graph, GraphError, JitError, ParseError
+
+from . import surface as surface  # registers the tracer's rules
+from .errors import FallbackWarning, InputError, ListHandleError, RunError, TraceError
+from .graphs import GraphBuilder, parse
+from .jitted import jit
+from .runtime.code import Code
+from .runtime.lists import ListHandle
+from .runtime.native.threads import get_num_threads, set_num_threads
+from .runtime.state import InterpreterState
+from .tracing.standalone import trace
+
+__all__ = [
+    "Code",
+    "FallbackWarning",
+    "Graph",
+    "GraphBuilder",
+    "GraphError",
+    "InputError",
+    "InterpreterState",
+    "JitError",
+    "ListHandle",
+    "ListHandleError",
+    "ParseError",
+    "RunError",
+    "TraceError",
+    "get_num_threads",
+    "jit",
+    "parse",
+    "set_num_threads",
+    "trace",
+]

@@ -1,0 +1,164 @@
+"""What happens when no native program serves a call: find a trace, make one, or fall back."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from jitinterp_ir import Graph, Stage
+
+from .calls.binding import Binding
+from .errors import FallbackWarning, TraceError
+from .machine.loader import LOCK
+from .runtime.native import entry
+from .runtime.native.dispatcher import Dispatcher, Outcome
+from .runtime.native.opcodes import Counter
+from .specialisation import Specialisation
+from .tracing.stops import Unsupported
+from .tracing.tracer import Recording, display_name, record, start_of
+from .tracing.world import History
+
+MAX_TRACES = 64
+# A function that only ever falls back loads the native loop once it has proved to be hot.
+PATIENCE = 200
+
+
+class Compiler:
+    """The traces of one jitted function."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        strict: bool,
+        fuse: bool,
+        on_native: Callable[[Any], None],
+    ) -> None:
+        self.function, self.strict, self.fuse = function, strict, fuse
+        self.dispatcher = Dispatcher(function, self.on_miss)
+        self.kept: list[Specialisation] = []
+        self.history = History()
+        self.retraces: list[str] = []  # why each trace after the first was needed
+        self.stops: dict[tuple[str, object], Unsupported] = {}
+        self._attempts = 0
+        self._on_native = on_native
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Serves calls until there is a native entry."""
+        self.dispatcher.counters[Counter.CALLS] += 1
+        return self.on_miss(*args, **kwargs)
+
+    def on_miss(self, /, *args: Any, **kwargs: Any) -> Any:
+        result, refusal = self._compiled_result(args, kwargs)
+        if self.dispatcher.is_native:
+            self._on_native(self.dispatcher.call)
+        if not isinstance(result, Outcome):
+            return result
+        self.dispatcher.counters[Counter.FALLBACKS] += 1
+        result = self.function(*args, **kwargs)
+        if refusal:  # the function has not raised after all
+            refusal()
+        return result
+
+    def _compiled_result(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[Any, Callable[[], None] | None]:
+        """An Outcome means that the plain function must run. What follows it is then called."""
+        while True:
+            kept, dropped = self.kept, list[Specialisation]()
+            for candidate in sorted(kept, key=lambda known: known.stop is not None):
+                result = self._run(candidate, args, kwargs)
+                if result is Outcome.DROPPED:
+                    dropped.append(candidate)
+                elif result is not Outcome.REFUSED:
+                    return result, None
+            with LOCK:
+                if self.kept is not kept:
+                    continue  # another thread has traced in the meantime
+                if self._attempts >= MAX_TRACES:
+                    return Outcome.PLAIN, self._give_up(args, kwargs, may_raise=bool(dropped))
+                recording = record(self.function, args, kwargs, self.history)
+                if stop := recording.stop:
+                    return Outcome.PLAIN, self._fall_back(
+                        recording, stop, args, kwargs, bool(dropped)
+                    )
+                fresh = self._keep(recording, args, kwargs, fuse=self.fuse)
+            result = self._run(fresh, args, kwargs)
+            if result is Outcome.DROPPED and self.fuse and fresh.has_branches:
+                # A kernel has rounded a condition the other way. NumPy's own loops will not.
+                with LOCK:
+                    self.kept = [known for known in self.kept if known is not fresh]
+                    fresh = self._keep(recording, args, kwargs, fuse=False)
+                result = self._run(fresh, args, kwargs)
+            return result, None
+
+    def _run(self, known: Specialisation, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        is_hot = self.dispatcher.counters[Counter.CALLS] > PATIENCE
+        natively = known.stop is None or is_hot or entry.is_loaded()
+        return known.run(self.dispatcher if natively else None, args, kwargs)
+
+    def _keep(
+        self, recording: Recording, args: Sequence[Any], kwargs: Mapping[str, Any], *, fuse: bool
+    ) -> Specialisation:
+        if self.kept:
+            self.retraces.append(self.kept[-1].first_failure(args, kwargs))
+        self._attempts += 1
+        self.kept = [*self.kept, Specialisation(recording, fuse=fuse)]
+        return self.kept[-1]
+
+    def _fall_back(
+        self,
+        recording: Recording,
+        stop: Unsupported,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        was_dropped: bool,
+    ) -> Callable[[], None] | None:
+        def settle() -> None:
+            self._report(stop)
+            with LOCK:
+                # An error that depends on values says nothing of other calls. But if a compiled
+                # trace has just been dropped, that one is tried first, and this serves the rest.
+                if recording.is_certain or was_dropped:
+                    self._keep(recording, args, kwargs, fuse=False)
+                else:
+                    self._attempts += 1
+
+        if recording.raised or stop.before_raise:
+            return settle
+        settle()
+        return None
+
+    def _give_up(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], may_raise: bool
+    ) -> Callable[[], None] | None:
+        if self._attempts > MAX_TRACES:
+            return None
+        reason = self.kept[-1].first_failure(args, kwargs) if self.kept else "it caught an error"
+        stop = Unsupported(
+            f"it has been traced {MAX_TRACES} times, and again {reason}",
+            "Pass what changes as an array or a float, and use np.where for branches on values",
+        )
+        stop.location = start_of(self.function)
+
+        def settle() -> None:
+            self._report(stop)
+            everything = Recording(
+                Graph("plain", (Stage((), (), ()),)), Binding((), (), None), 0, stop
+            )
+            with LOCK:
+                self._keep(everything, args, kwargs, fuse=False)
+
+        if may_raise:
+            return settle
+        settle()
+        return None
+
+    def _report(self, stop: Unsupported) -> None:
+        name = display_name(self.function)
+        if self.strict:
+            raise TraceError(stop.explain(name, "cannot be compiled")) from stop.__cause__
+        if (stop.cause, stop.location) not in self.stops:
+            file, line = stop.location or ("<unknown>", 0)
+            warnings.warn_explicit(
+                stop.explain(name, "runs under NumPy"), FallbackWarning, file, line
+            )
+            self.stops[stop.cause, stop.location] = stop

@@ -1,0 +1,74 @@
+"""`g.explain`: what a call compiles to, as text."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from textwrap import indent
+from typing import Any
+
+from jitinterp_ir.printer import to_text
+
+from .calls.guards import Check, run_guards
+from .compiler import Compiler
+from .machine.loader import LOCK
+from .runtime.native import entry
+from .runtime.native.link import Program, link
+from .runtime.native.opcodes import Op
+from .runtime.native.sizes import Unlinkable
+from .specialisation import Specialisation
+from .tracing.tracer import display_name, record
+
+
+class Explanation(str):
+    """Text that shows as itself at a prompt."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def explain(compiler: Compiler, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Explanation:
+    """It traces afresh and runs nothing, so neither the function's state nor its counts change."""
+    with LOCK:
+        sections = list(_sections(compiler, args, kwargs))
+    return Explanation("\n\n".join(f"{title}:\n{indent(text, '  ')}" for title, text in sections))
+
+
+def _sections(
+    compiler: Compiler, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Iterator[tuple[str, str]]:
+    name = display_name(compiler.function)
+    recording = record(compiler.function, args, kwargs, copy.deepcopy(compiler.history))
+    rows = recording.binding.rows
+    if recording.stop:
+        yield "Runs in Python", recording.stop.explain(name, "falls back to NumPy")
+    else:
+        routine = Specialisation(recording, fuse=compiler.fuse).routine
+        yield "Graph", to_text(recording.graph, brief=True)
+        yield "Bytecode", routine.bytecode.disassemble()
+        try:
+            if entry.is_available():
+                yield from _native_sections(link(routine, run_guards(rows, args, kwargs)))
+            else:
+                yield "Runs in Python", "all of it, in the reference loop"
+        except Unlinkable:
+            yield "Runs in Python", "all of it, since these sizes have no native form"
+    guards = [row.describe() for row in rows if isinstance(row.action, Check)]
+    branches = (node for node in recording.graph.nodes if node.op in ("guard", "assume"))
+    guards += [f"{node.attrs['reason']} ({node.location})" for node in branches]
+    yield "Guards", "\n".join(guards)
+    if compiler.retraces:
+        yield "Traced again", "\n".join(f"because {reason}" for reason in compiler.retraces)
+    if compiler.stops:
+        stops = compiler.stops.values()
+        yield "Earlier fallbacks", "\n".join(stop.explain(name, "fell back") for stop in stops)
+
+
+def _native_sections(program: Program) -> Iterator[tuple[str, str]]:
+    kernels = [f"# kernel {number}\n{source}" for number, source in enumerate(program.kernels)]
+    yield "Kernels", "\n".join(kernels).rstrip() or "none"
+    yield f"Native program, with an arena of {program.arena_bytes} bytes", program.listing()
+    calls = [
+        note for op, note in program.instructions if op is Op.CALL and note.startswith("Python: ")
+    ]
+    if calls:
+        reasons = (f"{note.removeprefix('Python: ')} has no native form here" for note in calls)
+        yield "Runs in Python", "\n".join(reasons)

@@ -1,0 +1,105 @@
+"""`jit`, and the wrapper that it returns."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+
+from . import settings
+from .compiler import Compiler
+from .explain import explain
+from .runtime.native.opcodes import Counter
+from .tracing.proxies import Transparent
+from .tracing.tracer import display_name
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Stats:
+    """The counts at the time of asking."""
+
+    calls: int
+    traces: int  # that were compiled
+    fallbacks: int  # runs of the plain function
+
+
+class Jitted(Transparent, Generic[P, R]):
+    """A function under `jit`."""
+
+    # `__call__` is a slot that holds the native entry, since a method would put Python on the path.
+    __slots__ = ("__call__", "__dict__", "__weakref__", "_compiler")
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    def __init__(self, function: Callable[P, R], strict: bool, fuse: bool) -> None:
+        is_plain = isinstance(function, FunctionType)
+        functools.update_wrapper(self, function, updated=("__dict__",) if is_plain else ())
+        self._compiler = Compiler(function, strict, fuse, self._set_entry)
+        self._set_entry(function if settings.disabled() else self._compiler.call)
+
+    def _set_entry(self, entry: Callable[..., Any]) -> None:
+        object.__setattr__(self, "__call__", entry)
+
+    @property
+    def stats(self) -> Stats:
+        counters = self._compiler.dispatcher.counters
+        traces = sum(known.stop is None for known in self._compiler.kept)
+        return Stats(int(counters[Counter.CALLS]), traces, int(counters[Counter.FALLBACKS]))
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """The graph, bytecode, kernels and guards for these arguments, and why any part is slow."""
+        return explain(self._compiler, args, kwargs)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Jitted[P, R]: ...
+    @overload
+    def __get__(
+        self: Jitted[Concatenate[Any, Q], R], instance: object, owner: type | None = None
+    ) -> Jitted[Q, R]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None or not self.binds else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<jitted {getattr(self, '__qualname__', display_name(self.__wrapped__))}>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name if the name leads here, as a function is pickled. Traces are never stored."""
+        name, found = getattr(self, "__qualname__", ""), sys.modules.get(self.__module__)
+        if (
+            functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), found)
+            is self
+        ):
+            return name
+        return _rebuild, (self.__wrapped__, self._compiler.strict, self._compiler.fuse)
+
+
+def _rebuild(function: Callable[P, R], strict: bool, fuse: bool) -> Jitted[P, R]:
+    return jit(function, strict=strict, fuse=fuse)
+
+
+@overload
+def jit(f: Callable[P, R], *, strict: bool = False, fuse: bool = True) -> Jitted[P, R]: ...
+@overload
+def jit(*, strict: bool = False, fuse: bool = True) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+def jit(f: Any = None, *, strict: bool = False, fuse: bool = True) -> Any:
+    """Compile a NumPy function, without changing what it does. Use as `@jit` or `@jit(...)`.
+
+    What cannot be compiled runs under NumPy with a FallbackWarning, or with `strict=True` raises
+    TraceError. With `fuse=False` there are no fused kernels, and results equal NumPy's bit for bit.
+    """
+    if f is None:
+        return functools.partial(jit, strict=strict, fuse=fuse)
+    if isinstance(f, staticmethod | classmethod):
+        return type(f)(jit(f.__func__, strict=strict, fuse=fuse))
+    if not callable(f):
+        raise TypeError(f"jit takes a function, not a {type(f).__name__}")
+    return Jitted(f, strict, fuse)

@@ -1,0 +1,106 @@
+"""New arrays, and questions about dtypes."""
+
+from typing import Any
+
+import numpy as np
+
+from ..tracing.recorder import Traced
+from ..tracing.rules import method, pure, rule, substitute
+from ..tracing.stops import Unsupported
+from .core import as_shape, asarray, broadcast_to, op, with_unit_axes
+from .shapes import in_c_order, is_c_contiguous
+
+pure(np.arange, np.linspace, np.logspace, np.geomspace, np.eye, np.identity, np.tri)
+pure(np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.broadcast_shapes)
+
+
+@rule(np.array)
+def array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
+) -> Traced:
+    x = asarray(object, dtype)
+    if (copy and x is object) or (order == "C" and not is_c_contiguous(x)):
+        x = op("copy", x, order=order)
+    elif order not in ("K", "C", None):
+        raise Unsupported(f"it passes order={order!r}, which has no rule here")
+    return with_unit_axes(x, range(ndmin - x.ndim)) if ndmin > x.ndim else x
+
+
+@rule(np.asarray, np.asanyarray)
+def _asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Traced:
+    return array(a, dtype, copy=copy, order=order or "K")
+
+
+@rule(np.ascontiguousarray)
+def ascontiguousarray(a: Any, dtype: Any = None) -> Traced:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@rule(np.copy)
+def copy(a: Any, order: Any = "K") -> Traced:
+    return array(a, order=order)
+
+
+@method("copy")
+def _copy_method(x: Traced, order: Any = "C") -> Traced:
+    return op("copy", x, order=order)
+
+
+@rule(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Traced:
+    in_c_order(order)
+    return op("copy", broadcast_to(asarray(fill_value, dtype), as_shape(shape)), order="C")
+
+
+@rule(np.zeros, np.empty)
+def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Traced:
+    return full(shape, 0, np.dtype(dtype), order)
+
+
+@rule(np.ones)
+def ones(shape: Any, dtype: Any = None, order: Any = "C") -> Traced:
+    return full(shape, 1, np.dtype(dtype), order)
+
+
+@rule(np.full_like)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Traced:
+    """The result is laid out like `a`."""
+    x = asarray(a)
+    fill = asarray(fill_value, x.dtype if dtype is None else dtype)
+    dims = x.shape if shape is None else as_shape(shape)
+    order = list(range(len(dims)))
+    if len(dims) == x.ndim > 1 and not is_c_contiguous(x):
+        order.sort(key=lambda axis: -abs(x.example.strides[axis]))
+    if order == sorted(order):
+        return op("copy", broadcast_to(fill, dims), order="C")
+    dense = op("copy", op("transpose", broadcast_to(fill, dims), axes=tuple(order)), order="C")
+    return op("transpose", dense, axes=tuple(map(order.index, range(x.ndim))))
+
+
+@rule(np.zeros_like, np.empty_like)
+def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Traced:
+    return full_like(a, 0, dtype, shape=shape)
+
+
+@rule(np.ones_like)
+def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Traced:
+    return full_like(a, 1, dtype, shape=shape)
+
+
+def _define_type_query(function: Any) -> None:
+    """The answer depends on types alone, and those are guarded."""
+
+    @rule(function)
+    def record(*args: Any, **kwargs: Any) -> Any:
+        return function(*substitute(args, Traced.real), **substitute(kwargs, Traced.real))
+
+
+for _function in (
+    np.isscalar,
+    np.result_type,
+    np.can_cast,
+    np.iscomplexobj,
+    np.isrealobj,
+    np.iterable,
+):
+    _define_type_query(_function)

@@ -1,0 +1,240 @@
+"""Python's own numbers and `math`, which keep Python's rules.
+
+Where Python would raise, leave the reals, or need more than 64 bits, a guard drops the run.
+"""
+
+import math
+import operator
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ..tracing.plain import NUMBERS
+from ..tracing.recorder import Form, Traced, current
+from ..tracing.rules import leaves, method, pure, rule
+from ..tracing.stops import Raised, Unsupported
+from .core import BOOL, FLOAT64, INT64, as_dim, asarray, cast, convert, op, require, ufunc, where
+
+_DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.divmod)
+_BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+_SIGNS: dict[Any, tuple[int, ...]] = {  # the signs of a - b for which a comparison holds
+    np.less: (-1,), np.less_equal: (-1, 0), np.greater: (1,), np.greater_equal: (0, 1),
+    np.equal: (0,), np.not_equal: (-1, 1),
+}  # fmt: skip
+_ON_SIZES: dict[Any, Any] = {
+    np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul,
+    np.negative: operator.neg, np.floor_divide: operator.floordiv,
+    np.remainder: lambda a, b: a - a // b * b,
+}  # fmt: skip
+EXACT_INTEGERS = 2.0**53
+
+
+def _kind(x: Any) -> type:
+    return type(x.real() if isinstance(x, Traced) else x)
+
+
+def _python(x: Traced) -> Traced:
+    return x.in_form(Form.PYTHON)
+
+
+def _strong(x: Any, dtype: Any) -> Traced:
+    return convert(x, np.dtype(dtype)).in_form(Form.SCALAR)
+
+
+def follow_python(operands: Sequence[Any]) -> bool:
+    """Whether Python's method runs, and not NumPy's. A complex takes a float64 for a float."""
+    kinds = list(map(_kind, operands))
+    return set(kinds) <= NUMBERS or kinds == [complex, np.float64]
+
+
+def calculate(function: np.ufunc, *operands: Any) -> Any:
+    if (size := _on_sizes(function, operands)) is not None:
+        return size
+    kinds = set(map(_kind, operands))
+    if function in _DIVISIONS and bool(operands[1] == 0):
+        raise Raised(ZeroDivisionError())
+    if complex in kinds:
+        if function not in (np.add, np.subtract, np.multiply, np.divide, np.negative):
+            raise Unsupported(f"it applies {function.__name__} to a Python complex")
+        result = ufunc(function, *(_strong(x, complex) for x in operands))
+    elif float in kinds or function is np.divide:
+        result = _on_floats(function, operands)
+    elif kinds == {bool} and function in _BITWISE:
+        result = ufunc(function, *operands)
+    else:
+        result = _on_integers(function, operands)
+    return tuple(map(_python, result)) if isinstance(result, tuple) else _python(result)
+
+
+def _on_sizes(function: np.ufunc, operands: Sequence[Any]) -> Any:
+    """Arithmetic on symbolic sizes stays symbolic, so that its results can be sizes in turn."""
+    if not all(type(x) is int or (isinstance(x, Traced) and x.dim is not None) for x in operands):
+        return None
+    dims, recorder = list(map(as_dim, operands)), current()
+    if any(abs(recorder.hint(dim)) > 2**31 for dim in dims if isinstance(dim, int)):
+        return None
+    if function in (np.equal, np.not_equal):
+        return recorder.equal(*dims) == (function is np.equal)
+    if function in _SIGNS:
+        a, b = dims if 1 in _SIGNS[function] else dims[::-1]
+        return recorder.at_least(a, b if 0 in _SIGNS[function] else b + 1)
+    if function not in _ON_SIZES or (
+        function in _DIVISIONS and not (type(dims[1]) is int and dims[1])
+    ):
+        return None
+    return recorder.size(_ON_SIZES[function](*dims))
+
+
+def _on_floats(function: np.ufunc, operands: Sequence[Any]) -> Any:
+    values = [_strong(x, FLOAT64) for x in operands]
+    if function in _SIGNS or float not in map(_kind, operands):  # Python does not round ints here
+        for x, value in zip(operands, values, strict=True):
+            if _kind(x) is int:
+                require(abs(value) < EXACT_INTEGERS, "an int is exact as a float")
+    return _finite(np.float_power, *values) if function is np.power else ufunc(function, *values)
+
+
+def _on_integers(function: np.ufunc, operands: Sequence[Any]) -> Any:
+    values = [_strong(x, INT64) for x in operands]
+    wide = [cast(x, FLOAT64).in_form(Form.SCALAR) for x in values]
+    if function is np.power and bool(values[1] < 0):
+        return _on_floats(function, wide)
+    if function in (np.left_shift, np.right_shift):
+        require(values[1] >= 0, "a shift count is not negative")
+    if function is np.left_shift:
+        estimate = wide[0] * ufunc(np.float_power, 2.0, wide[1])
+    elif function in (np.add, np.subtract, np.multiply):
+        estimate = ufunc(function, *wide)
+    elif function is np.power:
+        estimate = ufunc(np.float_power, *wide)
+    else:
+        estimate = wide[0] if function in (np.negative, np.absolute, *_DIVISIONS) else None
+    if estimate is not None:
+        require(abs(estimate) < 2.0**62, "a Python int fits in 64 bits")
+    return ufunc(function, *values)
+
+
+def _finite(function: np.ufunc, *values: Traced) -> Traced:
+    """Python raises where finite arguments give no finite result, and for `sin(inf)` and such."""
+    result: Traced = ufunc(function, *values)
+    if function is np.float_power:
+        excused = ~(ufunc(np.isfinite, values[0]) & ufunc(np.isfinite, values[1]))
+    else:
+        infinite = reduce(operator.or_, (ufunc(np.isinf, x) for x in values))
+        undefined = reduce(operator.or_, (ufunc(np.isnan, x) for x in values))
+        excused = undefined | (infinite & ufunc(np.isinf, result))
+    require(ufunc(np.isfinite, result) | excused, f"{function.__name__} has a finite, real result")
+    return result
+
+
+# Conversions.
+
+
+def _one_element(x: Any) -> Traced:
+    x = asarray(x)
+    return op("reshape", x, shape=()) if x.ndim else x
+
+
+@rule(bool)
+def _bool(x: Traced) -> bool:
+    if x.dim is not None:
+        return not current().equal(x.dim, 0)
+    return current().branch(cast(_one_element(x), BOOL))
+
+
+@rule(float)
+def _float(x: Traced) -> Traced:
+    return x if _kind(x) is float else _python(cast(_one_element(x), FLOAT64))
+
+
+@rule(complex)
+def _complex(x: Traced) -> Traced:
+    return _python(cast(_one_element(x), np.dtype(complex)))
+
+
+@rule(int, operator.index)
+def _int(x: Traced) -> Traced:
+    return x if _kind(x) is int else _python(convert(_python(_one_element(x)), INT64))
+
+
+@method("item")
+def _item(x: Traced) -> Traced:
+    if x.dtype == bool:
+        return _python(_one_element(x))
+    return _complex(x) if x.dtype.kind == "c" else _float(x) if x.dtype.kind == "f" else _int(x)
+
+
+@rule(round)
+def _round(x: Traced) -> Traced:
+    return _int(ufunc(np.rint, x) if x.dtype.kind == "f" else x)
+
+
+@rule(max)
+def _max(*items: Any) -> Any:
+    return reduce(lambda best, x: _choose(x > best, x, best), items)
+
+
+@rule(min)
+def _min(*items: Any) -> Any:
+    return reduce(lambda best, x: _choose(x < best, x, best), items)
+
+
+def _choose(condition: Any, yes: Any, no: Any) -> Any:
+    if type(condition) is bool:
+        return yes if condition else no
+    return where(condition, yes, no).in_form(Form.PYTHON if _kind(yes) in NUMBERS else Form.SCALAR)
+
+
+# `math`. With no traced argument, a function is simply called.
+
+
+def _define_math(function: Any, record: Any) -> None:
+    @rule(function)
+    def on_floats(*args: Any) -> Any:
+        if not any(True for _ in leaves(args)):
+            return function(*args)
+        return _python(record(*(_strong(_one_element(x), FLOAT64) for x in args)))
+
+
+def _partial(function: np.ufunc, arity: int = 1) -> Any:
+    def record(*values: Traced) -> Traced:
+        if len(values) != arity:
+            raise Unsupported(f"it calls math.{function.__name__} with {len(values)} arguments")
+        return _finite(function, *values)
+
+    return record
+
+
+def _total(function: np.ufunc) -> Any:
+    return lambda *values: ufunc(function, *values)
+
+
+def _log(x: Traced, base: Traced | None = None) -> Any:
+    return _finite(np.log, x) if base is None else _python(_log(x)) / _python(_log(base))
+
+
+def _to_integer(function: np.ufunc) -> Any:
+    def record(x: Traced) -> Traced:
+        require(abs(x) < EXACT_INTEGERS, "a number is exact as a float")
+        return cast(ufunc(function, x), INT64)
+
+    return record
+
+
+pure(*(item for name, item in vars(math).items() if callable(item) and name[0] != "_"))
+for _name in "sqrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh".split():  # noqa: SIM905
+    _define_math(getattr(math, _name), _partial(getattr(np, _name)))
+for _name in ("asin", "acos", "acosh", "atanh"):
+    _define_math(getattr(math, _name), _partial(getattr(np, _name)))
+for (
+    _name
+) in "tanh atan atan2 asinh cbrt fabs copysign degrees radians isnan isinf isfinite".split():  # noqa: SIM905
+    _define_math(getattr(math, _name), _total(getattr(np, _name)))
+for _name in ("floor", "ceil", "trunc"):
+    _define_math(getattr(math, _name), _to_integer(getattr(np, _name)))
+_define_math(math.log, _log)
+_define_math(math.pow, _partial(np.float_power, 2))
+_define_math(math.hypot, _partial(np.hypot, 2))
+_define_math(math.fmod, _partial(np.fmod, 2))

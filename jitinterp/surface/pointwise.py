@@ -1,0 +1,174 @@
+"""Ufuncs, the operators of arrays and NumPy scalars, `where`, `clip` and casts."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from jitinterp_ir.types import DTYPES
+
+from ..ops import UFUNCS
+from ..tracing.protocols import IN_PLACE
+from ..tracing.recorder import Form, Traced, current
+from ..tracing.rules import ATTRIBUTES, method, rule
+from ..tracing.stops import Unsupported
+from . import core, numbers
+from .core import FLOAT64, asarray, call, cast, only_default, op, ufunc
+
+OPERATORS: dict[Any, np.ufunc] = {
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.truediv: np.divide,
+    operator.floordiv: np.floor_divide,
+    operator.mod: np.remainder,
+    operator.pow: np.power,
+    operator.and_: np.bitwise_and,
+    operator.or_: np.bitwise_or,
+    operator.xor: np.bitwise_xor,
+    operator.lshift: np.left_shift,
+    operator.rshift: np.right_shift,
+    operator.lt: np.less,
+    operator.le: np.less_equal,
+    operator.gt: np.greater,
+    operator.ge: np.greater_equal,
+    operator.eq: np.equal,
+    operator.ne: np.not_equal,
+    operator.neg: np.negative,
+    operator.pos: np.positive,
+    operator.invert: np.invert,
+    operator.abs: np.absolute,
+    abs: np.absolute,
+    pow: np.power,
+    divmod: np.divmod,
+}
+_CAN_OVERFLOW = (np.add, np.subtract, np.multiply, np.negative, np.absolute, np.power)
+
+
+def _define_ufunc(function: np.ufunc) -> None:
+    @rule(function)
+    def record(*operands: Any, out: Any = None, dtype: Any = None) -> Any:
+        only_default(out=out if len(operands) <= function.nin else True)
+        return ufunc(function, *operands, dtype=dtype)
+
+
+def _define_operator(python: Any, function: np.ufunc) -> None:
+    @rule(python)
+    def record(*operands: Any) -> Any:
+        if len(operands) != function.nin:
+            raise Unsupported(f"it calls {python.__name__} with {len(operands)} arguments")
+        if numbers.follow_python(operands):
+            return numbers.calculate(function, *operands)
+        has_array = any(isinstance(x, Traced) and x.form is Form.ARRAY for x in operands)
+        if function is np.power:
+            result = _array_power(*operands) if has_array else _scalar_power(*operands)
+        else:
+            result = ufunc(function, *operands)
+        if current().watched and not has_array and function in _CAN_OVERFLOW:
+            if result.dtype.kind in "iu":  # scalars report overflow, and ufuncs do not
+                raise Unsupported("it does integer scalar arithmetic while np.errstate watches")
+        return result
+
+
+def _array_power(base: Any, exponent: Any) -> Any:
+    """`**` takes shortcuts for some Python exponents, and one of them changes a bool's dtype."""
+    if isinstance(base, Traced) and base.form is Form.ARRAY and base.dtype.kind in "bc":
+        if core.is_weak(exponent):
+            exponent = current().concrete(exponent)
+        if type(exponent) is int and exponent == 2:
+            return ufunc(np.square, base)
+        shortcuts = {(int, -1): np.reciprocal, (float, 0.5): np.sqrt}
+        if (
+            base.dtype.kind == "c"
+            and core.is_weak(exponent)
+            and (type(exponent), exponent) in shortcuts
+        ):
+            return ufunc(shortcuts[type(exponent), exponent], base)
+    return ufunc(np.power, base, exponent)
+
+
+def _scalar_power(base: Any, exponent: Any) -> Any:
+    """NumPy's scalars call C's `pow` with none of the shortcuts, as `float_power` does."""
+    dtype = core.result_type(base, exponent)
+    if dtype.kind != "f":
+        return ufunc(np.power, base, exponent)
+    wide = [cast(core.convert(x, dtype), FLOAT64) for x in (base, exponent)]
+    return core.as_scalar(cast(ufunc(np.float_power, *wide), dtype))
+
+
+def _define_in_place(python: Any, plain: Any) -> None:
+    @rule(python, checked=False)
+    def record(target: Any, operand: Any) -> Any:
+        if isinstance(target, Traced) and target.form is Form.ARRAY:
+            raise Unsupported("it updates an array in place", "Write `x = x + y` for `x += y`")
+        return call(plain, target, operand)
+
+
+for _function in UFUNCS.values():
+    _define_ufunc(_function)
+for _python, _function in OPERATORS.items():
+    _define_operator(_python, _function)
+for _python, _plain in IN_PLACE.items():
+    _define_in_place(_python, _plain)
+
+
+@rule(np.where)
+def where(condition: Any, x: Any, y: Any, /) -> Traced:
+    return core.where(condition, x, y)
+
+
+@method("clip")
+def _clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
+    only_default(out=out)
+    a = asarray(a).in_form(Form.ARRAY)
+    if a.dtype.kind in "iu":
+        min = None if type(min) is int and min <= np.iinfo(a.dtype).min else min
+        max = None if type(max) is int and max >= np.iinfo(a.dtype).max else max
+    if min is None:
+        return ufunc(np.positive, a) if max is None else ufunc(np.minimum, a, max)
+    return ufunc(np.maximum, a, min) if max is None else ufunc(UFUNCS["clip"], a, min, max)
+
+
+@rule(np.clip)
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Any:
+    return _clip_method(a, a_min if min is None else min, a_max if max is None else max, out)
+
+
+@rule(np.astype)
+@method("astype")
+def astype(x: Traced, /, dtype: Any, *, copy: bool = True) -> Traced:
+    if x.dtype == np.dtype(dtype) and not copy:
+        return x
+    return op("cast", x, dtype=np.dtype(dtype))
+
+
+def _define_scalar_type(kind: type) -> None:
+    @rule(kind)
+    def record(x: Any = 0, /) -> Traced:
+        return core.as_scalar(asarray(x, kind))
+
+
+for _dtype in DTYPES.values():
+    _define_scalar_type(_dtype.type)
+
+
+@method("conj", "conjugate")
+def _conjugate(x: Traced) -> Any:
+    return ufunc(np.conjugate, x) if x.dtype.kind == "c" else x
+
+
+def _real(x: Traced) -> Traced:
+    if x.dtype.kind == "c":
+        raise Unsupported("it takes a part of a complex value")
+    return x
+
+
+ATTRIBUTES["real"] = _real

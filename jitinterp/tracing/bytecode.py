@@ -1,0 +1,195 @@
+"""Decodes CPython's bytecode into one small instruction set. Only this file knows the versions."""
+
+import dis
+import operator
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
+from types import CodeType
+from typing import Any, NamedTuple
+
+from .stops import Unsupported
+
+VERSION = sys.version_info[:2]
+VERSIONS = ((3, 11), (3, 12), (3, 13))
+SUM_IS_COMPENSATED = VERSION >= (3, 12)
+
+_BINARY = {
+    "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
+    "@": "matmul", "&": "and", "|": "or", "^": "xor", "<<": "lshift", ">>": "rshift",
+}  # fmt: skip
+_COMPARISONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": "ge"}
+_OPERATORS = {symbol: getattr(operator, f"__{name}__") for symbol, name in _BINARY.items()}
+_OPERATORS |= {f"{symbol}=": getattr(operator, f"i{name}") for symbol, name in _BINARY.items()}
+_OPERATORS |= {symbol: getattr(operator, name) for symbol, name in _COMPARISONS.items()}
+_CONVERSIONS = (None, str, repr, ascii)
+_FUNCTION_PARTS = {8: "closure", 4: "annotations", 2: "keyword_defaults", 1: "defaults"}
+
+Step = tuple[str, Any]
+
+# Instructions that translate the same way whatever their argument.
+_FIXED: dict[str, list[Step]] = {
+    **{name: [] for name in ("NOP", "RESUME", "PRECALL", "EXTENDED_ARG", "COPY_FREE_VARS")},
+    "RETURN_GENERATOR": [("constant", None)],
+    "POP_TOP": [("pop", None)],
+    "END_FOR": [("pop", None)] * (2 if VERSION == (3, 12) else 1),
+    "PUSH_NULL": [("null", None)],
+    "RETURN_VALUE": [("return", None)],
+    "YIELD_VALUE": [("yield", None)],
+    "UNARY_NEGATIVE": [("unary", operator.neg)],
+    "UNARY_POSITIVE": [("unary", operator.pos)],
+    "INTRINSIC_UNARY_POSITIVE": [("unary", operator.pos)],
+    "UNARY_INVERT": [("unary", operator.invert)],
+    "UNARY_NOT": [("unary", operator.not_)],
+    "TO_BOOL": [("unary", bool)],
+    "GET_ITER": [("unary", iter)],
+    "LIST_TO_TUPLE": [("unary", tuple)],
+    "INTRINSIC_LIST_TO_TUPLE": [("unary", tuple)],
+    "INTRINSIC_STOPITERATION_ERROR": [],
+    "BINARY_SUBSCR": [("binary", operator.getitem)],
+    "BINARY_SLICE": [("slice", 2), ("binary", operator.getitem)],
+    "STORE_SUBSCR": [("set_item", None)],
+    "STORE_SLICE": [("slice", 2), ("set_item", None)],
+    "DELETE_SUBSCR": [("binary", operator.delitem), ("pop", None)],
+    "LOAD_ASSERTION_ERROR": [("constant", AssertionError)],
+    "FORMAT_SIMPLE": [("unary", format)],
+    "FORMAT_WITH_SPEC": [("binary", format)],
+    "BEFORE_WITH": [("enter", None)],
+    "WITH_EXCEPT_START": [("exit_with_error", None)],
+    "PUSH_EXC_INFO": [("begin_handler", None)],
+    "POP_EXCEPT": [("end_handler", None)],
+    "CHECK_EXC_MATCH": [("match_error", None)],
+    "RERAISE": [("raise", 1)],
+}
+
+# Instructions that keep their numeric argument.
+_NUMBERED = {
+    "COPY": "copy", "SWAP": "swap", "LOAD_FAST": "load", "LOAD_FAST_CHECK": "load",
+    "LOAD_CLOSURE": "load", "LOAD_FAST_AND_CLEAR": "take", "STORE_FAST": "store",
+    "DELETE_FAST": "delete", "MAKE_CELL": "make_cell", "LOAD_DEREF": "load_cell",
+    "STORE_DEREF": "store_cell", "IS_OP": "is", "CONTAINS_OP": "contains", "BUILD_SLICE": "slice",
+    "BUILD_MAP": "dict", "BUILD_CONST_KEY_MAP": "dict_of_keys", "MAP_ADD": "dict_add",
+    "UNPACK_SEQUENCE": "unpack", "CALL": "call", "CALL_FUNCTION_EX": "call_unpacked",
+    "RAISE_VARARGS": "raise", "DICT_MERGE": "merge_keywords",
+}  # fmt: skip
+_NAMED = {"STORE_ATTR": "set_attribute", "STORE_GLOBAL": "set_global", "IMPORT_NAME": "import"}
+_NAMED |= {"IMPORT_FROM": "import_from", "LOAD_CONST": "constant"}
+_COLLECTIONS = {"BUILD_TUPLE": tuple, "BUILD_LIST": list, "BUILD_SET": set, "BUILD_STRING": "".join}
+_ADDERS = {"LIST_APPEND": "append", "LIST_EXTEND": "extend", "SET_ADD": "add"}
+_ADDERS |= {"SET_UPDATE": "update", "DICT_UPDATE": "update"}
+
+
+class Handler(NamedTuple):
+    target: int
+    depth: int
+    wants_position: bool
+
+
+class Instruction(NamedTuple):
+    name: str
+    argument: Any
+    line: int
+    handler: Handler | None
+
+
+class Decoded(NamedTuple):
+    instructions: list[Instruction]
+    positions: dict[int, int]  # from a byte offset, which jumps give, to an instruction
+    local_names: tuple[str, ...]
+
+
+@lru_cache(maxsize=1024)
+def _decode(code: CodeType, identity: int) -> Decoded:
+    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    lines = {offset: line for a, b, line in code.co_lines() for offset in range(a, b, 2)}
+    instructions: list[Instruction] = []
+    positions = {}
+    for item in dis.get_instructions(code):
+        positions[item.offset] = len(instructions)
+        covering = (e for e in entries if e.start <= item.offset < e.end)
+        handler = next((Handler(e.target, e.depth, e.lasti) for e in covering), None)
+        line = lines.get(item.offset) or code.co_firstlineno
+        instructions += [Instruction(*step, line, handler) for step in _translate(item, code)]
+    cells = tuple(name for name in code.co_cellvars if name not in code.co_varnames)
+    return Decoded(instructions, positions, code.co_varnames + cells + code.co_freevars)
+
+
+def decode(code: CodeType) -> Decoded:
+    if VERSION not in VERSIONS:
+        known = ", ".join(f"{major}.{minor}" for major, minor in VERSIONS)
+        raise Unsupported("the bytecode of this Python is not known", f"Use Python {known}")
+    if code.co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR):
+        raise Unsupported(f"{code.co_name} is asynchronous", "Jit the function that it calls")
+    decoded = _decode(code, id(code))  # equal code objects may differ in their line numbers
+    names = (instruction.name for instruction in decoded.instructions)
+    if code.co_flags & CO_GENERATOR and "begin_handler" in names:
+        raise Unsupported(f"the generator {code.co_name} has a `try` or a `with`")
+    return decoded
+
+
+def _translate(item: dis.Instruction, code: CodeType) -> Iterator[Step]:
+    """A callable goes on the stack beside a null. Their order varies, so `call` accepts either."""
+    name, number, value = item.opname, item.arg or 0, item.argval
+    if name == "CALL_INTRINSIC_1":
+        name = item.argrepr
+    if name in _FIXED:
+        yield from _FIXED[name]
+    elif name in _NUMBERED:
+        yield _NUMBERED[name], number
+    elif name in _NAMED:
+        yield _NAMED[name], value
+    elif name in _COLLECTIONS:
+        yield "collect", (_COLLECTIONS[name], number)
+    elif name in _ADDERS:
+        yield "add_to", (_ADDERS[name], number)
+    elif name == "LOAD_GLOBAL":
+        yield from [("null", None)] * (number & 1) + [("load_global", value)]
+    elif name in ("LOAD_ATTR", "LOAD_METHOD"):
+        is_method = name == "LOAD_METHOD" or (VERSION >= (3, 12) and number & 1)
+        yield from [("attribute", value)] + [("null", None)] * is_method
+    elif name == "LOAD_SUPER_ATTR":
+        yield from [("call_super", None), ("attribute", value)] + [("null", None)] * (number & 1)
+    elif name in ("LOAD_FAST_LOAD_FAST", "STORE_FAST_LOAD_FAST", "STORE_FAST_STORE_FAST"):
+        first, _, second, _ = name.lower().split("_")
+        yield from [(first, number >> 4), (second, number & 15)]
+    elif name == "RETURN_CONST":
+        yield from [("constant", value), ("return", None)]
+    elif name == "BINARY_OP":
+        yield "binary", _OPERATORS[item.argrepr]
+    elif name == "COMPARE_OP":
+        yield "binary", _OPERATORS[value]
+        yield from [("unary", bool)] * (VERSION >= (3, 13) and bool(number & 16))
+    elif name == "KW_NAMES":
+        yield from [("constant", code.co_consts[number]), ("keywords", None)]
+    elif name == "CALL_KW":
+        yield from [("keywords", None), ("call", number)]
+    elif name == "UNPACK_EX":
+        yield "unpack_starred", (number & 255, number >> 8)
+    elif name == "FOR_ITER":
+        yield "next", (value, VERSION >= (3, 12))  # then the loop's end pops the iterator
+    elif name.startswith(("JUMP", "POP_JUMP")):
+        yield from _jump(name, value)
+    elif name in ("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE"):
+        yield from [("function", None)] * (name == "MAKE_FUNCTION")
+        yield from [
+            ("function_part", part) for bit, part in _FUNCTION_PARTS.items() if number & bit
+        ]
+    elif name in ("FORMAT_VALUE", "CONVERT_VALUE"):
+        if convert := _CONVERSIONS[number & 3]:
+            swap = [("swap", 2)] * bool(number & 4)
+            yield from [*swap, ("unary", convert), *swap]
+        if name == "FORMAT_VALUE":
+            yield "binary" if number & 4 else "unary", format
+    else:
+        yield "unknown", name
+
+
+def _jump(name: str, target: int) -> list[Step]:
+    if "_IF_" not in name:
+        return [("jump", target)]
+    if name.endswith("_OR_POP"):
+        return [("copy", 1), ("jump_if", ("TRUE" in name, target)), ("pop", None)]
+    if name.endswith("NONE"):
+        return [("constant", None), ("is", 0), ("jump_if", ("NOT" not in name, target))]
+    return [("jump_if", (name.endswith("TRUE"), target))]

@@ -1,0 +1,322 @@
+"""Runs one function's instructions. `bytecode` lists them, and `Interpreter` does their work."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from jitinterp_ir import Location
+
+from ..calls.guards import MISSING
+from .bytecode import decode
+from .host import Host
+from .proxies import Cell, Function, Proxy
+from .stops import Raised, Unsupported
+
+NULL = object()  # an empty place on the stack, or an unbound local
+DONE = object()
+
+
+class Frame:
+    def __init__(self, host: Host, function: Function, arguments: list[Any]) -> None:
+        self.host, self.function = host, function
+        self.instructions, self.positions, self.names = decode(function.code)
+        unbound = len(self.names) - len(arguments) - len(function.closure)
+        self.locals = [*arguments, *[NULL] * unbound, *function.closure]
+        self.stack: list[Any] = []
+        self.position = 0
+        self.line = function.code.co_firstlineno
+        self.keywords: tuple[str, ...] = ()
+        self.finished = False
+
+    @property
+    def location(self) -> Location:
+        return Location(self.function.code.co_filename, self.line)
+
+    def run(self) -> Any:
+        """Run to the next `return` or `yield`, and give its value."""
+        self.host.frames.append(self)
+        while True:
+            name, argument, self.line, handler = self.instructions[self.position]
+            self.position += 1
+            self.host.spend(1)
+            if name in ("return", "yield"):
+                self.finished = name == "return"
+                self.host.frames.pop()
+                return self.stack.pop()
+            try:
+                getattr(self, "do_" + name)(argument)
+            except Raised as raised:
+                del self.host.frames[self.host.frames.index(self) + 1 :]
+                if handler is None:
+                    self.finished = True
+                    raise
+                del self.stack[handler.depth :]
+                self.stack += [self.position] * handler.wants_position + [raised.error]
+                self.do_jump(handler.target)
+
+    def is_about_to_raise(self) -> bool:
+        """Whether straight-line code leads from here to a `raise` that this frame does not catch."""
+        for name, _, _, handler in self.instructions[self.position :]:
+            if name in ("raise", "return", "yield", "jump", "jump_if", "next"):
+                return name == "raise" and handler is None
+        return False
+
+    def pop(self, count: int) -> list[Any]:
+        items = self.stack[len(self.stack) - count :]
+        del self.stack[len(self.stack) - count :]
+        return items
+
+    def push_call(self, function: Any, /, *args: Any, **kwargs: Any) -> None:
+        self.stack.append(self.host.call(function, *args, **kwargs))
+
+    # The stack and the variables.
+
+    def do_unknown(self, name: str) -> None:
+        raise Unsupported(
+            f"it uses syntax that the tracer does not follow ({name})", "Rewrite that line"
+        )
+
+    def do_constant(self, value: Any) -> None:
+        self.stack.append(value)
+
+    def do_null(self, _: None) -> None:
+        self.stack.append(NULL)
+
+    def do_pop(self, _: None) -> None:
+        self.stack.pop()
+
+    def do_copy(self, depth: int) -> None:
+        self.stack.append(self.stack[-depth])
+
+    def do_swap(self, depth: int) -> None:
+        self.stack[-1], self.stack[-depth] = self.stack[-depth], self.stack[-1]
+
+    def do_load(self, index: int) -> None:
+        if self.locals[index] is NULL:
+            raise Raised(UnboundLocalError(self.names[index]))
+        self.stack.append(self.locals[index])
+
+    def do_take(self, index: int) -> None:
+        self.stack.append(self.locals[index])
+        self.locals[index] = NULL
+
+    def do_store(self, index: int) -> None:
+        self.locals[index] = self.stack.pop()
+
+    def do_delete(self, index: int) -> None:
+        self.do_load(index)
+        self.stack.pop()
+        self.locals[index] = NULL
+
+    def do_make_cell(self, index: int) -> None:
+        self.locals[index] = Cell(MISSING if self.locals[index] is NULL else self.locals[index])
+
+    def do_load_cell(self, index: int) -> None:
+        cell, name = self.locals[index], self.names[index]
+        value = cell.contents if isinstance(cell, Cell) else self.host.load_cell(cell, name)
+        if value is MISSING:
+            raise NameError(name)
+        self.stack.append(value)
+
+    def do_store_cell(self, index: int) -> None:
+        if not isinstance(self.locals[index], Cell):
+            self.do_set_global(self.names[index])
+        self.locals[index].contents = self.stack.pop()
+
+    def do_load_global(self, name: str) -> None:
+        self.stack.append(self.host.load_global(self.function, name))
+
+    def do_set_global(self, name: str) -> None:
+        cause = f"it assigns to {name}, which lives outside the call"
+        raise Unsupported(cause, "Return the new value, and store it in the caller")
+
+    def do_attribute(self, name: str) -> None:
+        self.stack.append(self.host.attributes.get(self.stack.pop(), name))
+
+    def do_set_attribute(self, name: str) -> None:
+        value, owner = self.pop(2)
+        self.host.attributes.set(owner, name, value)
+
+    def do_import(self, name: str) -> None:
+        level, names = self.pop(2)
+        self.stack.append(self.host.import_module(self.function, name, names, level))
+
+    def do_import_from(self, name: str) -> None:
+        try:
+            self.stack.append(self.host.attributes.get(self.stack[-1], name))
+        except Raised:
+            raise Unsupported(
+                f"it imports {name}, which is not loaded", "Import it at the top"
+            ) from None
+
+    # Operators and collections.
+
+    def do_unary(self, function: Callable[[Any], Any]) -> None:
+        self.push_call(function, self.stack.pop())
+
+    def do_binary(self, function: Callable[[Any, Any], Any]) -> None:
+        self.push_call(function, *self.pop(2))
+
+    def do_is(self, negate: int) -> None:
+        self.stack.append(self.host.call(operator.is_, *self.pop(2)) != bool(negate))
+
+    def do_contains(self, negate: int) -> None:
+        item, container = self.pop(2)
+        self.stack.append(bool(self.host.call(operator.contains, container, item)) != bool(negate))
+
+    def do_set_item(self, _: None) -> None:
+        value, container, key = self.pop(3)
+        self.host.call(operator.setitem, container, key, value)
+
+    def do_slice(self, count: int) -> None:
+        self.stack.append(slice(*self.pop(count)))
+
+    def do_collect(self, argument: tuple[Callable[[list[Any]], Any], int]) -> None:
+        self.stack.append(argument[0](self.pop(argument[1])))
+
+    def do_add_to(self, argument: tuple[str, int]) -> None:
+        item = self.stack.pop()
+        self.host.call(getattr(self.stack[-argument[1]], argument[0]), item)
+
+    def do_dict(self, count: int) -> None:
+        items = self.pop(2 * count)
+        self.stack.append(dict(zip(items[::2], items[1::2], strict=True)))
+
+    def do_dict_of_keys(self, count: int) -> None:
+        *values, keys = self.pop(count + 1)
+        self.stack.append(dict(zip(keys, values, strict=True)))
+
+    def do_dict_add(self, depth: int) -> None:
+        key, value = self.pop(2)
+        self.stack[-depth][key] = value
+
+    def do_merge_keywords(self, depth: int) -> None:
+        more = self.host.call(dict, self.stack.pop())
+        if not more.keys().isdisjoint(self.stack[-depth]):
+            raise TypeError("a keyword is given twice")
+        self.stack[-depth].update(more)
+
+    def do_unpack(self, count: int) -> None:
+        iterator = self.host.call(iter, self.stack.pop())
+        items = [item for _, item in zip(range(count + 1), iterator, strict=False)]
+        if len(items) != count:
+            raise Raised(ValueError(f"expected {count} values to unpack"))
+        self.stack += reversed(items)
+
+    def do_unpack_starred(self, counts: tuple[int, int]) -> None:
+        items = list(self.host.call(iter, self.stack.pop()))
+        before, after = counts[0], len(items) - counts[1]
+        if after < before:
+            raise Raised(ValueError("not enough values to unpack"))
+        self.stack += reversed([*items[:before], items[before:after], *items[after:]])
+
+    # Control flow.
+
+    def do_jump(self, target: int) -> None:
+        self.position = self.positions[target]
+
+    def do_jump_if(self, argument: tuple[bool, int]) -> None:
+        condition = self.stack.pop()
+        if (condition if type(condition) is bool else self.host.call(bool, condition)) == argument[
+            0
+        ]:
+            self.do_jump(argument[1])
+
+    def do_next(self, argument: tuple[int, bool]) -> None:
+        self.stack.append(next(self.stack[-1], DONE))
+        if self.stack[-1] is DONE:
+            self.do_jump(argument[0])
+            if not argument[1]:
+                self.pop(2)
+
+    # Calls.
+
+    def do_keywords(self, _: None) -> None:
+        self.keywords = self.stack.pop()
+
+    def do_call(self, count: int) -> None:
+        function, *args = [item for item in self.pop(count + 2) if item is not NULL]
+        names, self.keywords = self.keywords, ()
+        split = len(args) - len(names)
+        if function is super and not args:
+            args, split = self._super_arguments(), 2
+        self.push_call(function, *args[:split], **dict(zip(names, args[split:], strict=True)))
+
+    def do_call_unpacked(self, has_keywords: int) -> None:
+        kwargs = self.stack.pop() if has_keywords else {}
+        function, args = [item for item in self.pop(3) if item is not NULL]
+        self.push_call(function, *self.host.call(iter, args), **kwargs)
+
+    def do_call_super(self, _: None) -> None:
+        self.push_call(*self.pop(3))
+
+    def _super_arguments(self) -> list[Any]:
+        self.do_load_cell(self.names.index("__class__"))
+        first = self.locals[0]
+        return [self.stack.pop(), first.contents if isinstance(first, Cell) else first]
+
+    def do_function(self, _: None) -> None:
+        self.stack.append(Function(self.stack.pop(), self.function.globals))
+
+    def do_function_part(self, name: str) -> None:
+        value, function = self.pop(2)
+        setattr(function, name, value)
+        self.stack.append(function)
+
+    # Exceptions and `with`.
+
+    def do_raise(self, count: int) -> None:
+        error = self.pop(count)[0] if count else self.host.handling
+        if not isinstance(error, BaseException):
+            error = self.host.call(error)
+        raise Raised(error) if isinstance(error, BaseException) else TypeError("not an exception")
+
+    def do_begin_handler(self, _: None) -> None:
+        self.stack.insert(-1, self.host.handling)
+        self.host.handling = self.stack[-1]
+
+    def do_end_handler(self, _: None) -> None:
+        self.host.handling = self.stack.pop()
+
+    def do_match_error(self, _: None) -> None:
+        self.push_call(isinstance, self.stack[-2], self.stack.pop())
+
+    def do_enter(self, _: None) -> None:
+        manager = self.stack.pop()
+        methods = [
+            self.host.attributes.special(manager, name) for name in ("__exit__", "__enter__")
+        ]
+        if any(method is MISSING for method in methods):
+            raise TypeError("not a context manager")
+        self.stack.append(methods[0])
+        self.push_call(methods[1])
+
+    def do_exit_with_error(self, _: None) -> None:
+        error = self.stack[-1]
+        self.push_call(self.stack[-4], self.host.attributes.class_value(type(error)), error, None)
+
+
+class Generator(Proxy):
+    """A generator, for iteration only. It has no `try`, so nothing is owed when it is dropped."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        if self.frame.finished:
+            raise StopIteration
+        try:
+            value = self.frame.run()
+        except Raised as raised:
+            if isinstance(raised.error, StopIteration):
+                raise RuntimeError("a generator raised StopIteration") from None
+            raise
+        if self.frame.finished:
+            raise StopIteration
+        self.frame.stack.append(None)  # the value of the `yield`
+        return value

@@ -1,0 +1,23 @@
+"""What frames and handlers need of the interpreter, which imports them."""
+
+from typing import Any, Protocol
+
+from .attributes import Attributes
+from .proxies import Function, Outside
+from .recorder import Recorder
+from .world import World
+
+
+class Host(Protocol):
+    recorder: Recorder
+    world: World
+    attributes: Attributes
+    frames: list[Any]
+    handling: BaseException | None
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any: ...
+    def spend(self, instructions: int) -> None: ...
+    def operand(self, item: Any) -> Any: ...
+    def load_global(self, function: Function, name: str) -> Any: ...
+    def load_cell(self, cell: Outside, name: str) -> Any: ...
+    def import_module(self, function: Function, name: str, names: Any, level: int) -> Any: ...

@@ -1,0 +1,169 @@
+"""Builtins about objects as such: identity, classes, attributes, and making instances."""
+
+import functools
+import operator
+from abc import ABCMeta, get_cache_token
+from types import UnionType
+from typing import Any
+
+import numpy as np
+
+from ..calls import errstate
+from ..calls.guards import MISSING, Check, Read, class_attribute
+from .attributes import class_of
+from .host import Host
+from .plain import is_plain, is_plain_class
+from .proxies import Bound, Function, Instance, Internal, Manager, Outside, Proxy, Record, Super
+from .recorder import Form, Traced
+from .rules import handles, is_known
+from .stops import Raised, Unsupported, vouched
+
+_ABSTRACT = 1 << 20
+
+
+@handles(operator.is_, operator.is_not)
+def _identity(host: Host, function: Any, a: Any, b: Any) -> bool:
+    return same_object(host, a, b) == (function is operator.is_)
+
+
+def same_object(host: Host, a: Any, b: Any) -> bool:
+    if a is b:
+        return True
+    if a is None or b is None or class_of(a) is not class_of(b):
+        return False
+    if class_of(a) is bool:
+        return bool(a) == bool(b)
+    rows = [item.row for item in (a, b) if isinstance(item, Outside | Traced)]
+    if len(rows) == 2 and rows[0] is not None and rows[1] is not None:
+        world = host.world
+        same = world.objects[rows[0]] is world.objects[rows[1]]
+        label = " and ".join(world.rows[row].label for row in (rows[0], rows[1]))
+        world.check(Check.SAME, rows[0], (rows[1], same), label)
+        return same
+    if any(isinstance(item, Traced) and item.form is not Form.ARRAY for item in (a, b)) or (
+        class_of(a) in (int, float, complex, str, bytes, tuple) or isinstance(a, Record | np.dtype)
+    ):
+        if is_plain(a) and is_plain(b) and a != b:
+            return False
+        raise Unsupported(f"it compares two {class_of(a).__name__}s with `is`", "Use ==")
+    return False
+
+
+@handles(type)
+def _type(host: Host, _: Any, item: Any) -> Any:
+    return host.attributes.class_value(class_of(item))
+
+
+@handles(isinstance, issubclass)
+def _is_a(host: Host, function: Any, item: Any, classes: Any) -> bool:
+    if type(classes) in (tuple, UnionType):
+        options = classes if type(classes) is tuple else classes.__args__
+        return any(_is_a(host, function, item, option) for option in options)
+    kind = class_of(item) if function is isinstance else _real_class(item)
+    cls = _real_class(classes)
+    if class_attribute(kind, "__class__") is not vars(object)["__class__"]:
+        raise Unsupported(f"it tests the class of a {kind.__name__}, which disguises it")
+    check = class_attribute(type(cls), "__instancecheck__")
+    if check not in (vars(type)["__instancecheck__"], vars(ABCMeta)["__instancecheck__"]):
+        raise Unsupported(f"it tests for {cls.__name__}, whose metaclass decides")
+    found = issubclass(kind, cls)
+    if isinstance(cls, ABCMeta) and not found:  # a later `register` could change that
+        token = host.world.fixed(get_cache_token, "abc.get_cache_token")
+        row = host.world.read(Read.RESULT, token.row, None, "abc.get_cache_token()")
+        host.world.check(Check.EQUAL, row, host.world.objects[row])
+    return found
+
+
+def _real_class(item: Any) -> type:
+    cls = item.object if isinstance(item, Outside) else item
+    if not issubclass(type(cls), type):
+        raise Unsupported("it tests against something that is not a class")
+    return cls  # type: ignore[no-any-return]
+
+
+@handles(getattr, hasattr)
+def _getattr(host: Host, function: Any, item: Any, name: str, *default: Any) -> Any:
+    if function is hasattr and isinstance(item, Traced):
+        return hasattr(class_of(item), name)
+    try:
+        found = host.attributes.get(item, name)
+    except Raised as raised:
+        if not isinstance(raised.error, AttributeError) or not (default or function is hasattr):
+            raise
+        return default[0] if default else False
+    return True if function is hasattr else found
+
+
+@handles(setattr, object.__setattr__)
+def _setattr(host: Host, function: Any, item: Any, name: str, value: Any) -> None:
+    host.attributes.set(item, name, value, directly=function is not setattr)
+
+
+@handles(callable)
+def _callable(host: Host, _: Any, item: Any) -> bool:
+    if isinstance(item, Function | Bound | Internal):
+        return True
+    return host.attributes.in_class(class_of(item), "__call__") is not MISSING
+
+
+@handles(super)
+def _super(host: Host, _: Any, cls: Any, receiver: Any) -> Super:
+    return Super(_real_class(cls), receiver)
+
+
+@handles(functools.partial)
+def _partial(host: Host, _: Any, function: Any, /, *args: Any, **kwargs: Any) -> Bound:
+    return Bound(function, args, kwargs)
+
+
+@handles(object.__init__)
+def _init(host: Host, _: Any, item: Any) -> None:
+    return None
+
+
+@handles(object.__new__)
+def _new_instance(host: Host, _: Any, cls: Outside) -> Instance:
+    bases = (base for base in cls.object.__mro__ if is_plain_class(base) or is_known(base))
+    if next(bases) is not object or cls.object.__flags__ & _ABSTRACT:
+        raise Unsupported(f"it makes a {cls.label}")
+    if host.attributes.in_class(cls.object, "__del__") is not MISSING:
+        raise Unsupported(f"it makes a {cls.label}, which has a finaliser")
+    return Instance(cls)
+
+
+@handles(tuple.__new__)
+def _new_record(host: Host, _: Any, cls: Outside, items: Any) -> Record:
+    return Record(cls, tuple(items))
+
+
+def construct(host: Host, cls: Outside, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call a class that is written in Python."""
+    new = host.attributes.in_class(cls.object, "__new__")
+    is_python = new is object.__new__ or class_of(new) is staticmethod
+    if type(cls.object) not in (type, ABCMeta) or not is_python:
+        raise Unsupported(f"it calls {cls.label}, which cannot be compiled")
+    if new is object.__new__:
+        item = host.call(new, cls)
+    else:
+        item = host.call(host.attributes.get(cls, "__new__"), cls, *args, **kwargs)
+    if issubclass(class_of(item), cls.object):
+        init = host.attributes.special(item, "__init__")
+        if init.function is not object.__init__ or new is object.__new__:
+            host.call(init, *args, **kwargs)
+    return item
+
+
+@handles(np.errstate)
+def _errstate(host: Host, _: Any, **modes: Any) -> Proxy:
+    """An error that the block watches drops the run, wherever in the function it happens."""
+    if "call" in modes or not is_plain(modes):
+        raise Unsupported("it sets an np.errstate callback")
+    with vouched(np.errstate, **modes):
+        watched = errstate.watched()
+    inside = errstate.raising(watched)
+
+    def enter() -> None:
+        host.recorder.watched |= watched
+        inside.__enter__()
+
+    return Manager(enter, lambda *_: inside.__exit__(None, None, None))

@@ -1,0 +1,134 @@
+"""What the traced program holds in place of objects that are neither plain nor arrays.
+
+A builtin that is handed a proxy reaches the tracer through its special methods, and never the
+object behind it.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType
+from typing import Any
+
+from .recorder import current
+from .stops import Unsupported
+
+
+class Proxy:
+    __array_ufunc__ = None
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return current().call(self, *args, **kwargs)
+
+    def __iter__(self) -> Iterator[Any]:
+        items: Iterator[Any] = current().call(iter, self)
+        return items
+
+    def __bool__(self) -> bool:
+        return bool(current().call(bool, self))
+
+    def __eq__(self, other: object) -> Any:
+        return current().call(operator.eq, self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return current().call(operator.ne, self, other)
+
+    def __hash__(self) -> int:
+        return int(current().call(hash, self))
+
+    def __repr__(self) -> str:
+        raise Unsupported("it turns an object into text")
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        raise Unsupported("it converts an object to an array")
+
+
+@dataclass(eq=False, repr=False)
+class Outside(Proxy):
+    """An object that existed before the call. Its type is guarded, and so is each read from it."""
+
+    object: Any
+    row: int
+    label: str
+    pinned: bool = False  # its identity is guarded too
+
+
+@dataclass(eq=False, repr=False)
+class Instance(Proxy):
+    """An instance of a Python class that the function itself made."""
+
+    cls: Outside
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False, repr=False)
+class Record(Proxy):
+    """A named tuple, or an instance of another subclass of tuple."""
+
+    cls: Outside
+    items: tuple[Any, ...]
+
+
+@dataclass(eq=False, repr=False)
+class Bound(Proxy):
+    """A method with its receiver, or a `functools.partial`."""
+
+    function: Any
+    args: tuple[Any, ...]
+    keywords: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False, repr=False)
+class Super(Proxy):
+    after: type
+    receiver: Any
+
+
+@dataclass(eq=False, repr=False)
+class Internal(Proxy):
+    """A callable of the tracer's own, which takes the program's values as they are."""
+
+    function: Callable[..., Any]
+
+
+@dataclass(eq=False, repr=False)
+class Function(Proxy):
+    """A Python function to interpret. Defaults of one from outside are `Outside` containers."""
+
+    code: CodeType
+    globals: Outside
+    closure: tuple[Any, ...] = ()
+    defaults: Any = None
+    keyword_defaults: Any = None
+    annotations: Any = None
+    origin: Outside | None = None
+
+
+@dataclass(eq=False, repr=False)
+class Manager(Proxy):
+    """A context manager of the tracer's own."""
+
+    enter: Callable[[], Any]
+    exit: Callable[..., Any]
+
+
+class Cell:
+    """A closure variable of the function's own."""
+
+    def __init__(self, contents: Any) -> None:
+        self.contents = contents
+
+
+class Transparent:
+    """A wrapper that the tracer looks through, to the function in `__wrapped__`."""
+
+    __slots__ = ()
+    __wrapped__: Callable[..., Any]
+
+    @property
+    def binds(self) -> bool:
+        """Whether it becomes a method in a class, as the function that it wraps would."""
+        inner = self.__wrapped__
+        return inner.binds if isinstance(inner, Transparent) else isinstance(inner, FunctionType)

@@ -1,0 +1,162 @@
+"""`trace`: a graph that needs no guards, because all but its arguments is copied into it."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from jitinterp_ir import Array, Dim, Graph, Shape
+from jitinterp_ir.dims import symbol
+
+from .. import settings
+from ..errors import TraceError
+from .interpreter import Interpreter
+from .plain import NUMBERS
+from .proxies import Instance, Outside, Record
+from .recorder import Recorder, Traced
+from .rules import form_of
+from .stops import Unsupported
+from .tracer import call_traced, display_name, from_error, locate, tracing
+from .world import History, World
+
+DynamicAxes = Mapping[str, Mapping[int, str]]
+
+
+class _BadAxes(BaseException):
+    """Carries a ValueError past the handlers that are meant for the traced function's errors."""
+
+
+class _FrozenWorld(World):
+    """Only what is found while the arguments are flattened becomes an input."""
+
+    def __init__(self, recorder: Recorder, dynamic_axes: DynamicAxes) -> None:
+        super().__init__(recorder, History())
+        self.is_flattening = False
+        self.unused_axes = dict(dynamic_axes)
+
+    def is_input(self, row: int, number: int | float | complex) -> bool:
+        return self.is_flattening and type(number) is not int
+
+    def numeric(self, row: int, item: Any, shape: Shape) -> Traced:
+        if self.is_flattening:
+            return self.input(row, item, shape)
+        return self.recorder.constant(np.asarray(item), form_of(item))
+
+    def shape(self, array: Array, label: str) -> Shape:
+        shape: list[Dim] = list(array.shape)
+        axes = self.unused_axes.pop(label, {}) if self.is_flattening else {}
+        if not isinstance(axes, Mapping):
+            raise _BadAxes(
+                f"dynamic_axes[{label!r}] must map axes to names, as {{0: 'batch'}} does"
+            )
+        for axis, name in axes.items():
+            if type(axis) is not int or not -array.ndim <= axis < array.ndim:
+                raise _BadAxes(
+                    f"dynamic_axes: {label!r} has {array.ndim} axes, and no axis {axis!r}"
+                )
+            if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
+                raise _BadAxes(f"dynamic_axes: a size's name must be an identifier, not {name!r}")
+            shape[axis] = symbol(name)
+            known = self.recorder.sizes.setdefault(name, array.shape[axis])
+            if known != array.shape[axis]:
+                raise _BadAxes(f"dynamic_axes: {name!r} is both {known} and {array.shape[axis]}")
+        return tuple(shape)
+
+
+def trace(
+    f: Callable[..., Any],
+    /,
+    *args: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    dynamic_axes: DynamicAxes | None = None,
+) -> Graph:
+    """Record `f(*args, **kwargs)` as a self-contained Graph.
+
+    Its inputs are the arrays and floats in the arguments, flattened, in signature order, and its
+    outputs are those of the result. Other arguments and captured values become constants.
+    `dynamic_axes={"x": {0: "batch"}}` lets an axis of a parameter have any size.
+    """
+    if not callable(f):
+        raise TypeError(f"trace takes a function, not a {type(f).__name__}")
+    kwargs = _in_signature_order(f, kwargs or {})
+    tracer = Interpreter(display_name(f), lambda r: _FrozenWorld(r, dynamic_axes or {}), False)
+    try:
+        with tracing(tracer):
+            result = call_traced(
+                tracer, f, args, kwargs, lambda rows: _flatten_arguments(tracer, rows)
+            )
+            tracer.recorder.builder.output(*[x.value for x in _flatten_result(tracer, result)])
+    except _BadAxes as error:
+        raise ValueError(*error.args) from None
+    except Unsupported as unsupported:
+        stop, raised = locate(unsupported, tracer, f), False
+    except Exception as error:
+        stop, raised = locate(from_error(error), tracer, f), True
+    else:
+        graph = tracer.recorder.builder.build()
+        settings.debug("trace", graph.name, graph.__repr__)
+        return graph
+    if raised or stop.before_raise:
+        _call_on_copies(f, args, kwargs)
+    raise TraceError(stop.explain(display_name(f), "cannot be traced")) from stop.__cause__
+
+
+def _call_on_copies(f: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    """Let the function raise its own exception."""
+
+    def copy(item: Any) -> Any:
+        return item.copy(order="K") if type(item) is np.ndarray else item
+
+    f(*map(copy, args), **{name: copy(item) for name, item in kwargs.items()})
+
+
+def _in_signature_order(f: Callable[..., Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    names: list[str] = []
+    with suppress(TypeError, ValueError):
+        names = list(inspect.signature(f).parameters)
+    return {name: kwargs[name] for name in names if name in kwargs} | dict(kwargs)
+
+
+def _flatten_arguments(tracer: Interpreter, rows: list[int]) -> None:
+    world = tracer.world
+    assert isinstance(world, _FrozenWorld)
+    world.is_flattening = True
+    for row in rows:
+        list(_leaves(tracer, world.value(row)))
+    world.is_flattening = False
+    if world.unused_axes:
+        names = ", ".join(x.value.name or "" for x in world.inputs)
+        raise _BadAxes(
+            f"dynamic_axes names {next(iter(world.unused_axes))!r}, but the inputs are: {names}"
+        )
+
+
+def _flatten_result(tracer: Interpreter, result: Any) -> Iterator[Traced]:
+    for leaf in _leaves(tracer, result):
+        if isinstance(leaf, Traced):
+            yield leaf
+        elif type(leaf) in NUMBERS:
+            yield tracer.recorder.constant(np.array(leaf))
+        elif leaf is not None:
+            raise Unsupported(
+                "it returns something other than arrays and numbers", "Leave that out"
+            )
+
+
+def _leaves(tracer: Interpreter, item: Any) -> Iterator[Any]:
+    if isinstance(item, Outside) and type(item.object) in (list, dict):
+        item = tracer.world.contents(item)
+    elif isinstance(item, Outside) and not item.pinned and dataclasses.is_dataclass(item.object):
+        item = [
+            tracer.attributes.get(item, field.name) for field in dataclasses.fields(item.object)
+        ]
+    elif isinstance(item, Record | Instance):
+        item = item.items if isinstance(item, Record) else item.attributes
+    if type(item) not in (list, tuple, dict):
+        yield item
+        return
+    for part in item.values() if type(item) is dict else item:
+        yield from _leaves(tracer, part)

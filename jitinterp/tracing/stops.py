@@ -1,0 +1,47 @@
+"""The two ways in which tracing leaves the straight path."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jitinterp_ir import Location
+
+MOVE_IT_OUT = "Move that out of the jitted function"
+
+
+class Unsupported(BaseException):
+    """The function does something that the tracer cannot vouch for. Nothing has been done yet.
+
+    It is not an Exception, so that no builtin on the way takes it for an error of its own.
+    """
+
+    def __init__(self, cause: str, remedy: str = MOVE_IT_OUT) -> None:
+        super().__init__(cause)
+        self.cause, self.remedy = cause, remedy
+        self.location: Location | None = None
+        self.before_raise = False  # the function is about to raise in any case
+
+    def explain(self, name: str, verdict: str) -> str:
+        place = f"{self.location}: " if self.location else ""
+        return f"{place}{name} {verdict}, because {self.cause}. {self.remedy}."
+
+
+class Raised(Exception):
+    """An exception that the function would raise on every call that passes the guards so far.
+
+    The function's own handlers may catch it. Any other exception ends the trace, since it may
+    depend on the values or be the tracer's own fault.
+    """
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(error)
+        self.error = error
+
+
+def vouched(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a builtin on plain values, whose errors are therefore the function's own."""
+    try:
+        return function(*args, **kwargs)
+    except (MemoryError, RecursionError, Raised):
+        raise
+    except Exception as error:
+        raise Raised(error) from None

@@ -1,0 +1,195 @@
+"""Traces one call, and turns what the function returns into outputs and a template."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from jitinterp_ir import Graph, Location
+
+from .. import settings
+from ..calls import errstate
+from ..calls.binding import Binding, Fixed, Found, Output, Pack, Template, apply
+from ..calls.guards import Check, Row
+from .interpreter import Interpreter
+from .plain import is_atom
+from .proxies import Instance, Outside, Record
+from .recorder import ACTIVE, Form, Recorder, Traced
+from .rules import is_known
+from .stops import Raised, Unsupported
+from .world import History, World
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A trace. If it stopped early, its graph and guards say which calls would stop there too."""
+
+    graph: Graph
+    binding: Binding
+    watched: int
+    stop: Unsupported | None = None
+    raised: bool = False  # the stop was an exception, which may be the function's own
+    is_certain: bool = True  # every call that passes the guards stops in the same way
+
+
+def record(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], history: History
+) -> Recording:
+    """Trace `function` for `jit`. This has no effect on anything that the function can reach."""
+    tracer = Interpreter(display_name(function), lambda r: World(r, history), may_fix_sizes=True)
+    world, recorder = tracer.world, tracer.recorder
+    result, stop, raised, is_certain = None, None, False, True
+    with tracing(tracer):
+        try:
+            result = _ResultBuilder(recorder).template(call_traced(tracer, function, args, kwargs))
+        except Unsupported as unsupported:
+            stop = locate(unsupported, tracer, function)
+        except Exception as error:
+            stop, raised = locate(from_error(error), tracer, function), True
+            is_certain = isinstance(error, Raised)
+    graph = recorder.builder.build()
+    settings.debug("trace", graph.name, graph.__repr__)
+    inputs = tuple(x.row for x in world.inputs if x.row is not None)
+    binding = Binding(world.finished_rows(), inputs, result)
+    return Recording(graph, binding, recorder.watched, stop, raised, is_certain)
+
+
+def call_traced(
+    tracer: Interpreter,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    prepare: Callable[[list[Any]], None] = lambda values: None,
+) -> Any:
+    world = tracer.world
+    world.add(Row(Check.CALL, 0, (len(args), tuple(kwargs)), ""))
+    world.add(Row(Check.ERRSTATE, 0, tracer.recorder.watched, ""))
+    labels = [*_positional_names(function, len(args)), *kwargs]
+    found = enumerate(zip([*args, *kwargs.values()], labels, strict=True))
+    rows = [world.argument(index, item, label) for index, (item, label) in found]
+    prepare(rows)
+    values = list(map(world.value, rows))
+    keywords = dict(zip(kwargs, values[len(args) :], strict=True))
+    callee = world.known(function, display_name(function))
+    return tracer.call(callee, *values[: len(args)], **keywords)
+
+
+class _WhileTracing:
+    """Stands in a warnings filter for the message pattern, to silence this thread alone."""
+
+    def match(self, text: str) -> bool:
+        return ACTIVE.get(None) is not None
+
+
+@contextmanager
+def tracing(tracer: Interpreter) -> Iterator[None]:
+    """NumPy's warnings are kept quiet, since a fallback would give them a second time."""
+    tracer.recorder.watched = errstate.watched()
+    filters: Any = warnings.filters
+    quiet = ("ignore", _WhileTracing(), Warning, None, 0)
+    filters.insert(0, quiet)
+    token = ACTIVE.set(tracer.recorder)
+    try:
+        with errstate.raising(tracer.recorder.watched):
+            yield
+    finally:
+        ACTIVE.reset(token)
+        with suppress(ValueError):
+            filters.remove(quiet)
+
+
+def from_error(error: Exception) -> Unsupported:
+    cause = error.error if isinstance(error, Raised) else error
+    stop = Unsupported(
+        f"tracing it raised {type(cause).__name__}", "Test for that case instead of catching it"
+    )
+    stop.__cause__ = cause
+    return stop
+
+
+def locate(stop: Unsupported, tracer: Interpreter, function: Any) -> Unsupported:
+    stop.location = tracer.location() or start_of(function)
+    stop.before_raise = any(frame.is_about_to_raise() for frame in tracer.frames)
+    return stop.with_traceback(None)  # which would keep this call's arrays alive
+
+
+def start_of(function: Any) -> Location | None:
+    code = getattr(function, "__code__", None)
+    return Location(code.co_filename, code.co_firstlineno) if code else None
+
+
+def display_name(function: Any) -> str:
+    name = getattr(function, "__name__", None)
+    return name if isinstance(name, str) else type(function).__name__
+
+
+def _positional_names(function: Callable[..., Any], count: int) -> list[str]:
+    names, rest = [], "args"
+    with suppress(TypeError, ValueError):
+        for parameter in inspect.signature(function).parameters.values():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                rest = parameter.name
+            elif parameter.kind < parameter.VAR_POSITIONAL:
+                names.append(parameter.name)
+    return names[:count] + [f"{rest}[{index}]" for index in range(count - len(names))]
+
+
+class _ResultBuilder:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.outputs: list[Traced] = []
+        self._made: dict[int, tuple[Any, Template | None]] = {}
+
+    def template(self, result: Any) -> Template:
+        template = self._part(result)
+        self.recorder.builder.output(*(x.value for x in self.outputs))
+        return template
+
+    def _part(self, item: Any) -> Template:
+        if id(item) not in self._made:
+            self._made[id(item)] = item, None
+            self._made[id(item)] = item, self._make(item)
+        template = self._made[id(item)][1]
+        if template is None:
+            raise Unsupported("it returns a container that holds itself")
+        return template
+
+    def _make(self, item: Any) -> Template:
+        kind = type(item)
+        if isinstance(item, Traced | Outside) and item.row is not None:
+            return Found(item.row)
+        if isinstance(item, Traced):
+            if item.fixed and item.form is not Form.ARRAY and not self.recorder.watched:
+                return Fixed(item.real())
+            self.outputs.append(item)
+            output = Output(len(self.outputs) - 1, scalar=item.form is not Form.ARRAY)
+            return apply(type(item.real()), output) if item.form is Form.PYTHON else output
+        if kind is tuple:
+            return Pack(tuple(map(self._part, item)))
+        if kind in (list, set, frozenset):
+            return apply(kind, self._part(tuple(item)))
+        if kind is dict:
+            return apply(dict, self._part(tuple(item.items())))
+        if kind is slice:
+            return apply(slice, *map(self._part, (item.start, item.stop, item.step)))
+        if isinstance(item, Record):
+            return apply(tuple.__new__, self._part(item.cls), self._part(item.items))
+        if isinstance(item, Instance):
+            return apply(
+                _instance, self._part(item.cls), self._part(tuple(item.attributes.items()))
+            )
+        if is_atom(item) or is_known(item):
+            return Fixed(item)
+        raise Unsupported(
+            "it returns a function, an iterator or another object of its own making",
+            "Return arrays, numbers and containers of them",
+        )
+
+
+def _instance(cls: type, attributes: Sequence[tuple[str, Any]]) -> Any:
+    item: Any = object.__new__(cls)
+    for name, value in attributes:
+        object.__setattr__(item, name, value)
+    return item

@@ -1,0 +1,249 @@
+"""Reads from outside the call. Each becomes a guard row, and each array or changing number an input."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from jitinterp_ir import Array, Dim, Shape
+from jitinterp_ir.dims import symbol
+from jitinterp_ir.types import DTYPE_NAMES, MAX_RANK
+
+from ..calls.guards import (
+    MISSING,
+    READS,
+    ArrayPattern,
+    Check,
+    Read,
+    Row,
+    describe_strides,
+    same_value,
+)
+from .plain import ATOMS, is_plain, is_plain_class
+from .proxies import Bound, Outside, Record, Transparent
+from .recorder import Recorder, Traced
+from .rules import form_of, is_known
+from .stops import Unsupported
+
+MAX_ROWS = 20_000
+IMMUTABLE_TYPE = 1 << 8
+_PINNED = (type, ModuleType, FunctionType, BuiltinFunctionType, np.ufunc, Transparent)
+
+
+@dataclass
+class History:
+    """The numbers and sizes that a function's traces have seen, by label."""
+
+    first: dict[Hashable, Any] = field(default_factory=dict)
+    changed: set[Hashable] = field(default_factory=set)
+
+    def varies(self, key: Hashable, value: Any) -> bool:
+        if not same_value(self.first.setdefault(key, value), value):
+            self.changed.add(key)
+        return key in self.changed
+
+
+class World:
+    """What `jit` makes of outside values. `trace` has its own policy, in a subclass."""
+
+    def __init__(self, recorder: Recorder, history: History) -> None:
+        self.recorder, self.history = recorder, history
+        self.rows: list[Row] = []
+        self.objects: list[Any] = []
+        self.inputs: list[Traced] = []
+        self._reads: dict[Hashable, int] = {}
+        self._checks: set[Hashable] = set()
+        self._values: dict[int, Any] = {}
+        self._in_arguments: set[int] = set()
+        self._names: set[str] = set()
+
+    # Rows.
+
+    def add(self, row: Row, found: Any = None) -> int:
+        if len(self.rows) >= MAX_ROWS:
+            raise Unsupported(
+                f"it reads more than {MAX_ROWS // 2:,} objects from outside",
+                "Keep long sequences of numbers in arrays",
+            )
+        self.rows.append(row)
+        self.objects.append(found)
+        return len(self.rows) - 1
+
+    def argument(self, index: int, found: Any, label: str) -> int:
+        row = self.add(Row(Read.ARGUMENT, 0, index, label), found)
+        self._in_arguments.add(row)
+        return row
+
+    def read(self, action: Read, subject: int, operand: Any, label: str) -> int:
+        key = (action, subject, id(operand) if action is Read.OBJECT else operand)
+        if key not in self._reads:
+            found = READS[action](self.objects[subject], operand)
+            self._reads[key] = self.add(Row(action, subject, operand, label), found)
+            if subject in self._in_arguments and action is not Read.CLASS_ATTRIBUTE:
+                self._in_arguments.add(self._reads[key])
+        return self._reads[key]
+
+    def check(self, action: Check, row: int, operand: Any, label: str = "") -> None:
+        key = (action, row, operand if action is Check.SAME else None)
+        is_known = action is Check.IS and self.rows[row].action is Read.OBJECT
+        if key not in self._checks and not is_known:
+            self._checks.add(key)
+            self.add(Row(action, row, operand, label or self.rows[row].label))
+
+    def get(self, action: Read, owner: Outside, operand: Any, label: str) -> Any:
+        """A part of `owner`, as a value of the traced program, or MISSING."""
+        return self.value(self.read(action, owner.row, operand, label))
+
+    def fixed(self, item: Any, label: str) -> Outside:
+        """An object that is the same in every call, such as the class of a guarded one."""
+        row = self.read(Read.OBJECT, 0, item, label)
+        found: Outside = self._values.setdefault(row, Outside(item, row, label, pinned=True))
+        return found
+
+    def known(self, item: Any, label: str) -> Any:
+        """Like `fixed`, for an object of any kind."""
+        return self.value(self.read(Read.OBJECT, 0, item, label))
+
+    def pin(self, item: Outside) -> Outside:
+        self.check(Check.IS, item.row, item.object)
+        return self.fixed(item.object, item.label)
+
+    def length(self, sequence: Outside) -> int:
+        length = (list if isinstance(sequence.object, list) else tuple).__len__(sequence.object)
+        self.check(Check.LENGTH, sequence.row, length)
+        return length
+
+    def keys(self, mapping: Outside) -> list[Any]:
+        keys = list(dict.keys(mapping.object))
+        if not is_plain(keys):
+            raise Unsupported(f"it goes through {mapping.label}, whose keys are objects")
+        self.check(Check.KEYS, mapping.row, keys)
+        return keys
+
+    def item(self, owner: Outside, key: Any) -> Any:
+        """An entry of a dict, or of a list or a tuple whose length is guarded."""
+        kind = type(owner.object)
+        action = Read.LIST_ITEM if kind is list else Read.TUPLE_ITEM
+        action = Read.ITEM if issubclass(kind, dict) else action
+        return self.get(action, owner, key, f"{owner.label}[{key!r}]")
+
+    def contents(self, container: Outside) -> Any:
+        """A copy of a list, a tuple or a dict, one level deep."""
+        if isinstance(container.object, dict):
+            return {key: self.item(container, key) for key in self.keys(container)}
+        items = [self.item(container, index) for index in range(self.length(container))]
+        return items if type(container.object) is list else tuple(items)
+
+    def finished_rows(self) -> tuple[Row, ...]:
+        """The rows, with each array's strides if the trace has depended on a layout."""
+        if not self.recorder.reads_layout:
+            return tuple(self.rows)
+        return tuple(map(self._with_strides, self.rows))
+
+    def _with_strides(self, row: Row) -> Row:
+        if row.action is not Check.ARRAY or row.operand.shape is None:
+            return row
+        sizes = self.recorder.sizes
+        strides = describe_strides(self.objects[row.subject], row.operand.shape, sizes)
+        return row._replace(operand=replace(row.operand, strides=strides))
+
+    # From objects to the values of the traced program.
+
+    def value(self, row: int) -> Any:
+        if row not in self._values:
+            self._values[row] = self._wrap(row, self.objects[row], self.rows[row].label)
+        return self._values[row]
+
+    def _wrap(self, row: int, item: Any, label: str) -> Any:
+        kind = type(item)
+        if (
+            item is MISSING
+            or item is None
+            or kind is bool
+            or is_plain_class(item)
+            or is_known(item)
+        ):
+            self.check(Check.IS, row, item)
+            return item
+        if kind is np.ndarray:
+            return self._array(row, item, label)
+        if is_plain_class(kind) and issubclass(kind, np.generic) and item.dtype in DTYPE_NAMES:
+            self.check(Check.TYPE, row, kind)
+            return self.numeric(row, item, ())
+        if kind in (int, float, complex) and self.is_input(row, item):
+            self.check(Check.TYPE, row, kind)
+            return self.numeric(row, item, ())
+        if kind in ATOMS or issubclass(kind, np.dtype) or (kind is frozenset and is_plain(item)):
+            self.check(Check.EQUAL, row, item)
+            return item
+        # Callers often make a new lambda for each call, so that is known by its code instead.
+        if issubclass(kind, _PINNED) and not (kind is FunctionType and row in self._in_arguments):
+            return self.pin(Outside(item, row, label))
+        self.check(Check.TYPE, row, kind)
+        return self._structure(Outside(item, row, label))
+
+    def _structure(self, found: Outside) -> Any:
+        kind = type(found.object)
+
+        def part(name: str) -> Any:
+            return self.get(Read.ATTRIBUTE, found, name, f"{found.label}.{name}")
+
+        if kind is tuple:
+            return self.contents(found)
+        if issubclass(kind, tuple) and not kind.__dictoffset__:
+            return Record(self.fixed(kind, kind.__name__), self.contents(found))
+        if kind is slice:
+            return slice(part("start"), part("stop"), part("step"))
+        if kind is MethodType:
+            return Bound(part("__func__"), (part("__self__"),))
+        if kind is partial:
+            return Bound(part("func"), part("args"), self.contents(part("keywords")))
+        return found
+
+    def _array(self, row: int, array: Array, label: str) -> Any:
+        if array.dtype not in DTYPE_NAMES or not array.flags.aligned:
+            self.check(Check.ARRAY, row, ArrayPattern(array.dtype, None, None, array.flags.aligned))
+            return Outside(array, row, label)
+        if array.ndim > MAX_RANK:
+            raise Unsupported(f"{label} has more than {MAX_RANK} dimensions")
+        shape = self.shape(array, label)
+        self.check(Check.ARRAY, row, ArrayPattern(array.dtype, shape))
+        return self.numeric(row, array, shape)
+
+    def input(self, row: int, item: Any, shape: Shape) -> Traced:
+        name, example = self.rows[row].label, np.asarray(item).view()
+        while name in self._names:
+            name += "'"
+        self._names.add(name)
+        example.flags.writeable = False  # nothing that the tracer does may reach the caller's array
+        value = self.recorder.builder.input(name, example.dtype, shape)
+        self.inputs.append(Traced(value, example, form_of(item)))
+        self.inputs[-1].row = row
+        return self.inputs[-1]
+
+    # The policy.
+
+    def is_input(self, row: int, number: int | float | complex) -> bool:
+        if type(number) is int and abs(number) >= 2**63:
+            return False
+        is_argument = type(number) is not int and row in self._in_arguments
+        return self.history.varies((self.rows[row].label, type(number)), number) or is_argument
+
+    def numeric(self, row: int, item: Any, shape: Shape) -> Traced:
+        return self.input(row, item, shape)
+
+    def shape(self, array: Array, label: str) -> Shape:
+        """A size that has changed is a symbol. Two that are equal now are taken to be one."""
+        sizes = self.recorder.sizes
+        shape: list[Dim] = []
+        for axis, size in enumerate(array.shape):
+            if not self.history.varies((label, array.ndim, axis), size):
+                shape.append(size)
+                continue
+            name = next((name for name in sizes if sizes[name] == size), f"n{len(sizes)}")
+            sizes[name] = size
+            shape.append(symbol(name))
+        return tuple(shape)
