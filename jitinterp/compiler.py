@@ -70,6 +70,8 @@ class Compiler:
                     dropped.append(candidate)
                 elif result is not Outcome.REFUSED:
                     return result, None
+            if any(known.routine.watched and not known.has_branches for known in dropped):
+                return Outcome.PLAIN, None  # NumPy must report an error that np.errstate watches
             with LOCK:
                 if self.kept is not kept:
                     continue  # another thread has traced in the meantime
@@ -122,6 +124,8 @@ class Compiler:
                 else:
                     self._attempts += 1
 
+        if isinstance(stop.__cause__, FloatingPointError) and not recording.is_certain:
+            return None  # as above: the function compiles, and only this call needs NumPy
         if recording.raised or stop.before_raise:
             return settle
         settle()

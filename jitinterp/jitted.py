@@ -73,11 +73,11 @@ class Jitted(Transparent, Generic[P, R]):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name if the name leads here, as a function is pickled. Traces are never stored."""
-        name, found = getattr(self, "__qualname__", ""), sys.modules.get(self.__module__)
-        if (
-            functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), found)
-            is self
-        ):
+        name: str = getattr(self, "__qualname__", "")
+        found: object = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        if found is self:
             return name
         return _rebuild, (self.__wrapped__, self._compiler.strict, self._compiler.fuse)
 

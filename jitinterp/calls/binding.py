@@ -6,7 +6,7 @@ one object twice.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -55,6 +55,18 @@ Template: TypeAlias = Output | Found | Fixed | Pack | Apply
 
 def apply(function: Callable[..., Any], *arguments: Template) -> Apply:
     return Apply(function, Pack(arguments))
+
+
+def parts_of(template: Template | None) -> Iterator[Template]:
+    """Each part of a template, once."""
+    seen: set[Template] = set()
+    pending = [] if template is None else [template]
+    while pending:
+        if (part := pending.pop()) not in seen:
+            seen.add(part)
+            yield part
+            if isinstance(part, Pack | Apply):
+                pending += part.items if isinstance(part, Pack) else [part.arguments]
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ def describe_strides(array: Array, shape: Shape, sizes: Mapping[str, int]) -> Sh
     """A stride that continues the axis inside it is given in terms of that axis's size."""
     strides: list[Dim] = list(array.strides)
     expected: Dim = array.itemsize
-    for axis in sorted(reversed(range(array.ndim)), key=lambda axis: abs(array.strides[axis])):
+    for axis in sorted(range(array.ndim), key=lambda axis: (abs(array.strides[axis]), -axis)):
         if stride := array.strides[axis]:
             step = expected if evaluate(expected, sizes) == abs(stride) else abs(stride)
             strides[axis], expected = step if stride > 0 else -step, step * shape[axis]

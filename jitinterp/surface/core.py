@@ -11,12 +11,13 @@ from jitinterp_ir import Dim, DType, Shape
 
 from ..ops import UFUNCS
 from ..ops.views import KeyItem, whole
+from ..tracing.attributes import class_of
 from ..tracing.plain import NUMBERS
 from ..tracing.recorder import Form, Traced, current
 from ..tracing.rules import adopt, leaves, substitute
 from ..tracing.stops import Unsupported
 
-NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+NO_VALUE: Any = np._NoValue
 INT64, FLOAT64, BOOL = np.dtype(np.int64), np.dtype(np.float64), np.dtype(bool)
 _COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 
@@ -111,9 +112,7 @@ def result_type(*operands: Any) -> DType:
 
 
 def _stand_in(x: Any) -> Any:
-    if not is_weak(x):
-        return x.dtype
-    return type(x.real() if isinstance(x, Traced) else x)(0)
+    return class_of(x)(0) if is_weak(x) else x.dtype
 
 
 # Axes and shapes.

@@ -19,7 +19,7 @@ def _with_size(x: Traced, axis: int, size: Any) -> Traced:
 
 
 def _fitted(a: Traced, b: Traced) -> list[Traced]:
-    """The operands of a product or a solve, with the last axis of `a` as long as the rows of `b`."""
+    """The operands of a product or a solve, with as many columns in `a` as rows in `b`."""
     rows = max(b.ndim - 2, 0)
     if isinstance(b.shape[rows], int):
         a = _with_size(a, -1, b.shape[rows])

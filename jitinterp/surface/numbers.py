@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..tracing.attributes import class_of
 from ..tracing.plain import NUMBERS
 from ..tracing.recorder import Form, Traced, current
 from ..tracing.rules import leaves, method, pure, rule
@@ -31,10 +32,6 @@ _ON_SIZES: dict[Any, Any] = {
 EXACT_INTEGERS = 2.0**53
 
 
-def _kind(x: Any) -> type:
-    return type(x.real() if isinstance(x, Traced) else x)
-
-
 def _python(x: Traced) -> Traced:
     return x.in_form(Form.PYTHON)
 
@@ -45,14 +42,14 @@ def _strong(x: Any, dtype: Any) -> Traced:
 
 def follow_python(operands: Sequence[Any]) -> bool:
     """Whether Python's method runs, and not NumPy's. A complex takes a float64 for a float."""
-    kinds = list(map(_kind, operands))
+    kinds = list(map(class_of, operands))
     return set(kinds) <= NUMBERS or kinds == [complex, np.float64]
 
 
 def calculate(function: np.ufunc, *operands: Any) -> Any:
     if (size := _on_sizes(function, operands)) is not None:
         return size
-    kinds = set(map(_kind, operands))
+    kinds = set(map(class_of, operands))
     if function in _DIVISIONS and bool(operands[1] == 0):
         raise Raised(ZeroDivisionError())
     if complex in kinds:
@@ -89,9 +86,11 @@ def _on_sizes(function: np.ufunc, operands: Sequence[Any]) -> Any:
 
 def _on_floats(function: np.ufunc, operands: Sequence[Any]) -> Any:
     values = [_strong(x, FLOAT64) for x in operands]
-    if function in _SIGNS or float not in map(_kind, operands):  # Python does not round ints here
+    if function in _SIGNS or float not in map(
+        class_of, operands
+    ):  # Python does not round ints here
         for x, value in zip(operands, values, strict=True):
-            if _kind(x) is int:
+            if class_of(x) is int:
                 require(abs(value) < EXACT_INTEGERS, "an int is exact as a float")
     return _finite(np.float_power, *values) if function is np.power else ufunc(function, *values)
 
@@ -146,7 +145,7 @@ def _bool(x: Traced) -> bool:
 
 @rule(float)
 def _float(x: Traced) -> Traced:
-    return x if _kind(x) is float else _python(cast(_one_element(x), FLOAT64))
+    return x if class_of(x) is float else _python(cast(_one_element(x), FLOAT64))
 
 
 @rule(complex)
@@ -156,7 +155,7 @@ def _complex(x: Traced) -> Traced:
 
 @rule(int, operator.index)
 def _int(x: Traced) -> Traced:
-    return x if _kind(x) is int else _python(convert(_python(_one_element(x)), INT64))
+    return x if class_of(x) is int else _python(convert(_python(_one_element(x)), INT64))
 
 
 @method("item")
@@ -184,7 +183,9 @@ def _min(*items: Any) -> Any:
 def _choose(condition: Any, yes: Any, no: Any) -> Any:
     if type(condition) is bool:
         return yes if condition else no
-    return where(condition, yes, no).in_form(Form.PYTHON if _kind(yes) in NUMBERS else Form.SCALAR)
+    return where(condition, yes, no).in_form(
+        Form.PYTHON if class_of(yes) in NUMBERS else Form.SCALAR
+    )
 
 
 # `math`. With no traced argument, a function is simply called.

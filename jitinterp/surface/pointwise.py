@@ -8,6 +8,7 @@ import numpy as np
 from jitinterp_ir.types import DTYPES
 
 from ..ops import UFUNCS
+from ..tracing.attributes import class_of
 from ..tracing.protocols import IN_PLACE
 from ..tracing.recorder import Form, Traced, current
 from ..tracing.rules import ATTRIBUTES, method, rule
@@ -72,18 +73,12 @@ def _define_operator(python: Any, function: np.ufunc) -> None:
 
 def _array_power(base: Any, exponent: Any) -> Any:
     """`**` takes shortcuts for some Python exponents, and one of them changes a bool's dtype."""
-    if isinstance(base, Traced) and base.form is Form.ARRAY and base.dtype.kind in "bc":
-        if core.is_weak(exponent):
-            exponent = current().concrete(exponent)
-        if type(exponent) is int and exponent == 2:
-            return ufunc(np.square, base)
-        shortcuts = {(int, -1): np.reciprocal, (float, 0.5): np.sqrt}
-        if (
-            base.dtype.kind == "c"
-            and core.is_weak(exponent)
-            and (type(exponent), exponent) in shortcuts
-        ):
-            return ufunc(shortcuts[type(exponent), exponent], base)
+    if isinstance(base, Traced) and base.dtype.kind in "bc" and core.is_weak(exponent):
+        shortcuts: list[tuple[Any, np.ufunc]] = [(2, np.square)]
+        shortcuts += [(-1, np.reciprocal), (0.5, np.sqrt)] if base.dtype.kind == "c" else []
+        for value, shortcut in shortcuts:
+            if class_of(exponent) is type(value) and exponent == value:
+                return ufunc(shortcut, base)
     return ufunc(np.power, base, exponent)
 
 

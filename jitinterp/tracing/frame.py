@@ -23,7 +23,7 @@ class Frame:
         self.host, self.function = host, function
         self.instructions, self.positions, self.names = decode(function.code)
         unbound = len(self.names) - len(arguments) - len(function.closure)
-        self.locals = [*arguments, *[NULL] * unbound, *function.closure]
+        self.locals: list[Any] = [*arguments, *[NULL] * unbound, *function.closure]
         self.stack: list[Any] = []
         self.position = 0
         self.line = function.code.co_firstlineno
@@ -57,7 +57,7 @@ class Frame:
                 self.do_jump(handler.target)
 
     def is_about_to_raise(self) -> bool:
-        """Whether straight-line code leads from here to a `raise` that this frame does not catch."""
+        """Whether straight-line code leads from here to a `raise` that this frame lets out."""
         for name, _, _, handler in self.instructions[self.position :]:
             if name in ("raise", "return", "yield", "jump", "jump_if", "next"):
                 return name == "raise" and handler is None

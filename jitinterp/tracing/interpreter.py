@@ -156,7 +156,7 @@ class Interpreter:
         if isinstance(defaults, Outside):
             return self.world.item(defaults, key)
         try:
-            return (defaults or ())[key]
+            return defaults[key]
         except (LookupError, TypeError):
             return MISSING
 

@@ -1,4 +1,4 @@
-"""Plain values: those that the tracer holds as they are, because no operation on them runs user code.
+"""Plain values, which the tracer holds as they are, because no operation on them runs user code.
 
 Everything else that the traced program can hold is a `Traced` or a `Proxy`.
 """
@@ -17,9 +17,10 @@ NUMBERS = {bool, int, float, complex}
 
 _ITERABLES: list[Iterable[Any]] = [(), [], {}, set(), "", "é", b"", range(0), range(1 << 64)]
 _ITERABLES += [{}.keys(), {}.values(), {}.items()]
+_REVERSIBLES: list[Any] = [[], (), {}, {}.values(), {}.items()]
 ITERATORS = {
     *(type(iter(items)) for items in _ITERABLES),
-    *(type(reversed(items)) for items in ([], (), {}, {}.values(), {}.items())),
+    *(type(reversed(items)) for items in _REVERSIBLES),
     *(type(items) for items in _ITERABLES[-3:]),
     *(zip, enumerate, map, filter, itertools.chain, itertools.product, itertools.islice),
     *(itertools.combinations, itertools.permutations, itertools.pairwise, itertools.zip_longest),

@@ -1,4 +1,4 @@
-"""Python's operators, containers and pure builtins. Calls on arrays are passed on to their rules."""
+"""Python's operators, containers and pure builtins. Calls on arrays go on to their rules."""
 
 import functools
 import itertools
@@ -6,7 +6,7 @@ import operator
 from types import FunctionType
 from typing import Any
 
-from ..calls.guards import MISSING
+from ..calls.guards import MISSING, class_attribute
 from .attributes import class_of, unusable
 from .bytecode import SUM_IS_COMPENSATED
 from .frame import Generator
@@ -100,13 +100,17 @@ def _binary_on_objects(host: Host, function: Any, a: Any, b: Any) -> Any:
     if name == "ne" and any(_python_method(host, x, "eq") is not MISSING for x in objects):
         return not host.call(operator.eq, a, b)
     if name in ("eq", "ne") and not any(isinstance(x, Traced) for x in (a, b)):
-        if all(class_of(x).__eq__ is object.__eq__ or _is_python_eq(x) for x in objects):
+        if all(_is_only_itself(x) or _is_python_eq(x) for x in objects):
             return same_object(host, a, b) == (name == "eq")
     raise unusable(objects[0])
 
 
+def _is_only_itself(item: Any) -> bool:
+    return class_attribute(class_of(item), "__eq__") is vars(object)["__eq__"]
+
+
 def _is_python_eq(item: Any) -> bool:
-    return type(class_of(item).__eq__) is FunctionType
+    return type(class_attribute(class_of(item), "__eq__")) is FunctionType
 
 
 @handles(operator.neg, operator.pos, operator.invert, operator.abs, operator.index)
@@ -146,7 +150,7 @@ def _is_true(host: Host, item: Any) -> bool:
 def _hash(host: Host, _: Any, item: Any) -> int:
     if not isinstance(item, Proxy):
         return hash(item)
-    if isinstance(item, Outside) and (item.pinned or class_of(item).__eq__ is object.__eq__):
+    if isinstance(item, Outside) and (item.pinned or _is_only_itself(item)):
         return 0  # equality, which is guarded, then tells keys apart
     raise Unsupported(f"it hashes a {class_of(item).__name__}")
 

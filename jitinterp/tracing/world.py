@@ -1,4 +1,4 @@
-"""Reads from outside the call. Each becomes a guard row, and each array or changing number an input."""
+"""Reads from outside. Each becomes a guard row, and an array or a changing number an input."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
@@ -230,7 +230,10 @@ class World:
         if type(number) is int and abs(number) >= 2**63:
             return False
         is_argument = type(number) is not int and row in self._in_arguments
-        return self.history.varies((self.rows[row].label, type(number)), number) or is_argument
+        return (
+            self.history.varies((self.rows[row].label, type(number).__name__), number)
+            or is_argument
+        )
 
     def numeric(self, row: int, item: Any, shape: Shape) -> Traced:
         return self.input(row, item, shape)

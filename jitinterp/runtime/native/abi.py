@@ -3,6 +3,7 @@
 import ctypes
 import sys
 import sysconfig
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,6 +75,7 @@ def symbols() -> dict[str, int]:
     for capsule, places in ((module._ARRAY_API, _ARRAY_API), (module._UFUNC_API, _UFUNC_API)):
         table = _capsule_pointer(capsule, None)
         found |= {name: _word(table, place) for name, place in places.items()}
+    objects: dict[str, object]
     objects = {"None": None, "ndarray": np.ndarray, "int": int, "Exception": Exception}
     objects |= {"uint8": np.dtype(np.uint8), "errstate": _core.umath._extobj_contextvar}
     return found | {name: id(item) for name, item in objects.items()}
@@ -111,7 +113,7 @@ def check_layouts() -> None:
     with np.errstate(divide="ignore", over="warn", under="raise", invalid="ignore"):
         setting = errstate_setting()
     # Each test follows a pointer only after the words around it have proved to be as expected.
-    tests = {
+    tests: dict[str, Callable[[], bool]] = {
         "an object": lambda: _word(at, OBJECT_TYPE) == id(np.ndarray),
         "a tuple": lambda: _word(id(pair), OBJECT_SIZE) == 2,
         "a list": lambda: (

@@ -7,7 +7,7 @@ import numpy as np
 
 from jitinterp_ir import SymbolicDim, TensorType
 
-from ...calls.binding import Binding
+from ...calls.binding import Binding, Found, parts_of
 from ...calls.guards import Check, Read
 from . import abi
 from .assembler import Assembler
@@ -20,8 +20,13 @@ def encode_guards(out: Assembler, binding: Binding) -> dict[int, int]:
     """Returns the object slot of each row that reads."""
     slots: dict[int, int] = {}
     inputs = set(binding.inputs)
+    needed = {row.subject for row in binding.rows} | inputs
+    needed |= {row.operand[0] for row in binding.rows if row.action is Check.SAME}
+    needed |= {part.row for part in parts_of(binding.result) if isinstance(part, Found)}
     for index, row in enumerate(binding.rows):
         action, operand, subject = row.action, row.operand, slots.get(row.subject, 0)
+        if action is Read.OBJECT and index not in needed:
+            continue
         if isinstance(action, Read):
             is_position = action in (Read.ARGUMENT, Read.LIST_ITEM, Read.TUPLE_ITEM)
             operands = [] if action in (Read.ARGUMENT, Read.OBJECT) else [subject]

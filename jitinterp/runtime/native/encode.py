@@ -1,29 +1,16 @@
 """Encodes the body of a program: its memory, its steps, and the building of its result."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from jitinterp_ir import Dim
 from jitinterp_ir.dims import product
 
-from ...calls.binding import Apply, Fixed, Found, Output, Pack, Template
+from ...calls.binding import Apply, Fixed, Found, Output, Pack, Template, parts_of
 from .arena import plan_arena
 from .assembler import Assembler
 from .layout import Buffer, View
 from .opcodes import Mode, Op
 from .steps import CallbackStep, GuardStep, LaunchStep, SizeStep, Step
-
-
-def outputs_in(template: Template) -> Iterator[Output]:
-    seen, pending = set(), [template]
-    while pending:
-        part = pending.pop()
-        if part in seen:
-            continue
-        seen.add(part)
-        if isinstance(part, Output):
-            yield part
-        elif isinstance(part, Pack | Apply):
-            pending += part.items if isinstance(part, Pack) else [part.arguments]
 
 
 class BodyEncoder:
@@ -42,7 +29,7 @@ class BodyEncoder:
         self._starts[view.buffer] = (data, 0)
 
     def encode(self, steps: Sequence[Step], result: Template | None) -> None:
-        wanted = [] if result is None else list(outputs_in(result))
+        wanted = [part for part in parts_of(result) if isinstance(part, Output)]
         for view in dict.fromkeys(self.outputs[part.index] for part in wanted if not part.scalar):
             self._results.setdefault(view.buffer, []).append(view)
         uses = [step.views for step in steps] + [tuple(self.outputs[p.index] for p in wanted)]

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+import numpy as np
+
 from jitinterp_ir import Array, Dim, DType, Shape
 from jitinterp_ir.dims import product
 
@@ -68,6 +70,10 @@ def dense_strides(shape: Shape, order: Order, itemsize: int) -> Shape:
 def allocate(dtype: DType, shape: Shape, order: Order) -> View:
     size = product(shape) * dtype.itemsize
     return View(Buffer(size), dtype, shape, dense_strides(shape, order, dtype.itemsize))
+
+
+def of_constant(array: Array) -> View:
+    return View(Buffer(constant=array), array.dtype, array.shape, array.strides)
 
 
 # The order of a new array's axes.
@@ -149,6 +155,12 @@ def index(view: View, key: Key, sizes: Sizes) -> View:
 def transpose(view: View, axes: Order) -> View:
     shape, strides = (tuple(items[axis] for axis in axes) for items in (view.shape, view.strides))
     return replace(view, shape=shape, strides=strides)
+
+
+def part(view: View, *, imaginary: bool) -> View:
+    """The real or the imaginary half of complex elements."""
+    size = view.dtype.itemsize // 2
+    return replace(view, dtype=np.dtype(f"f{size}"), offset=view.offset + size * imaginary)
 
 
 def broadcast(view: View, shape: Shape) -> View:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.linalg import _umath_linalg  # type: ignore[attr-defined]
+from numpy.linalg import _umath_linalg
 
-from jitinterp_ir import Array, Graph, Node, Shape, Stage, TensorType, Value
+from jitinterp_ir import Array, DType, Graph, Node, Shape, Stage, TensorType, Value
 
 from ...calls import errstate
 from ...kernels import build
@@ -37,8 +37,7 @@ class Scheduler:
         """From the carried values and the inputs, to the outputs and the values to carry on."""
         stage, lists = bytecode.stages[number], bytecode.registers
         registers: dict[Register, View] = {
-            register: View(Buffer(constant=array), array.dtype, array.shape, array.strides)
-            for register, array in bytecode.constants.items()
+            register: layout.of_constant(array) for register, array in bytecode.constants.items()
         }
         carried = bytecode.stages[number - 1].kept if number else {}
         registers.update(zip((*carried, *lists[stage.inputs.registers]), arguments, strict=True))
@@ -65,6 +64,8 @@ class Scheduler:
                 self.copy(part, place)
         elif node.op in ("matmul", "solve"):
             self.linear_algebra(node.op, *inputs, *outputs)
+        elif node.op == "cast" and _only_adds_imaginary(inputs[0].dtype, outputs[0].dtype):
+            self.make_complex(inputs[0], outputs[0])
         elif node.op == "guard":
             self.steps.append(GuardStep((inputs[0],), node.attrs["expect"], node.describe()))
         elif node.op == "assume":
@@ -153,6 +154,11 @@ class Scheduler:
         carrier = source.dtype if source.dtype.kind == "c" else np.dtype(f"u{size}")
         self.ufunc(np.positive, [replace(view, dtype=carrier) for view in (source, target)])
 
+    def make_complex(self, x: View, result: View) -> None:
+        zero = np.zeros((), x.dtype)
+        self.copy(x, layout.part(result, imaginary=False))
+        self.copy(layout.of_constant(zero), layout.part(result, imaginary=True))
+
     def dense_copy(self, x: View) -> View:
         result = layout.allocate(x.dtype, x.shape, range(len(x.shape)))
         self.copy(x, result)
@@ -169,6 +175,7 @@ class Scheduler:
             a, out = self.with_unit_axes(a, [0]), self.with_unit_axes(out, [len(out.shape) - 1])
         if 0 in (out.shape if op == "matmul" else out.shape[:-1]):
             return
+        ufunc: np.ufunc
         core: Shape
         if op == "matmul":
             ufunc, core, watch = np.matmul, (*a.shape[-2:], b.shape[-1]), self.watched
@@ -258,6 +265,10 @@ class Scheduler:
         return self.single_kernel(
             Node(nest.reduction.op, (partials,), (total,), {"axes": (0,)}), [rows], result
         )
+
+
+def _only_adds_imaginary(before: DType, after: DType) -> bool:
+    return before.kind == "f" and after.kind == "c" and after.itemsize == 2 * before.itemsize
 
 
 def _callback(node: Node, watched: int) -> Callable[..., None]:

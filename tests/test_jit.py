@@ -1,0 +1,295 @@
+"""The wrapper: its options, counts, explanations and fallbacks."""
+
+import copy
+import gc
+import inspect
+import pickle
+import sys
+import warnings
+import weakref
+
+import numpy as np
+import pytest
+
+import jitinterp
+from jitinterp import FallbackWarning, JitError, TraceError, jit
+from jitinterp.tracing import bytecode, interpreter
+from oracle import assert_same, check, normal, python_calls
+
+X = normal(4)
+
+
+@jit
+def decorated(x, scale=2.0):
+    """Scales."""
+    return x * scale
+
+
+def test_the_wrapper_looks_like_the_function():
+    assert (decorated.__name__, decorated.__doc__) == ("decorated", "Scales.")
+    assert str(inspect.signature(decorated)) == "(x, scale=2.0)"
+    assert pickle.loads(pickle.dumps(decorated)) is decorated
+    assert copy.deepcopy(decorated) is decorated
+
+
+def test_options_are_keyword_only_and_the_target_is_checked():
+    assert_same(jit(strict=True)(np.sin)(X), np.sin(X))
+    with pytest.raises(TypeError):
+        jit(np.sin, True)
+    with pytest.raises(TypeError, match="takes a function, not a int"):
+        jit(3)
+
+
+def test_methods_of_each_kind():
+    class Model:
+        gain = 3.0
+
+        @jit(strict=True)
+        def scale(self, x):
+            return self.gain * self.shift(x) + self.twice(x)
+
+        @jit(strict=True)
+        @classmethod
+        def shift(cls, x):
+            return x + cls.gain
+
+        @staticmethod
+        @jit(strict=True)
+        def twice(x):
+            return x + x
+
+    assert_same(Model().scale(X), 3 * (X + 3) + 2 * X)
+    assert_same(Model.shift(X), X + 3)
+
+
+def test_stats_count_calls_traces_and_plain_runs():
+    g = jit(lambda x: x + 1)
+    for x in (X, X, X.astype("f4"), X[::-1]):
+        g(x)
+    with pytest.warns(FallbackWarning):
+        g(np.ma.array(X))
+    g(np.ma.array(X))
+    assert (g.stats.calls, g.stats.traces, g.stats.fallbacks) == (6, 2, 2)
+
+
+def noisy(x):
+    y = x + 1
+    print("step")
+    return y
+
+
+NOISY_LINE = f"{__file__}:{noisy.__code__.co_firstlineno + 2}"
+
+
+def test_a_fallback_warns_once_and_has_each_effect_once(capsys):
+    g = jit(noisy)
+    with pytest.warns(FallbackWarning) as caught:
+        for x in (X, X, X[:2], X.astype(int)):
+            assert_same(g(x), x + 1)
+    assert capsys.readouterr().out == "step\n" * 4
+    (warning,) = caught
+    assert f"{warning.filename}:{warning.lineno}" == NOISY_LINE
+    assert all(part in str(warning.message) for part in (NOISY_LINE, "print", "Move that out"))
+
+
+def test_strict_raises_before_any_effect(capsys):
+    with pytest.raises(TraceError, match="print") as caught:
+        jit(noisy, strict=True)(X)
+    assert NOISY_LINE in str(caught.value)
+    assert isinstance(caught.value, JitError)
+    assert capsys.readouterr().out == ""
+
+
+def test_only_the_path_that_needs_it_falls_back(capsys):
+    def f(x):
+        if x[0] < 0:
+            print("negative")
+        return x * 2
+
+    g = jit(f)
+    with pytest.warns(FallbackWarning):
+        g(-np.ones(2))
+    for x in (np.ones(2), np.ones(2), -np.ones(2)):
+        assert_same(g(x), x * 2)
+    assert (g.stats.fallbacks, capsys.readouterr().out) == (2, "negative\n" * 2)
+
+
+class Refusal(Exception):
+    pass
+
+
+def refuses(x):
+    if x.min() < 0:
+        raise Refusal(f"negative: {x.min()}")
+    return x
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize(
+    ("f", "good", "bad"),
+    [
+        (lambda a, b: a + b, (X, X), (X, X[:3])),
+        (lambda x, t: x * (1 / t), (X, 2.0), (X, 0.0)),
+        (lambda t: t**400.0, (2.0,), (20.0,)),
+        (np.linalg.solve, (np.eye(2), X[:2]), (np.ones((2, 2)), X[:2])),
+        (lambda a, b: (np.linalg.solve(a, b), b)[1], (np.eye(2), X[:2]), (np.ones((2, 2)), X[:2])),
+        (lambda a, b: a**b, (np.arange(2), np.arange(2)), (np.arange(2), -np.arange(2))),
+        (lambda x, k: x + k, (np.int8([1]), 1), (np.int8([1]), 300)),
+        (lambda x, i: x[i], (X, 1), (X, 9)),
+        (lambda x: x.max(), (X,), (X[:0],)),
+        (lambda x: x, (X,), ()),
+        (refuses, (np.ones(2),), (-np.ones(2),)),
+    ],
+)
+def test_the_functions_own_exception_comes_out(f, good, bad, strict):
+    with pytest.raises(Exception) as expected:
+        f(*bad)
+    g = jit(f, strict=strict)
+    for _ in range(2):
+        with pytest.raises(expected.type) as caught:
+            g(*bad)
+        assert (caught.type, str(caught.value)) == (expected.type, str(expected.value))
+        assert_same(g(*good), f(*good))
+    assert g.stats.fallbacks == 2
+
+
+@pytest.mark.parametrize("fuse", [False, True])
+def test_errstate_is_honoured_even_for_dead_code(fuse):
+    def f(x, y):
+        x / y
+        return np.exp(x).sum()
+
+    g = jit(f, strict=True, fuse=fuse)
+    g(X, X)
+    with np.errstate(divide="raise", over="raise"):
+        assert_same(g(X, X), f(X, X))
+        assert g.stats.fallbacks == 0
+        for args in ((X, 0 * X), (X + 1000, X)):
+            with pytest.raises(FloatingPointError):
+                g(*args)
+    heard = []
+    with np.errstate(divide="call", call=lambda kind, flag: heard.append(kind)):
+        g(X, 0 * X), g(X, X), g(X, 0 * X)
+    assert heard == ["divide by zero"] * 2
+
+
+def test_an_errstate_block_inside_is_honoured():
+    def f(x):
+        with np.errstate(invalid="raise"):
+            return np.sqrt(x)
+
+    g = check(f, (np.ones(2),))
+    with pytest.raises(FloatingPointError):
+        g(-np.ones(2))
+
+
+def test_numpys_warnings_are_never_doubled(capsys):
+    def f(x):
+        y = np.log(x), x[:0].mean()
+        print()
+        return y
+
+    def heard(function):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            function(-np.ones(2))
+        return [str(w.message) for w in caught if w.category is RuntimeWarning]
+
+    assert heard(jit(f)) == heard(f) != []
+
+
+def test_a_function_that_keeps_retracing_stops_and_says_why():
+    def f(x, name):
+        return x * len(name)
+
+    g = jit(f)
+    with pytest.warns(FallbackWarning, match="traced 64 times.*name ==") as caught:
+        for length in range(80):
+            assert_same(g(X, "a" * length), X * length)
+    assert (len(caught), g.stats.traces, g.stats.fallbacks) == (1, 64, 16)
+    g(X, "a")
+    assert g.stats.fallbacks == 16
+
+
+def test_a_loop_past_the_budget_falls_back(monkeypatch):
+    def f(x):
+        count = 0
+        while count < 1000:
+            count += 1
+        return x + count
+
+    monkeypatch.setattr(interpreter, "MAX_INSTRUCTIONS", 500)
+    with pytest.warns(FallbackWarning, match="more than 500 Python instructions"):
+        assert_same(jit(f)(X), X + 1000)
+
+
+def test_an_unknown_python_falls_back(monkeypatch):
+    monkeypatch.setattr(bytecode, "VERSIONS", ((3, 0),))
+    with pytest.warns(FallbackWarning, match="bytecode of this Python"):
+        assert_same(jit(lambda x: -x)(X), -X)
+
+
+def test_a_condition_that_a_kernel_rounds_otherwise_still_compiles():
+    x = normal(1000)
+    total = float(x.sum())
+    check(lambda x: x + 1 if x.sum() == total else x - 1, (x,))
+
+
+def test_explain_shows_each_part_and_changes_nothing():
+    g = jit(lambda x, mode: np.tanh(x) + 1 if mode == "a" else x)
+    g(X, "b"), g(X, "a")
+    before, text = g.stats, g.explain(X, "a")
+    for part in ("tanh(%x)", "fused[tanh add]", "def kernel(", "NEW_ARRAY", "mode == 'a'"):
+        assert part in text
+    assert "because the call broke the guard: mode == 'b'" in text
+    assert g.stats == before
+    assert "because it calls print" in jit(noisy).explain(X)
+    assert "sum at " in jit(lambda x: x.sum(), fuse=False).explain(X).split("Runs in Python")[1]
+
+
+def test_disable_leaves_the_function_to_itself(monkeypatch):
+    monkeypatch.setenv("JITINTERP_DISABLE", "1")
+    g = jit(noisy, strict=True)
+    assert python_calls(g, X)[0] == "noisy"
+    assert g.stats.traces == 0
+
+
+def test_debug_prints_all_stages_or_the_named_ones(monkeypatch, capsys):
+    monkeypatch.setenv("JITINTERP_DEBUG", "1")
+    jit(lambda x: np.floor(x) - np.ceil(x) * x)(X)
+    printed = capsys.readouterr().err
+    assert all(f"== {stage}:" in printed for stage in jitinterp.settings.DEBUG_STAGES)
+    monkeypatch.setenv("JITINTERP_DEBUG", "bytecode")
+    jit(lambda x: -x)(X)
+    assert capsys.readouterr().err.count("== ") == 1
+
+
+def test_calls_leak_no_reference():
+    table = normal(4)
+    g = jit(lambda x, t: {"view": x[1:], "sum": (x * table).sum() / (1 / t), "same": x})
+    g(X, 1.0)
+    gc.collect()
+    counts = [sys.getrefcount(item) for item in (X, table, X.dtype)]
+    for _ in range(100):
+        g(X, 1.0)
+    assert [sys.getrefcount(item) for item in (X, table, X.dtype)] == counts
+
+
+def test_a_dropped_function_and_its_first_arguments_are_freed():
+    g, x = jit(lambda x: np.sin(x) + 1), normal(4)
+    g(x)
+    argument, function = weakref.ref(x), weakref.ref(g)
+    del x
+    gc.collect()
+    assert argument() is None
+    del g
+    gc.collect()
+    assert function() is None
+
+
+@pytest.mark.parametrize(("count", "error"), [(0, ValueError), (1.5, TypeError), (True, TypeError)])
+def test_a_bad_thread_count_is_refused(count, error):
+    before = jitinterp.get_num_threads()
+    with pytest.raises(error, match="number of threads"):
+        jitinterp.set_num_threads(count)
+    assert jitinterp.get_num_threads() == before

@@ -1,0 +1,66 @@
+"""Imports run one way, and the heavy ones wait until they are needed."""
+
+import ast
+import subprocess
+import sys
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
+from pathlib import Path
+
+import jitinterp
+import jitinterp_ir
+
+LAYERS = [
+    "errors settings",
+    "ops calls machine",
+    "graphs",
+    "tracing passes kernels",
+    "surface runtime",
+    "specialisation",
+    "compiler",
+    "explain",
+    "jitted",
+    "testing",
+]
+LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
+
+
+def imports(package):
+    """Each module of a package, and the full names that it imports."""
+    root = Path(package.__file__).parent
+    for path in root.rglob("*.py"):
+        parts = path.relative_to(root.parent).with_suffix("").parts
+        names = set()
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                names |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                base = resolve_name("." * node.level + (node.module or ""), ".".join(parts[:-1]))
+                names |= {f"{base}.{alias.name}" for alias in node.names}
+        yield ".".join(parts), names
+
+
+def test_layers_import_only_those_below():
+    for module, names in imports(jitinterp):
+        own = module.split(".")[1]
+        used = {name.split(".")[1] for name in names if name.startswith("jitinterp.")} - {own}
+        assert own == "__init__" or all(LEVEL[name] < LEVEL[own] for name in used), module
+
+
+def test_no_modules_import_each_other():
+    found = dict(imports(jitinterp))
+    edges = {
+        module: {other for other in found for name in names if f"{name}.".startswith(f"{other}.")}
+        for module, names in found.items()
+    }
+    assert len(list(TopologicalSorter(edges).static_order())) == len(found)
+
+
+def test_the_ir_depends_on_numpy_alone():
+    roots = {name.split(".")[0] for _, names in imports(jitinterp_ir) for name in names}
+    assert roots - set(sys.stdlib_module_names) == {"numpy", "jitinterp_ir"}
+
+
+def test_importing_loads_no_compiler():
+    script = "import sys, jitinterp; print({'numba', 'llvmlite', 'hypothesis'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
