@@ -146,6 +146,7 @@ def test_identity_between_arguments():
         assert_same(g(X, b), want)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_an_array_that_is_reshaped_or_retyped_in_place():
     table = np.arange(6.0)
     changes = setter(table, "shape", (2, 3)), setter(table, "dtype", np.int64)

@@ -35,7 +35,7 @@ from .stops import Raised, Unsupported, vouched
 from .world import IMMUTABLE_TYPE, World
 
 _FIELD = type(namedtuple("_", "field").field)  # type: ignore[attr-defined]
-_GENERIC = [vars(cls)["__getattribute__"] for cls in (object, SimpleNamespace, tuple, list, dict)]
+_GENERIC = [cls.__getattribute__ for cls in (object, SimpleNamespace, tuple, list, dict)]
 _C_METHODS = (WrapperDescriptorType, MethodDescriptorType, ClassMethodDescriptorType)
 _NAMES = ("__name__", "__qualname__", "__module__")
 
