@@ -1,0 +1,35 @@
+"""The examples and the docs' code blocks run."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from jitinterp import parse
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language):
+    for page in PAGES:
+        found = re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+        yield from (pytest.param(text, id=f"{page.name}-{n}") for n, text in enumerate(found))
+
+
+@pytest.mark.parametrize("source", blocks("python"))
+def test_code_block_runs(source):
+    exec(compile(source, "<docs>", "exec"), {"__name__": "docs"})
+
+
+@pytest.mark.parametrize("text", blocks("text"))
+def test_graph_text_is_as_printed(text):
+    assert str(parse(text)) == text.strip()
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_example_prints_its_speed_up(path, tmp_path):
+    printed = subprocess.check_output([sys.executable, path], cwd=tmp_path, text=True)
+    assert re.search(r"speed-up \d+\.\dx", printed)
