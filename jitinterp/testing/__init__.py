@@ -1,0 +1,12 @@
+"""Tools for testing code that makes, changes or runs graphs."""
+
+try:
+    import hypothesis as _hypothesis  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "jitinterp.testing needs Hypothesis: pip install hypothesis", name="hypothesis"
+    ) from error
+
+from .strategies import graphs
+
+__all__ = ["graphs"]
