@@ -1,0 +1,123 @@
+"""The disk cache, as fresh processes see it."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from jitinterp import Code, parse, settings
+from jitinterp.machine import cache
+
+# Loads one kernel and calls it by hand, which spares each process the native loop's compilation.
+ONE_KERNEL = """
+import ctypes, sys
+from jitinterp.kernels.build import kernel_address
+address = kernel_address("def kernel(call, part, begin, end):\\n    return end - begin\\n")
+print(ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)(address)(0, 0, 8, 50), "numba" in sys.modules)
+"""
+COMPILED, LOADED = "42 True", "42 False"
+
+
+def start(script, folder):
+    environment = os.environ | {"JITINTERP_CACHE_DIR": str(folder)}
+    command = [sys.executable, "-W", "error::UserWarning", "-c", script]
+    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+
+
+def finish(process):
+    with process:
+        output = process.stdout.read()
+    assert process.returncode == 0
+    return output.strip()
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    """A cache that three processes have raced to fill, and what they printed."""
+    folder = tmp_path_factory.mktemp("race") / "not" / "yet" / "made"
+    return folder, [finish(process) for process in [start(ONE_KERNEL, folder) for _ in range(3)]]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("JITINTERP_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def test_racing_processes_leave_one_good_file(filled):
+    folder, outputs = filled
+    assert COMPILED in outputs
+    assert set(outputs) <= {COMPILED, LOADED}
+    assert [path.suffix for path in folder.iterdir()] == [".code"]
+    assert finish(start(ONE_KERNEL, folder)) == LOADED
+
+
+def test_a_reader_never_sees_half_a_file(folder):
+    script = """
+from jitinterp.machine import cache
+versions = [bytes([k]) * 200_000 for k in range(3)]
+good = 0
+for turn in range(60):
+    cache.write("key", versions[turn % 3])
+    good += cache.read("key") in versions
+print(good)
+"""
+    assert [finish(process) for process in [start(script, folder) for _ in range(3)]] == ["60"] * 3
+
+
+DAMAGE = {
+    "empty": lambda data: b"",
+    "cut in the checksum": lambda data: data[:10],
+    "cut in the code": lambda data: data[:-1],
+    "one bit flipped": lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:],
+    "extended": lambda data: data + b"\0",
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_file_is_a_miss(folder, damage):
+    cache.write("key", b"machine code" * 10)
+    assert cache.read("key") == b"machine code" * 10
+    (path,) = folder.iterdir()
+    path.write_bytes(DAMAGE[damage](path.read_bytes()))
+    assert cache.read("key") is None
+
+
+def test_a_file_under_another_key_is_a_miss(folder):
+    cache.write("one", b"machine code")
+    (folder / "one.code").rename(folder / "two.code")
+    assert cache.read("two") is None
+
+
+def test_a_damaged_file_is_compiled_again_and_repaired(filled, folder):
+    shutil.copytree(filled[0], folder)
+    (path,) = folder.iterdir()
+    path.write_bytes(path.read_bytes()[:100])
+    assert finish(start(ONE_KERNEL, folder)) == COMPILED
+    assert cache.read(path.stem) is not None
+
+
+def test_a_folder_that_cannot_be_written_only_costs_time(folder):
+    folder.write_text("a file is in the way, which stops root too")
+    assert finish(start(ONE_KERNEL, folder / "inside")) == COMPILED
+
+
+def test_a_failed_write_leaves_no_draft(folder):
+    (folder / "key.code").mkdir(parents=True)
+    cache.write("key", b"machine code")
+    assert cache.read("key") is None
+    assert [path.name for path in folder.iterdir()] == ["key.code"]
+
+
+def test_a_warm_process_runs_natively_without_numba():
+    text = "graph g { stage(%x: f64[3]) { %0: f64[3] = tanh(%x) return(%0) } }"
+    expected = Code(parse(text))(np.arange(3.0))
+    script = f"""
+import sys, numpy as np, jitinterp
+code = jitinterp.Code(jitinterp.parse({text!r}))
+print(code(np.arange(3.0)).tolist(), code._stages[0]._dispatcher.is_native, "numba" in sys.modules)
+"""
+    assert finish(start(script, settings.cache_dir())) == f"{expected.tolist()} True False"
