@@ -81,7 +81,7 @@ def _graphs(draw: st.DrawFn, max_stages: int) -> tuple[Graph, tuple[Array, ...]]
 
 @st.composite
 def _step(draw: st.DrawFn, draft: "_Draft") -> None:
-    step = _STEPS[draw(st.integers(0, len(_STEPS) - 1))]
+    step = _WEIGHTED_STEPS[draw(st.integers(0, len(_WEIGHTED_STEPS) - 1))]
     made = step(draft, draft.earlier())
     draft.values += [made] if isinstance(made, Value) else made
 
@@ -131,7 +131,7 @@ class _Draft:
     def input(self, dtype: DType, shape: Shape, array: Array | None = None) -> Value:
         if array is None:
             array = self.elements(dtype, [self.size(dim) for dim in shape])
-            array = self.choose([np.asarray, np.asarray, np.asarray, _stretched])(array)
+            array = _stretched(array) if self.one_in(4) else array
         self.arrays.append(array if not array.flags.writeable else self.laid_out(array))
         return self.builder.input(f"x{len(self.arrays) - 1}", dtype, shape)
 
@@ -332,10 +332,24 @@ def _constant(d: _Draft, x: Value) -> Value:
     return d.builder.constant(d.elements(d.choose(_DTYPES), shape))
 
 
-# A step that is listed more than once is drawn more often: kernels are made of runs of these.
-_STEPS: list[Callable[[_Draft, Value], Value | Sequence[Value]]] = [
-    *[_unary, _binary] * 4,
-    *[_where, _cast, _copy, _reduce, _reduce],
-    *[_index, _split, _reshape, _transpose, _broadcast, _concatenate, _stack],
-    *[_matmul, _solve, _size, _constant],
-]
+# Each step, and how often it is drawn. Kernels are made of runs of the first two.
+_STEPS: dict[Callable[[_Draft, Value], Value | Sequence[Value]], int] = {
+    _unary: 4,
+    _binary: 4,
+    _where: 1,
+    _cast: 1,
+    _copy: 1,
+    _reduce: 2,
+    _index: 1,
+    _split: 1,
+    _reshape: 1,
+    _transpose: 1,
+    _broadcast: 1,
+    _concatenate: 1,
+    _stack: 1,
+    _matmul: 1,
+    _solve: 1,
+    _size: 1,
+    _constant: 1,
+}
+_WEIGHTED_STEPS = [step for step, weight in _STEPS.items() for _ in range(weight)]
