@@ -20,6 +20,7 @@ from graph_helpers import (
 )
 from jitinterp import Code, GraphBuilder
 from jitinterp.kernels import build
+from jitinterp.ops import UFUNCS
 
 
 def check(body, inputs, expected, fuse=True):
@@ -203,3 +204,17 @@ def test_a_group_runs_op_by_op_once_no_kernel_may_be_added(monkeypatch):
     x, y = numbers((5, 19)), numbers(19, seed=1)
     code = check(body, [x, y], [np.where(x * y < x, x * y - y, x).sum(1)])
     assert not programs(code)[0].kernels
+
+
+@pytest.mark.parametrize("op", ["power", "clip"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_loops_with_a_shortcut_for_scalars_take_it_just_where_numpy_does(op, dtype):
+    """By the shortcut, `(-inf) ** 0.5` is NaN and not inf, and `clip` keeps another zero."""
+    values = np.resize(np.array([-np.inf, -0.0, 0.0], dtype), (5, 19))
+    for whole, first, second in itertools.product((values, values[:1, :1]), LAYOUTS, OPERANDS):
+        x = LAYOUTS[first](whole)
+        y = OPERANDS[second](np.full_like(whole, 0.5 if op == "power" else 0))
+        inputs = [x, *[y.astype(dtype, copy=False)] * (UFUNCS[op].nin - 1)]
+        with np.errstate(invalid="ignore"):
+            expected = UFUNCS[op](*inputs)
+        check(lambda b, *operands: b.op(op, *operands), inputs, [expected], fuse=False)

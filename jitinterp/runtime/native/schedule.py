@@ -55,7 +55,7 @@ class Scheduler:
         if node.op == "fused":
             return self.group(node.attrs["body"], inputs)
         outputs = self.allocate(node, inputs)
-        if node.op in UFUNCS:
+        if node.op in UFUNCS and not self.may_take_a_shortcut(node, inputs, outputs[0]):
             self.ufunc(UFUNCS[node.op], [*inputs, *outputs], OPS[node.op].can_fail(node))
         elif node.op == "copy":
             self.copy(inputs[0], outputs[0])
@@ -147,6 +147,19 @@ class Scheduler:
             watch = self.watched
             step = launches.ufunc_launch(ufunc, views, self.sizes, watch=watch, can_fail=can_fail)
             self.steps.append(step)
+
+    def may_take_a_shortcut(self, node: Node, inputs: Sequence[View], out: View) -> bool:
+        """Whether an array would reach the loop of `power` or `clip` with a stride of 0.
+
+        Those then compute otherwise: `(-inf) ** 0.5` is NaN. Whether NumPy would pass that stride
+        depends on its buffering, so only a call to NumPy is sure to give its result.
+        """
+        if node.op not in ("power", "clip") or out.dtype.kind != "f":
+            return False
+        order = layout.pointwise_order(out.shape, [out], self.sizes)
+        loops = [axis for axis in order if out.shape[axis] != 1]
+        arrays = [view for view in inputs[1:] if view.shape]
+        return any(not loops or view.steps_over(out.shape)[loops[-1]] == 0 for view in arrays)
 
     def copy(self, source: View, target: View) -> None:
         """`positive` of integers moves bits of any meaning."""
