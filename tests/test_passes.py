@@ -14,7 +14,7 @@ from graph_helpers import (
     ops_of,
     run,
 )
-from jitinterp import Code, GraphBuilder, passes
+from jitinterp import Code, GraphBuilder, InterpreterState, passes
 from jitinterp.graphs import verify
 from jitinterp.kernels.expressions import fusable
 from jitinterp.passes import constant_folding, fusion
@@ -225,3 +225,16 @@ def test_a_long_chain_is_cut_into_kernels_of_bounded_size():
         return x
 
     assert sorted(map(len, groups(graph_of(body, X)))) == [1, fusion.MAX_NODES, fusion.MAX_NODES]
+
+
+@each_loop
+def test_a_write_to_a_result_cannot_reach_its_twin_in_a_later_stage(native):
+    b = GraphBuilder()
+    x = b.input("x", "f8", X.shape)
+    result, twin = b.op("square", x), b.op("square", x)
+    b.output(result)
+    b.next_stage()
+    b.output(b.op("negative", twin))
+    state = InterpreterState(Code(b.build(), fuse=False, native=native))
+    state.run_stage(X)[0][...] = 7
+    assert_all_identical(state.run_stage(), [-(X * X)])

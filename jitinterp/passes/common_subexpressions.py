@@ -19,6 +19,8 @@ def merge_common_subexpressions(graph: Graph) -> Graph:
     renamed: dict[Value, Value] = {}
 
     def visit(node: Node) -> list[Node]:
+        if stage_of[node.outputs] is not graph.stages[-1] and not visible.isdisjoint(node.outputs):
+            return [node]  # the caller may write to it before a later stage reads its twin
         attrs = frozenset((key, _exact(item)) for key, item in node.attrs.items())
         twin = first.setdefault((stage_of[node.outputs], node.op, node.inputs, attrs), node)
         if twin is node or not visible.isdisjoint(node.outputs):
