@@ -217,3 +217,18 @@ def test_errstate_is_honoured(native, fuse):
     with np.errstate(divide="call", call=lambda kind, flag: heard.append(kind)):
         code(0 * X)
     assert heard == ["divide by zero"]
+
+
+def test_an_op_that_fails_inside_a_kernel_is_named_with_its_own_line(native):
+    b = GraphBuilder()
+    x = b.input("x", "f8", ["n"])
+    for line, (op, attrs) in enumerate([("log", {}), ("negative", {}), ("max", {"axes": [0]})], 1):
+        b.location = Location("model.py", line)
+        x = b.op(op, x, **attrs)
+    b.output(x)
+    code = Code(b.build(), native=native)
+    assert len(code.instructions) == 1
+    with pytest.raises(RunError, match=r"^max at model\.py:3: zero-size"):
+        code(np.zeros(0))
+    with np.errstate(divide="raise"), pytest.raises(RunError, match=r"^log at model\.py:1: "):
+        code(np.zeros(3))

@@ -32,8 +32,12 @@ def _reference(*, body: Graph) -> Function:
     def run(*inputs: Array) -> list[Array]:
         values = list(inputs)
         read = values.__getitem__
-        for function, operands in steps:
-            values.append(function(*map(read, operands)))
+        try:
+            for function, operands in steps:
+                values.append(function(*map(read, operands)))
+        except Exception as error:
+            vars(error)["failed_node"] = body.stages[0].nodes[len(values) - len(inputs)]
+            raise
         return list(map(read, results))
 
     return run

@@ -77,7 +77,8 @@ class ReferenceStage:
                     registers[register] = None
         except tuple(_FAILURES) as error:
             failure = next(new for old, new in _FAILURES.items() if isinstance(error, old))
-            raise failure(f"{node.describe()}: {error}") from error
+            culprit = vars(error).pop("failed_node", node)  # a fused group names its member
+            raise failure(f"{culprit.describe()}: {error}") from error
         arrays = {register: np.asarray(registers[register]) for register in self._outputs}
         return [arrays[register] for register in self._outputs]
 
