@@ -189,3 +189,18 @@ def test_the_verifier_finds_each_broken_invariant(stages, complaint):
     for check in (verify, Code):
         with pytest.raises(GraphError, match=complaint):
             check(Graph("g", tuple(stages)))
+
+
+def test_a_dtype_of_none_means_the_default_and_not_float64():
+    b = GraphBuilder()
+    x = b.input("x", "f4", [3])
+    assert b.op("sum", x, axes=[0], dtype=None).dtype == np.float32
+    with pytest.raises(GraphError, match="cast"):
+        b.op("cast", x, dtype=None)
+
+
+def test_a_read_only_view_is_copied_too():
+    array, b = np.zeros(3), GraphBuilder()
+    b.op("constant", value=np.broadcast_to(array, 3))
+    array[0] = 1
+    assert next(b.build().nodes).attrs["value"].tolist() == [0, 0, 0]

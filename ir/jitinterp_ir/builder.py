@@ -93,14 +93,16 @@ class Builder:
 
 def _normalise(key: str, item: Any) -> Any:
     """Accept attributes as people write them: lists, NumPy integers, dtype names, symbols."""
-    if key == "dtype":
+    if key == "dtype" and item is not None:
         return np.dtype(item)
     if isinstance(item, list | tuple):
         return tuple(_normalise(key, part) for part in item)
     if isinstance(item, np.integer):
         return int(item)
-    if isinstance(item, np.ndarray) and (item.flags.writeable or not item.flags.c_contiguous):
-        return frozen(item)
+    if isinstance(item, np.ndarray):
+        flags = item.flags  # a read-only view can still change through its base
+        is_frozen = flags.owndata and flags.c_contiguous and not flags.writeable
+        return item if is_frozen else frozen(item)
     if isinstance(item, str) and key in ("shape", "sizes", "key", "dim"):
         return symbol(item)
     return item
