@@ -185,3 +185,9 @@ def test_a_drawing_escapes_names(name, quoted):
     dot = b.build().to_dot()
     assert dot.startswith(f"digraph {quoted} {{\n")
     assert f"[label={quoted}, shape=ellipse]" in dot
+
+
+@pytest.mark.parametrize("link", ["//2", "//2*n", "//2*(n + 1)"])
+def test_a_long_chain_of_divisions_is_a_parse_error(link):
+    with pytest.raises(ParseError, match="divisions"):
+        parse(TEXT.replace("[n, 4]", f"[n{link * (12 if '+' in link else 1000)}, 4]"))

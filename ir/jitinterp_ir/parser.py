@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 MAX_NESTING = 64
 MAX_TERMS = 64
+MAX_DIVISIONS = 64
 _KEYWORDS = {"None": None, "True": True, "False": False}
 _TOKEN = re.compile(
     r"""(?P<skip>[\s\ufeff]+|\#[^\r\n]*)
@@ -256,6 +257,8 @@ class _Parser:
                 value = value * self.factor() if token.text == "*" else value // self.integer()
             if len(terms(value)) > MAX_TERMS:
                 raise self.error(f"a dimension has more than {MAX_TERMS} terms", token)
+            if str(value).count("//") > MAX_DIVISIONS:  # they nest with no brackets in the text
+                raise self.error(f"a dimension has more than {MAX_DIVISIONS} divisions", token)
         return value
 
     def factor(self) -> Dim:
