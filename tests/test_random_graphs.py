@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, find, given, settings
+from hypothesis import HealthCheck, Phase, find, given, seed, settings
 from hypothesis.errors import InvalidArgument
 
 from graph_helpers import (
@@ -69,7 +69,7 @@ FEATURES = {
 def test_the_strategy_reaches_every_family_dtype_and_layout():
     seen = set()
 
-    @settings(seeded, max_examples=500)
+    @settings(seeded, derandomize=False, max_examples=200)
     @given(graphs())
     def collect(case):
         graph, inputs = case
@@ -78,18 +78,22 @@ def test_the_strategy_reaches_every_family_dtype_and_layout():
         seen.update(ops_of(graph), (array.dtype.name for array in inputs))
         seen.update(name for name, has in FEATURES.items() if any(has(graph, a) for a in inputs))
 
-    collect()
     structural = OPS.keys() - UFUNCS.keys() - {"fused", "guard", "assume"}
-    assert seen >= {*structural, "add", "exp", "bool", "int64", "float32", "float64", *FEATURES}
+    wanted = {*structural, "add", "exp", "bool", "int64", "float32", "float64", *FEATURES}
+    # What a seed draws changes with Hypothesis and with our source, so no one seed is relied on.
+    for number in range(20):
+        if not wanted <= seen:
+            seed(number)(collect)()
+    assert not wanted - seen
 
 
-@pytest.mark.parametrize(("op", "most"), [("exp", 1), ("sum", 1), ("matmul", 2)])
-def test_a_graph_shrinks_to_little_more_than_the_op_that_matters(op, most):
-    searching = settings(seeded, max_examples=2000, phases=[Phase.generate, Phase.shrink])
+@pytest.mark.parametrize("op", ["exp", "sum"])
+def test_a_graph_shrinks_to_the_one_op_that_matters(op):
+    searching = settings(seeded, max_examples=5000, phases=[Phase.generate, Phase.shrink])
     graph, inputs = find(graphs(), lambda case: op in ops_of(case[0]), settings=searching)
-    assert len(ops_of(graph)) <= most
+    assert ops_of(graph) == [op]
     assert len(graph.outputs) == 1
-    assert sum(array.size for array in inputs) <= 2
+    assert [array.shape for array in inputs] == [()]
 
 
 def test_max_stages_gives_more_stages():

@@ -150,8 +150,10 @@ class _Draft:
         """The same elements, with the axes in any order in memory, reversed or with gaps."""
         if not self.one_in(2) or not array.ndim:
             return array
+        if not self.one_in(2):
+            return np.asfortranarray(array)
         order = self.draw(st.permutations(range(array.ndim)))
-        steps = [self.choose([1, -1, 1, 2]) for _ in order]
+        steps = [self.choose([1, -1, 2]) for _ in order]
         room = np.zeros([array.shape[axis] * abs(steps[axis]) for axis in order], array.dtype)
         view = room.transpose(np.argsort(order))[tuple(slice(None, None, s) for s in steps)]
         view[...] = array
