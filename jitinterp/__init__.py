@@ -4,12 +4,14 @@ from jitinterp_ir import Graph, GraphError, JitError, ParseError
 
 from . import surface as surface  # registers the tracer's rules
 from .errors import FallbackWarning, InputError, ListHandleError, RunError, TraceError
+from .flow import cond, scan, while_loop
 from .graphs import GraphBuilder, parse
 from .jitted import jit
 from .runtime.code import Code
 from .runtime.lists import ListHandle
 from .runtime.native.threads import get_num_threads, set_num_threads
 from .runtime.state import InterpreterState
+from .tracing.foreign import python_op
 from .tracing.standalone import trace
 
 __all__ = [
@@ -26,9 +28,13 @@ __all__ = [
     "ParseError",
     "RunError",
     "TraceError",
+    "cond",
     "get_num_threads",
     "jit",
     "parse",
+    "python_op",
+    "scan",
     "set_num_threads",
     "trace",
+    "while_loop",
 ]

@@ -11,8 +11,8 @@ from .calls.guards import Check, run_guards
 from .compiler import Compiler
 from .machine.loader import LOCK
 from .runtime.native import entry
+from .runtime.native.forms import IN_PYTHON
 from .runtime.native.link import Program, link
-from .runtime.native.opcodes import Op
 from .runtime.native.sizes import Unlinkable
 from .specialisation import Specialisation
 from .tracing.tracer import display_name, record
@@ -41,12 +41,13 @@ def _sections(
     if recording.stop:
         yield "Runs in Python", recording.stop.explain(name, "falls back to NumPy")
     else:
-        routine = Specialisation(recording, fuse=compiler.fuse).routine
+        objects = run_guards(rows, args, kwargs)
+        routine = Specialisation(recording, fuse=compiler.fuse).routine_for(objects)
         yield "Graph", to_text(recording.graph, brief=True)
         yield "Bytecode", routine.bytecode.disassemble()
         try:
             if entry.is_available():
-                yield from _native_sections(link(routine, run_guards(rows, args, kwargs)))
+                yield from _native_sections(link(routine, objects))
             else:
                 yield "Runs in Python", "all of it, in the reference loop"
         except Unlinkable:
@@ -66,9 +67,7 @@ def _native_sections(program: Program) -> Iterator[tuple[str, str]]:
     kernels = [f"# kernel {number}\n{source}" for number, source in enumerate(program.kernels)]
     yield "Kernels", "\n".join(kernels).rstrip() or "none"
     yield f"Native program, with an arena of {program.arena_bytes} bytes", program.listing()
-    calls = [
-        note for op, note in program.instructions if op is Op.CALL and note.startswith("Python: ")
-    ]
-    if calls:
-        reasons = (f"{note.removeprefix('Python: ')} has no native form here" for note in calls)
+    notes = dict.fromkeys(note for _, note in program.instructions if note.startswith(IN_PYTHON))
+    if notes:
+        reasons = (f"{note.removeprefix(IN_PYTHON)}, which has no native form" for note in notes)
         yield "Runs in Python", "\n".join(reasons)

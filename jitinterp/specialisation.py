@@ -1,31 +1,36 @@
 """One kept trace of a jitted function, compiled and ready to run."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .calls import errstate
+from .calls import errstate, generators
 from .calls.binding import build
-from .calls.guards import bind_shape, run_guards
-from .errors import RunError
+from .calls.guards import bind_shape, run_guards, written_inputs_overlap
 from .runtime.lowering import compile_graph
 from .runtime.native.dispatcher import Dispatcher, Outcome
 from .runtime.native.link import Routine
 from .runtime.reference import ReferenceStage
 from .tracing.tracer import Recording
 
+_BRANCHES = ("guard", "assume", "dimension", "python", "draw")  # another trace may fare better
+
 
 class Specialisation:
     def __init__(self, recording: Recording, *, fuse: bool) -> None:
-        graph, self.rows = recording.graph, recording.binding.rows
-        self.stop = recording.stop
-        self.has_branches = any(node.op == "guard" for node in graph.nodes)
-        # Kernels and passes would hide errors, so with any watched every op runs in NumPy's loop.
-        bytecode = compile_graph(graph, fuse=fuse, keep_all=bool(recording.watched))
-        types = tuple(value.type for value in graph.inputs)
-        self.routine = Routine(bytecode, 0, types, recording.binding, recording.watched)
+        self._recording, self._fuse = recording, fuse
+        self.rows, self.stop = recording.binding.rows, recording.stop
+        self.has_branches = any(node.op in _BRANCHES for node in recording.graph.nodes)
+        self.routine = self._compile(aliased=False)
+
+    def routine_for(self, objects: Sequence[Any]) -> Routine:
+        inputs = [objects[row] for row in self.routine.binding.inputs]
+        return (
+            self._aliased if written_inputs_overlap(inputs, self.routine.stored) else self.routine
+        )
 
     def run(
         self, dispatcher: Dispatcher | None, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -34,8 +39,25 @@ class Specialisation:
         objects = run_guards(self.rows, args, kwargs)
         if len(objects) < len(self.rows):
             return Outcome.REFUSED
-        outcome = dispatcher.run(self.routine, args, kwargs) if dispatcher else Outcome.REFUSED
-        return self._run_in_python(objects) if outcome is Outcome.REFUSED else outcome
+        routine = self.routine_for(objects)
+        if routine.aliased and not self._recording.allows_overlap:
+            return Outcome.REFUSED
+        outcome = dispatcher.run(routine, args, kwargs) if dispatcher else Outcome.REFUSED
+        if outcome is not Outcome.REFUSED or routine.aliased:
+            return outcome
+        return self._run_in_python(objects)
+
+    def _compile(self, *, aliased: bool) -> Routine:
+        # Kernels and passes would hide errors and reorder reads. Without them every op runs in
+        # NumPy's own loop, in the order of the program.
+        graph, watched = self._recording.graph, self._recording.watched
+        bytecode = compile_graph(graph, fuse=self._fuse, keep_all=aliased or bool(watched))
+        types = tuple(value.type for value in graph.inputs)
+        return Routine(bytecode, 0, types, self._recording.binding, watched, aliased)
+
+    @cached_property
+    def _aliased(self) -> Routine:
+        return self._compile(aliased=True)
 
     def first_failure(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
         """Why this trace does not serve a call."""
@@ -59,9 +81,15 @@ class Specialisation:
             for kind, array in zip(self.routine.input_types, inputs, strict=True)
         ):
             return Outcome.REFUSED  # an int of more than 64 bits
-        try:
-            with errstate.raising(self.routine.watched):
-                outputs = self._reference.run(inputs, sizes)
-        except RunError:
+        draws = (node for node in self._recording.graph.nodes if node.op == "draw")
+        rows = {node.attrs["sources"][0] for node in draws}
+        states = {row: generators.save(objects[row]) for row in rows}
+        outputs = None
+        with suppress(Exception), errstate.raising(self.routine.watched):
+            outputs = self._reference.run(inputs, sizes, objects)
+        if outputs is None or binding.result is None:
+            for row, state in states.items():
+                generators.restore(objects[row], state)
+        if outputs is None:
             return Outcome.DROPPED
         return Outcome.PLAIN if binding.result is None else build(binding.result, objects, outputs)

@@ -16,7 +16,7 @@ LAYERS = [
     "graphs",
     "tracing passes kernels",
     "surface runtime",
-    "specialisation",
+    "specialisation flow",
     "compiler",
     "explain",
     "jitted",

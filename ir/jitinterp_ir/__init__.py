@@ -5,7 +5,7 @@ Programs should import these names from `jitinterp`, which binds them to its ops
 
 from .dims import Dim, Shape, SymbolicDim
 from .errors import GraphError, JitError, ParseError
-from .graph import Graph, Location, Node, Stage, Value
+from .graph import Graph, Location, Node, Opaque, Stage, Value
 from .types import Array, DType, TensorType
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "JitError",
     "Location",
     "Node",
+    "Opaque",
     "ParseError",
     "Shape",
     "Stage",

@@ -24,6 +24,14 @@ class Location(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Opaque:
+    """A Python object as an attribute. Text shows its label, and cannot be read back."""
+
+    label: str
+    object: Any
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Value:
     """The result of a node, or an input. Values are compared by identity."""
 
@@ -44,7 +52,7 @@ class Node:
     """One use of an op.
 
     An attribute is None, a bool, a string, a dimension, a dtype, a read-only C-ordered array,
-    a graph, or a tuple of those.
+    a graph, an Opaque, or a tuple of those.
     """
 
     op: str

@@ -229,6 +229,8 @@ class _Parser:
             return self.graph()
         if token.text in DTYPES and following.text == "[":
             return self.tensor()
+        if token.text == "opaque" and following.text == "(":
+            raise self.error("this stands for a Python object, which text cannot hold", token)
         if token.text == "dtype" and following.text == "(":
             self.position += 2
             dtype = self.dtype()

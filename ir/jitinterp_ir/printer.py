@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .graph import Graph, Node, Value
+from .graph import Graph, Node, Opaque, Value
 from .types import DTYPE_NAMES, Array, TensorType
 
 PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -37,6 +37,8 @@ def attr_text(item: Any, *, brief: bool = False) -> str:
     if isinstance(item, np.ndarray):
         elements = "..." if brief and item.size > BRIEF_ELEMENTS else _elements(item)
         return f"{TensorType(item.dtype, item.shape)}{{{elements}}}"
+    if isinstance(item, Opaque):
+        return f"opaque({json.dumps(item.label)})"
     if isinstance(item, Graph):
         return "\n    ".join(_graph_lines(item, brief))
     return str(item)

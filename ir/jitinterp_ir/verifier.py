@@ -5,7 +5,9 @@
 3. Inputs have names, and no two have the same one.
 4. A node's output types are those that its op's type rule gives for its inputs and attributes.
 5. A symbol is bound where it first stands alone as a dimension of an input, and is not used
-   before that. A subgraph sees the symbols of its parent.
+   before that. A subgraph sees the symbols of its parent. A node may bind new symbols, which it
+   lists in its `binds` attribute; those are for the rest of its stage only.
+6. A `store` names an input of its own stage and type, and no input is stored twice.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -41,13 +43,22 @@ def verify(graph: Graph, rules: TypeRules, outer_symbols: Iterable[str] = ()) ->
         for value in stage.inputs:
             bound.update(d.name for d in value.shape if isinstance(d, SymbolicDim) and d.name)
         define(stage.inputs, f"an input of stage {number}")
+        lasting, storable = set(bound), {value.name: value.type for value in stage.inputs}
         for node in stage.nodes:
             if not defined.issuperset(node.inputs):
                 raise GraphError(f"{node.describe()} uses a value that is not defined before it")
             _check_node(node, rules, bound)
+            if (
+                node.op == "store"
+                and storable.pop(node.attrs["input"], None) != node.inputs[0].type
+            ):
+                raise GraphError(f"{node.describe()} needs an input of its stage and type, once")
             define(node.outputs, node.describe())
         if not defined.issuperset(stage.outputs):
             raise GraphError(f"stage {number} returns a value that is not defined")
+        if bound != lasting:
+            defined = {value for value in defined if symbols_in(value.shape) <= lasting}
+            bound.intersection_update(lasting)
 
 
 def _check_names(inputs: Sequence[Value]) -> None:
@@ -61,6 +72,11 @@ def _check_names(inputs: Sequence[Value]) -> None:
 
 
 def _check_node(node: Node, rules: TypeRules, bound: set[str]) -> None:
+    binds = node.attrs.get("binds", ())
+    for name in binds if isinstance(binds, tuple) else ():
+        if name in bound:
+            raise GraphError(f"{node.describe()} binds {name!r} a second time")
+        bound.add(name)
     for item in node.attrs.values():
         _check_bound(item, bound, node.describe())
         if isinstance(item, Graph):

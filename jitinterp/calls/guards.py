@@ -59,18 +59,21 @@ class ArrayPattern:
     shape: Shape | None
     strides: Shape | None = None
     aligned: bool = True
+    written: bool = False
 
     def matches(self, array: Any, sizes: dict[str, int]) -> bool:
         if type(array) is not np.ndarray or array.dtype != self.dtype:
             return False
         return (
             array.flags.aligned == self.aligned
+            and (array.flags.writeable or not self.written)
             and (self.shape is None or bind_shape(self.shape, array.shape, sizes))
             and (self.strides is None or bind_shape(self.strides, array.strides, sizes))
         )
 
     def __str__(self) -> str:
-        text = f"{'an' if self.aligned else 'an unaligned'} array of {self.dtype}"
+        kind = "a writeable" if self.written else "an" if self.aligned else "an unaligned"
+        text = f"{kind} array of {self.dtype}"
         text += "" if self.shape is None else f" with shape {self.shape}"
         return text + ("" if self.strides is None else f" and strides {self.strides}")
 
@@ -97,6 +100,13 @@ def describe_strides(array: Array, shape: Shape, sizes: Mapping[str, int]) -> Sh
             step = expected if evaluate(expected, sizes) == abs(stride) else abs(stride)
             strides[axis], expected = step if stride > 0 else -step, step * shape[axis]
     return tuple(strides)
+
+
+def written_inputs_overlap(inputs: Sequence[Any], written: Sequence[int]) -> bool:
+    """By their bounds in memory, which is also how the native loop tests it."""
+    arrays = {k: item for k, item in enumerate(inputs) if type(item) is np.ndarray}
+    pairs = ((inputs[k], other) for k in written for j, other in arrays.items() if j != k)
+    return any(np.may_share_memory(a, b) for a, b in pairs)
 
 
 class Row(NamedTuple):

@@ -12,24 +12,32 @@ from .registry import OPS
 
 
 def apply(
-    op: str, attrs: Mapping[str, Any], inputs: Sequence[Array], sizes: Mapping[str, int]
+    op: str, attrs: Mapping[str, Any], inputs: Sequence[Any], sizes: Mapping[str, int]
 ) -> list[Array]:
     """The outputs of an op, where `sizes` gives the value of each symbol in its attributes."""
     entry = OPS[op]
-    result = entry.reference(**{key: _resolve(item, sizes) for key, item in attrs.items()})(*inputs)
+    known = {key: resolve(item, sizes) if key != "types" else item for key, item in attrs.items()}
+    result = entry.function(known)(*inputs)
     return [np.asarray(part) for part in result] if entry.multiple else [np.asarray(result)]
 
 
-def apply_checked(node: Node, inputs: Sequence[Array], sizes: Mapping[str, int]) -> list[Array]:
-    """`apply`, for a node whose symbolic shapes may not work out at these sizes."""
+def apply_checked(node: Node, inputs: Sequence[Any], sizes: dict[str, int]) -> list[Array]:
+    """`apply`, for a node whose types may not work out. The symbols that it binds join `sizes`."""
     outputs = apply(node.op, node.attrs, inputs, sizes)
+    if node.op == "dimension":
+        sizes[node.attrs["binds"][0]] = node.attrs.get("sign", 1) * int(inputs[0])
     for value, array in zip(node.outputs, outputs, strict=True):
-        if array.shape != _resolve(value.shape, sizes):
-            raise ValueError(f"a result of shape {array.shape} is not {value.type} for {sizes}")
+        for dim, size in zip(value.shape, array.shape, strict=False):
+            if isinstance(dim, SymbolicDim) and dim.name in node.attrs.get("binds", ()):
+                sizes[str(dim)] = size
+    for value, array in zip(node.outputs, outputs, strict=True):
+        if (array.dtype, array.shape) != (value.dtype, resolve(value.shape, sizes)):
+            raise ValueError(f"{array.dtype} {array.shape} is not {value.type}, with {sizes}")
     return outputs
 
 
-def _resolve(item: Any, sizes: Mapping[str, int]) -> Any:
+def resolve(item: Any, sizes: Mapping[str, int]) -> Any:
+    """An attribute, with a number for each symbolic dimension."""
     if isinstance(item, tuple):
-        return tuple(_resolve(part, sizes) for part in item)
+        return tuple(resolve(part, sizes) for part in item)
     return evaluate(item, sizes) if isinstance(item, SymbolicDim) else item

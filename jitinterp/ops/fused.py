@@ -24,7 +24,7 @@ def _reference(*, body: Graph) -> Function:
     order = [*body.inputs, *(node.outputs[0] for node in body.nodes)]
     place = {value: index for index, value in enumerate(order)}
     steps = [
-        (OPS[node.op].reference(**node.attrs), [place[value] for value in node.inputs])
+        (OPS[node.op].function(node.attrs), [place[value] for value in node.inputs])
         for node in body.nodes
     ]
     results = [place[value] for value in body.outputs]

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from jitinterp_ir import Dim, GraphError, Node, Shape, SymbolicDim, TensorType
+from jitinterp_ir.dims import symbol
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -33,9 +34,14 @@ class Op:
     name: str
     kind: Kind
     infer: Callable[..., TensorType | list[TensorType]]
-    reference: Callable[..., Function]
+    reference: Callable[..., Function] | None
     multiple: bool = False
     can_fail: Callable[[Node], bool] = lambda node: False
+    is_opaque: bool = False  # it runs code from outside, so no pass may evaluate or merge it
+
+    def function(self, attrs: Mapping[str, Any]) -> Function:
+        assert self.reference is not None, f"the loops run {self.name} themselves"
+        return self.reference(**attrs)
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -94,6 +100,15 @@ def check_axes(axes: Any, ndim: int) -> None:
     for axis in axes:
         check_axis(axis, ndim)
     require(len(set(axes)) == len(axes), f"the axes {axes} repeat")
+
+
+def check_binds(binds: Any, typical: Any, count: int) -> None:
+    valid = type(binds) is tuple and len(binds) == count and all(type(n) is str for n in binds)
+    require(valid, f"must bind {count} names")
+    valid = type(typical) is tuple and all(type(size) is int for size in typical)
+    require(valid and len(typical) in (0, count), "needs one typical size for each name")
+    for name in binds:
+        symbol(name)
 
 
 def check_same_dtype(types: Sequence[TensorType]) -> None:

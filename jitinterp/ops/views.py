@@ -117,6 +117,16 @@ def _infer_broadcast(x: TensorType, /, *, shape: Shape) -> TensorType:
     return result
 
 
+def _infer_part(x: TensorType, /, *, imaginary: bool) -> TensorType:
+    require(x.dtype.kind == "c" and type(imaginary) is bool, "takes a complex array and a bool")
+    return TensorType(np.dtype(f"f{x.dtype.itemsize // 2}"), x.shape)
+
+
+def _part(*, imaginary: bool) -> Function:
+    return lambda x: np.asarray(x).imag if imaginary else np.asarray(x).real
+
+
+define(Op("part", Kind.VIEW, _infer_part, _part))
 define(Op("index", Kind.VIEW, _infer_index, lambda key: itemgetter(_numpy_key(key))))
 define(Op("split", Kind.VIEW, _infer_split, _split, multiple=True))
 define(Op("reshape", Kind.VIEW, _infer_reshape, _reshape))

@@ -10,8 +10,9 @@ from .constant_folding import fold_constants
 from .dead_code import remove_dead_code
 from .fresh_outputs import copy_constant_outputs
 from .fusion import Fusable, fuse, unfuse
-from .late_guards import delay_guards
+from .scalar_runs import gather_scalar_runs
 from .splits import hoist_splits
+from .subgraphs import expand_scans, in_subgraphs
 
 
 def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -> Graph:
@@ -19,7 +20,10 @@ def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -
 
     With `keep_all` every op stays, because its floating-point errors are being watched.
     """
-    passes: dict[str, Callable[[Graph], Graph]] = {"unfuse": unfuse}
+    passes: dict[str, Callable[[Graph], Graph]] = {"unfuse": unfuse, "scans": expand_scans}
+    passes["subgraphs"] = lambda graph: in_subgraphs(
+        graph, lambda inner: optimise(inner, fusable, keep_all=keep_all)
+    )
     passes["fresh outputs"] = copy_constant_outputs
     if not keep_all:
         passes["constant folding"] = fold_constants
@@ -27,7 +31,7 @@ def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -
         passes["dead code"] = remove_dead_code
     if fusable and not keep_all:
         passes["splits"] = lambda graph: remove_dead_code(hoist_splits(graph, fusable))
-        passes["late guards"] = delay_guards
+        passes["scalar runs"] = gather_scalar_runs
         passes["fusion"] = lambda graph: fuse(graph, fusable)
     for name, run in passes.items():
         graph = run(graph)

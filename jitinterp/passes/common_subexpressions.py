@@ -7,6 +7,7 @@ import numpy as np
 
 from jitinterp_ir import Graph, Node, Value
 
+from ..ops import OPS
 from .rewrite import escaping, rewrite
 
 
@@ -23,7 +24,7 @@ def merge_common_subexpressions(graph: Graph) -> Graph:
             return [node]  # the caller may write to it before a later stage reads its twin
         attrs = frozenset((key, _exact(item)) for key, item in node.attrs.items())
         twin = first.setdefault((stage_of[node.outputs], node.op, node.inputs, attrs), node)
-        if twin is node or not visible.isdisjoint(node.outputs):
+        if twin is node or OPS[node.op].is_opaque or not visible.isdisjoint(node.outputs):
             return [node]
         renamed.update(zip(node.outputs, twin.outputs, strict=True))
         return []

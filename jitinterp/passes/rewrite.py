@@ -1,7 +1,7 @@
 """What the passes share: who uses a value, what a result may alias, and rebuilding a graph."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from jitinterp_ir import Graph, Node, Value
@@ -49,3 +49,14 @@ def rename(node: Node, renamed: Mapping[Value, Value]) -> Node:
     if renamed.keys().isdisjoint(node.inputs):
         return node
     return replace(node, inputs=tuple(renamed.get(value, value) for value in node.inputs))
+
+
+def instantiate(graph: Graph, operands: Sequence[Value]) -> tuple[list[Node], list[Value]]:
+    """A subgraph's nodes and outputs, with new values, reading `operands` for its inputs."""
+    renamed = dict(zip(graph.inputs, operands, strict=True))
+    nodes = []
+    for node in graph.nodes:
+        outputs = tuple(Value(value.type) for value in node.outputs)
+        nodes.append(replace(rename(node, renamed), outputs=outputs))
+        renamed.update(zip(node.outputs, outputs, strict=True))
+    return nodes, [renamed[value] for value in graph.outputs]

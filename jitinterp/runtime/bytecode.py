@@ -38,6 +38,11 @@ class StageCode(NamedTuple):
     outputs: Operands
     kept: Mapping[Register, Value]  # the registers that later stages still need
 
+    @property
+    def stored(self) -> list[str]:
+        """The names of the inputs that the stage writes to."""
+        return [item.node.attrs["input"] for item in self.instructions if item.node.op == "store"]
+
 
 @dataclass(frozen=True, eq=False)
 class Bytecode:
@@ -60,7 +65,10 @@ class Bytecode:
         lines += [f"  r{r} = {attr_text(a, brief=True)}" for r, a in self.constants.items()]
         for number, stage in enumerate(self.stages):
             lines.append(f"stage {number}({self._text(stage.inputs)})")
-            for node, inputs, outputs in stage.instructions:
+            targets = {item.node.attrs.get("to") for item in stage.instructions}
+            for position, (node, inputs, outputs) in enumerate(stage.instructions):
+                if position in targets:
+                    lines.append(f"{position}:")
                 results = f"{self._text(outputs)} = " if node.outputs else ""
                 lines.append(f"  {results}{_op_text(node)} {self._text(inputs)}".rstrip())
             lines.append(f"  return {self._text(stage.outputs)}".rstrip())

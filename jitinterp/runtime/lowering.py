@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from jitinterp_ir import Graph, Stage, Value
 
@@ -10,6 +11,7 @@ from .. import settings
 from ..kernels.expressions import fusable
 from ..passes import optimise
 from .bytecode import Bytecode, Instruction, Operands, Register, StageCode
+from .jumps import flatten
 from .lists import ListPool
 
 
@@ -21,8 +23,9 @@ def compile_graph(graph: Graph, *, fuse: bool, keep_all: bool = False) -> Byteco
 
 
 def lower(graph: Graph) -> Bytecode:
-    state = _Allocator(graph)
-    stages = tuple(state.lower_stage(stage) for stage in graph.stages)
+    flat = tuple(replace(stage, nodes=tuple(flatten(stage.nodes))) for stage in graph.stages)
+    state = _Allocator(Graph(graph.name, flat))
+    stages = tuple(map(state.lower_stage, flat))
     state.registers.freeze()
     state.free_flags.freeze()
     return Bytecode(graph, stages, state.constants, state.count, state.registers, state.free_flags)
@@ -55,6 +58,8 @@ class _Allocator:
 
     def define(self, values: Sequence[Value]) -> Operands:
         for value in values:
+            if value in self.live:  # a `move` assigns to the results of its branch or loop
+                continue
             if not self.vacant:
                 self.vacant.append(Register(self.count))
                 self.count += 1

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from jitinterp_ir import Dim, DType, Shape
+from jitinterp_ir import Dim, DType, Opaque, Shape
 
 from ..ops import UFUNCS
 from ..ops.views import KeyItem, whole
 from ..tracing.attributes import class_of
 from ..tracing.plain import NUMBERS
-from ..tracing.recorder import Form, Traced, current
+from ..tracing.recorder import current
 from ..tracing.rules import adopt, leaves, substitute
 from ..tracing.stops import Unsupported
+from ..tracing.traced import Form, Traced
 
 NO_VALUE: Any = np._NoValue
 INT64, FLOAT64, BOOL = np.dtype(np.int64), np.dtype(np.float64), np.dtype(bool)
@@ -65,11 +66,12 @@ def asarray(x: Any, dtype: Any = None) -> Traced:
         raise TypeError(f"a {type(x).__name__} is not an array")
     if dtype is None:
         dtype = np.asarray(substitute(x, Traced.real)).dtype
-    parts = [_element(item, dtype) for item in x]
+    parts = [element(item, dtype) for item in x]
     return dense(op("stack", *same_shapes(parts), axis=0))
 
 
-def _element(item: Any, dtype: DType) -> Traced:
+def element(item: Any, dtype: DType) -> Traced:
+    """An item as it is stored in an array of `dtype`."""
     if isinstance(item, Traced) and item.form is Form.SCALAR and not np.can_cast(item.dtype, dtype):
         if dtype.kind in "iu":
             return convert(item.in_form(Form.PYTHON), dtype)  # NumPy checks the range here too
@@ -119,8 +121,8 @@ def _stand_in(x: Any) -> Any:
 
 
 def as_dim(size: Any) -> Dim:
-    if isinstance(size, Traced) and size.dim is not None:
-        return size.dim
+    if isinstance(size, Traced) and not size.ndim and size.dtype.kind in "iu":
+        return current().dimension(size)
     if type(size) is bool:
         raise TypeError("a bool is not a size")
     return operator.index(size)
@@ -213,8 +215,11 @@ def ufunc(function: np.ufunc, *operands: Any, dtype: Any = None) -> Any:
     inputs = broadcastable([convert(x, kind) for x, kind in zip(values, loop, strict=False)])
     if function is np.power and (simpler := _fixed_power(*inputs)):
         function, inputs = simpler, inputs[:1]
-    assert UFUNCS[function.__name__] is function
-    outputs = tuple(map(as_scalar, current().node(function.__name__, *inputs)))
+    if UFUNCS.get(function.__name__) is function:
+        results = current().node(function.__name__, *inputs)
+    else:
+        results = current().node("ufunc", *inputs, function=Opaque(function.__name__, function))
+    outputs = tuple(map(as_scalar, results))
     return outputs[0] if function.nout == 1 else outputs
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..tracing.recorder import Traced
 from ..tracing.rules import method, pure, rule, substitute
 from ..tracing.stops import Unsupported
+from ..tracing.traced import Traced
 from .core import as_shape, asarray, broadcast_to, op, with_unit_axes
 from .shapes import in_c_order, is_c_contiguous
 

@@ -1,44 +1,137 @@
-"""Indexing with integers, slices, None and the Ellipsis."""
+"""Indexing, for reading and for writing."""
 
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
-from jitinterp_ir import Dim
+import numpy as np
 
+from jitinterp_ir import Dim, Shape
+
+from ..ops.registry import broadcast_shapes
 from ..ops.views import Key, KeyItem
-from ..tracing.recorder import Form, Traced, current
-from ..tracing.rules import rule
+from ..tracing.recorder import current
+from ..tracing.rules import method, rule
 from ..tracing.stops import Unsupported
-from .core import as_dim, op
+from ..tracing.traced import Form, Traced
+from .core import INT64, as_dim, as_scalar, asarray, broadcastable, cast, op, with_shape
+
+
+class Selection(NamedTuple):
+    """A key, as a view and the arrays that index its leading axes: integers, or one mask."""
+
+    view: Traced
+    indices: list[Traced]
+    place: int  # where NumPy puts the axes that the indices make
+
+    @property
+    def is_masked(self) -> bool:
+        return self.indices[0].dtype.kind == "b"
+
+    @property
+    def index_rank(self) -> int:
+        return 1 if self.is_masked else max(index.ndim for index in self.indices)
+
+    @property
+    def rest(self) -> Shape:
+        """The axes that are not indexed."""
+        return self.view.shape[self.indices[0].ndim if self.is_masked else len(self.indices) :]
+
+    @property
+    def shape(self) -> Shape:
+        """Of `view[indices]`, for integer indices."""
+        return broadcast_shapes(*(index.shape for index in self.indices)) + self.rest
+
+    def numpy_order(self) -> tuple[int, ...]:
+        """The permutation from the axes of `view[indices]` to those of NumPy's result."""
+        rank, others = self.index_rank, range(self.index_rank, self.index_rank + len(self.rest))
+        return (*others[: self.place], *range(rank), *others[self.place :])
+
+
+def select(x: Traced, key: Any) -> Selection:
+    items = [_index_array(item) for item in (key if type(key) is tuple else (key,))]
+    arrays = [item for item in items if _is_array(item)]
+    if not arrays:
+        return Selection(op("index", x, key=basic_key(x, items)), [], 0)
+    # Each array becomes a whole slice. Integers go at once, but count in placing the new axes.
+    covered = [item.ndim if _is_array(item) and item.dtype == bool else 1 for item in items]
+    spare = x.ndim - sum(n for item, n in zip(items, covered, strict=True) if _takes_axis(item))
+    basic: list[Any] = []
+    axes: list[int] = []
+    marked: list[int] = []
+    position = first = 0
+    for number, (item, count) in enumerate(zip(items, covered, strict=True)):
+        if _takes_axis(item) and type(item) is not slice:
+            first = first if marked else position
+            marked.append(number)
+        if _is_array(item):
+            axes += range(position, position + count)
+        basic += [slice(None)] * count if _is_array(item) else [item]
+        is_integer = marked[-1:] == [number] and not _is_array(item)
+        position += spare if item is ... else 0 if is_integer else count
+    view = op("index", x, key=basic_key(x, basic))
+    view = op("transpose", view, axes=(*axes, *(a for a in range(view.ndim) if a not in axes)))
+    indices: list[Traced] = []
+    for array in arrays:
+        if array.dtype == bool:
+            mask = with_shape(array, view.shape[len(indices) :][: array.ndim])
+            indices += [mask] if len(arrays) == 1 else nonzero(mask)
+        else:
+            indices.append(cast(array, INT64))
+    are_adjacent = marked[-1] - marked[0] < len(marked)
+    return Selection(view, broadcastable(indices), first if are_adjacent else 0)
+
+
+def _index_array(item: Any) -> Any:
+    if type(item) in (list, tuple, range):
+        item = asarray(item) if len(item) else asarray(item, INT64)
+    if type(item) is bool or (isinstance(item, Traced) and item.dtype == bool and not item.ndim):
+        raise Unsupported("it indexes with a single bool", "Use an `if`")
+    if isinstance(item, Traced) and item.dtype.kind not in "biu":
+        raise IndexError("an index must be an integer or a bool")
+    return item
+
+
+def _is_array(item: Any) -> bool:
+    return isinstance(item, Traced) and item.form is Form.ARRAY
+
+
+def _takes_axis(item: Any) -> bool:
+    return item is not None and item is not ...
+
+
+def has_ellipsis(key: Any) -> bool:
+    return any(item is ... for item in (key if type(key) is tuple else (key,)))
 
 
 @rule(operator.getitem)
 def getitem(x: Traced, key: Any) -> Traced:
-    items = key if type(key) is tuple else (key,)
-    if not all(map(_is_basic, items)):
-        raise Unsupported("it indexes with an array, a list or a mask", "Use slices or np.where")
-    result = op("index", x, key=basic_key(x, items))
-    is_view = result.ndim or any(item is ... for item in items)
-    return result if is_view else result.in_form(Form.SCALAR)
+    chosen = select(x, key)
+    if not chosen.indices:
+        return chosen.view if has_ellipsis(key) else as_scalar(chosen.view)
+    if chosen.is_masked:
+        count = int(np.count_nonzero(chosen.indices[0].example))
+        result = op("compress", chosen.view, *chosen.indices, **current().new_symbols([count]))
+    else:
+        result = op("gather", chosen.view, *chosen.indices)
+    return op("transpose", result, axes=chosen.numpy_order()) if chosen.place else as_scalar(result)
 
 
-@rule(operator.setitem, checked=False)
-def setitem(x: Traced, key: Any, value: Any) -> None:
-    raise Unsupported("it writes into an array", "Build the result with np.where or np.concatenate")
+@rule(np.nonzero)
+@method("nonzero")
+def nonzero(a: Any) -> tuple[Traced, ...]:
+    x = asarray(a)
+    attrs = current().new_symbols([int(np.count_nonzero(x.example))])
+    return tuple(current().node("nonzero", x, **attrs))
 
 
-def _is_basic(item: Any) -> bool:
-    if isinstance(item, Traced):
-        return item.form is not Form.ARRAY and item.dtype.kind != "b"
-    return type(item) not in (list, tuple, range, bool)
-
-
-def basic_key(x: Traced, items: tuple[Any, ...]) -> Key:
-    rest = [slice(None)] * (x.ndim - sum(item is not None and item is not ... for item in items))
+def basic_key(x: Traced, items: list[Any]) -> Key:
+    spare = x.ndim - sum(map(_takes_axis, items))
+    if spare < 0 or sum(item is ... for item in items) > 1:
+        raise IndexError("too many indices")
     at = next((i for i, item in enumerate(items) if item is ...), len(items))
     dims = iter(x.shape)
     key: list[KeyItem] = []
-    for item in (*items[:at], *rest, *items[at + 1 :]):
+    for item in (*items[:at], *[slice(None)] * spare, *items[at + 1 :]):
         if item is None:
             key.append(None)
         else:

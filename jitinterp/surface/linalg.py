@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..tracing.recorder import Form, Traced
 from ..tracing.rules import method, rule
 from ..tracing.stops import Unsupported
+from ..tracing.traced import Form, Traced
 from .core import as_scalar, asarray, broadcastable, cast, only_default, op, ufunc, with_shape
 from .shapes import reshape
 

@@ -13,9 +13,10 @@ import numpy as np
 
 from ..tracing.attributes import class_of
 from ..tracing.plain import NUMBERS
-from ..tracing.recorder import Form, Traced, current
+from ..tracing.recorder import current
 from ..tracing.rules import leaves, method, pure, rule
 from ..tracing.stops import Raised, Unsupported
+from ..tracing.traced import Form, Traced
 from .core import BOOL, FLOAT64, INT64, as_dim, asarray, cast, convert, op, require, ufunc, where
 
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.divmod)

@@ -9,10 +9,10 @@ from jitinterp_ir.types import DTYPES
 
 from ..ops import UFUNCS
 from ..tracing.attributes import class_of
-from ..tracing.protocols import IN_PLACE
-from ..tracing.recorder import Form, Traced, current
+from ..tracing.recorder import current
 from ..tracing.rules import ATTRIBUTES, method, rule
 from ..tracing.stops import Unsupported
+from ..tracing.traced import Form, Traced
 from . import core, numbers
 from .core import FLOAT64, asarray, call, cast, only_default, op, ufunc
 
@@ -91,20 +91,10 @@ def _scalar_power(base: Any, exponent: Any) -> Any:
     return core.as_scalar(cast(ufunc(np.float_power, *wide), dtype))
 
 
-def _define_in_place(python: Any, plain: Any) -> None:
-    @rule(python, checked=False)
-    def record(target: Any, operand: Any) -> Any:
-        if isinstance(target, Traced) and target.form is Form.ARRAY:
-            raise Unsupported("it updates an array in place", "Write `x = x + y` for `x += y`")
-        return call(plain, target, operand)
-
-
 for _function in UFUNCS.values():
     _define_ufunc(_function)
 for _python, _function in OPERATORS.items():
     _define_operator(_python, _function)
-for _python, _plain in IN_PLACE.items():
-    _define_in_place(_python, _plain)
 
 
 @rule(np.where)
@@ -160,10 +150,18 @@ def _conjugate(x: Traced) -> Any:
     return ufunc(np.conjugate, x) if x.dtype.kind == "c" else x
 
 
-def _real(x: Traced) -> Traced:
+@rule(np.real)
+def real(val: Any) -> Traced:
+    x = asarray(val)
+    return op("part", x, imaginary=False) if x.dtype.kind == "c" else x
+
+
+@rule(np.imag)
+def imag(val: Any) -> Traced:
+    x = asarray(val)
     if x.dtype.kind == "c":
-        raise Unsupported("it takes a part of a complex value")
-    return x
+        return op("part", x, imaginary=True)
+    return core.broadcast_to(core.convert(0, x.dtype), x.shape)  # read-only, as NumPy's is
 
 
-ATTRIBUTES["real"] = _real
+ATTRIBUTES.update(real=lambda x: call(np.real, x), imag=lambda x: call(np.imag, x))

@@ -8,8 +8,9 @@ from jitinterp_ir import DType
 from jitinterp_ir.dims import product
 
 from ..ops import REDUCTIONS
-from ..tracing.recorder import Form, Traced, current
+from ..tracing.recorder import current
 from ..tracing.rules import method, rule
+from ..tracing.traced import Form, Traced
 from .core import (
     BOOL,
     FLOAT64,

@@ -9,9 +9,10 @@ from jitinterp_ir import Dim
 from jitinterp_ir.dims import divide_exactly, product
 
 from ..ops.views import whole
-from ..tracing.recorder import Traced, current
+from ..tracing.recorder import current
 from ..tracing.rules import ATTRIBUTES, method, rule
 from ..tracing.stops import Raised, Unsupported
+from ..tracing.traced import Traced
 from . import core
 from .core import as_axes, as_axis, as_shape, asarray, call, op, with_unit_axes
 

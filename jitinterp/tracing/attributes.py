@@ -29,9 +29,10 @@ from .proxies import (
     Super,
     Transparent,
 )
-from .recorder import Form, Traced, current
+from .recorder import current
 from .rules import ATTRIBUTES, METHODS, adopt, is_known
 from .stops import Raised, Unsupported, vouched
+from .traced import Form, Traced
 from .world import IMMUTABLE_TYPE, World
 
 _FIELD = type(namedtuple("_", "field").field)  # type: ignore[attr-defined]
@@ -130,7 +131,7 @@ class Attributes:
     def bind(self, entry: Any, receiver: Any, cls: type, name: str) -> Any:
         """The descriptor protocol. `receiver` is MISSING for a lookup on the class itself."""
         if not isinstance(entry, Outside):
-            is_method = type(entry) is FunctionType or type(entry) in _C_METHODS
+            is_method = is_known(entry) and hasattr(type(entry), "__get__")
             return Bound(entry, (receiver,)) if is_method and receiver is not MISSING else entry
         kind = type(entry.object)
         if kind is staticmethod:

@@ -2,6 +2,8 @@
 
 from typing import Any, Protocol
 
+from jitinterp_ir import Location
+
 from .attributes import Attributes
 from .proxies import Function, Outside
 from .recorder import Recorder
@@ -16,6 +18,7 @@ class Host(Protocol):
     handling: BaseException | None
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any: ...
+    def location(self) -> Location | None: ...
     def spend(self, instructions: int) -> None: ...
     def operand(self, item: Any) -> Any: ...
     def load_global(self, function: Function, name: str) -> Any: ...

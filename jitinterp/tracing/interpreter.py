@@ -7,6 +7,8 @@ import site
 import sys
 import sysconfig
 from collections.abc import Callable
+from contextvars import Context
+from functools import partial
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
@@ -17,14 +19,17 @@ from jitinterp_ir import Location
 from ..calls.guards import MISSING, Check, Read
 from .arguments import bind_arguments
 from .attributes import Attributes, class_of, unusable
+from .checking import apply_checked, apply_with_out
+from .foreign import MARKED_CODE, record_opaque
 from .frame import Frame, Generator
 from .objects import construct
 from .plain import COLLECTIONS
 from .protocols import call_plain_method
 from .proxies import Bound, Function, Internal, Outside, Proxy, Record, Transparent
 from .recorder import Recorder
-from .rules import HANDLERS, RULES, Rule, apply_checked, is_known, name_of
+from .rules import FOREIGN, HANDLERS, RULES, Rule, is_known, name_of
 from .stops import Raised, Unsupported
+from .traced import Traced
 from .world import World
 
 MAX_INSTRUCTIONS = 1_000_000
@@ -41,6 +46,9 @@ class Interpreter:
         self.recorder = Recorder(name, self.call, may_fix_sizes=may_fix_sizes)
         self.world = make_world(self.recorder)
         self.attributes = Attributes(self.world)
+        self.recorder.record = lambda cls, items: Record(
+            self.world.fixed(cls, cls.__name__), tuple(items)
+        )
         self.frames: list[Frame] = []
         self.handling: BaseException | None = None
         self._instructions = 0
@@ -74,6 +82,12 @@ class Interpreter:
             return function.function(*args, **kwargs)
         kind = class_of(function)
         if isinstance(function, Outside):
+            if kind is FunctionType and function.object.__code__ is MARKED_CODE:
+                self.recorder.builder.location = self.location()
+                marked, name = self.world.pin(function).object, name_of(function.object)
+                return record_opaque(self, name, marked, args, kwargs, may_return_views=True)
+            if kind in FOREIGN:
+                return self._apply(FOREIGN[kind](function.object), args, kwargs)
             if kind is FunctionType:
                 return self._interpret(self._open(function), args, kwargs)
             if is_known(function.object):
@@ -102,16 +116,17 @@ class Interpreter:
         raise _no_rule(function)
 
     def _apply(self, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not rule.checked:
-            assert rule.record is not None
-            return rule.record(*args, **kwargs)
         if self._in_rule and rule.record:
             return rule.record(*args, **kwargs)
         args, kwargs = self.operand(args), self.operand(kwargs)
         self.recorder.builder.location = self.location()
+        if rule.record and not rule.checked:
+            return rule.record(*args, **kwargs)
+        if isinstance(kwargs.get("out"), Traced):
+            return apply_with_out(self, rule, args, kwargs)
         was_in_rule, self._in_rule = self._in_rule, True
         try:
-            return apply_checked(rule, args, kwargs)
+            return apply_checked(self, rule, args, kwargs)
         finally:
             self._in_rule = was_in_rule
 
@@ -182,16 +197,24 @@ class Interpreter:
         return self.world.get(Read.CELL, cell, None, name)
 
     def import_module(self, function: Function, name: str, names: Any, level: int) -> Any:
-        """Only what is loaded already: importing is an effect."""
+        """A first import is the one effect that tracing has. It too happens only once."""
         if level:
             package = self.world.get(Read.ITEM, function.globals, "__package__", "__package__")
             name = importlib.util.resolve_name("." * level + name, package)
-        modules = self.world.fixed(sys.modules, "sys.modules")
-        found = self.world.get(Read.ITEM, modules, name, name)
-        if found is MISSING or found is None:
-            raise Unsupported(f"it imports {name}", "Import it at the top of the file")
-        top = name.partition(".")[0]
-        return found if names else self.world.get(Read.ITEM, modules, top, top)
+        world, top = self.world, name.partition(".")[0]
+        modules = world.fixed(sys.modules, "sys.modules")
+        if top not in sys.modules and importlib.util.find_spec(top) is None:
+            # It could be installed later, so each call looks for it, as the plain function does.
+            search = world.fixed(partial(importlib.util.find_spec, top), f"find_spec({top!r})")
+            world.get(Read.ITEM, modules, top, top)
+            world.get(Read.RESULT, search, None, search.label)
+            raise Raised(ModuleNotFoundError(f"No module named {top!r}", name=top))
+        if sys.modules.get(name, MISSING) is not None:
+            Context().run(builtins.__import__, name, fromlist=names or ())
+        found = world.get(Read.ITEM, modules, name, name)
+        if found is None:
+            raise Raised(ModuleNotFoundError(f"import of {name} halted", name=name))
+        return found if names else world.get(Read.ITEM, modules, top, top)
 
 
 def _no_rule(function: Any) -> Unsupported:

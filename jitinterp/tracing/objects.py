@@ -14,9 +14,9 @@ from .attributes import class_of
 from .host import Host
 from .plain import is_plain, is_plain_class
 from .proxies import Bound, Function, Instance, Internal, Manager, Outside, Proxy, Record, Super
-from .recorder import Form, Traced
 from .rules import handles, is_known
 from .stops import Raised, Unsupported, vouched
+from .traced import Form, Traced
 
 _ABSTRACT = 1 << 20
 

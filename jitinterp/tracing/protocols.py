@@ -14,9 +14,9 @@ from .host import Host
 from .objects import same_object
 from .plain import COLLECTIONS, ITERATORS, NUMBERS, is_atom, is_plain
 from .proxies import Bound, Instance, Outside, Proxy, Record
-from .recorder import Form, Traced
 from .rules import adopt, handles, leaves, substitute
 from .stops import Raised, Unsupported, vouched
+from .traced import Form, Traced
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
 IN_PLACE = {getattr(operator, f"i{n}"): getattr(operator, f"__{n}__") for n in ARITHMETIC}

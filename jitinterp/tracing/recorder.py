@@ -1,118 +1,42 @@
-"""Traced values, and the recorder that adds their ops to a graph and runs them on examples."""
+"""The recorder: adds ops to the graph, runs them on this call's values, and takes decisions."""
 
-from __future__ import annotations
-
-import operator
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
-from enum import Enum, auto
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from jitinterp_ir import Array, Dim, DType, Shape, Value
-from jitinterp_ir.builder import Builder, frozen
-from jitinterp_ir.dims import evaluate, terms
+import numpy as np
 
-from ..ops import apply, infer_types
+from jitinterp_ir import Array, Dim, Node, TensorType, Value
+from jitinterp_ir.builder import Builder, frozen
+from jitinterp_ir.dims import evaluate, symbol, symbols_in, terms
+
+from ..ops import OPS, Kind, apply, infer_types
+from ..ops.views import split_keys
 from .stops import Unsupported
+from .traced import ACTIVE, Form, Traced, ViewOf
 
 MAX_OPS = 50_000
 
 
-class Form(Enum):
-    """The Python type that a value has in the user's program."""
-
-    ARRAY = auto()
-    SCALAR = auto()  # a NumPy scalar
-    PYTHON = auto()  # a bool, int, float or complex, which promotes weakly
-
-
-def _recorded(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *operands: current().call(function, *operands)
-
-
-def _reflected(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda right, left: current().call(function, left, right)
-
-
-class Traced:
-    """An array or a number of the function's: a graph value, and what it is in this call.
-
-    User code never sees one. Builtins such as `sum` and `max` do, and its operators record them.
-    """
-
-    __slots__ = ("dim", "example", "fixed", "form", "row", "value")
-    __array_ufunc__ = None
-
-    def __init__(self, value: Value, example: Array, form: Form, fixed: bool = False) -> None:
-        self.value, self.example, self.form = value, example, form
-        self.fixed = fixed  # it depends on no input
-        self.dim: Dim | None = None  # for an int that is a symbolic size
-        self.row: int | None = None  # the guard row that found it, if it is from outside
-
+class _Builder(Builder):
     @property
-    def dtype(self) -> DType:
-        return self.value.dtype
+    def count(self) -> int:
+        return len(self._nodes)
 
-    @property
-    def shape(self) -> Shape:
-        return self.value.shape
+    def take_from(self, start: int) -> list[Node]:
+        taken, self._nodes = self._nodes[start:], self._nodes[:start]
+        return taken
 
-    @property
-    def ndim(self) -> int:
-        return len(self.value.shape)
-
-    def in_form(self, form: Form) -> Traced:
-        """The same value as a new Python object."""
-        return Traced(self.value, self.example, form, self.fixed)
-
-    def real(self) -> Any:
-        """What the function would hold in this call. An array is read-only."""
-        if self.form is not Form.ARRAY:
-            return self.example[()] if self.form is Form.SCALAR else self.example.item()
-        view = self.example.view()
-        view.flags.writeable = False
-        return view
-
-    def __bool__(self) -> bool:
-        return bool(current().call(bool, self))
-
-    def __index__(self) -> int:
-        return int(current().concrete(current().call(operator.index, self)))
-
-    def __hash__(self) -> int:
-        return hash(current().concrete(self))
-
-    def __iter__(self) -> Iterator[Traced]:
-        items: Iterator[Traced] = current().call(iter, self)
-        return items
-
-    def __repr__(self) -> str:
-        raise Unsupported("it turns a traced value into text")
-
-    def __array__(self, *args: Any, **kwargs: Any) -> Array:
-        raise Unsupported("it passes a traced value to code that has no rule for it")
-
-    __add__, __radd__ = _recorded(operator.add), _reflected(operator.add)
-    __sub__, __rsub__ = _recorded(operator.sub), _reflected(operator.sub)
-    __mul__, __rmul__ = _recorded(operator.mul), _reflected(operator.mul)
-    __truediv__, __rtruediv__ = _recorded(operator.truediv), _reflected(operator.truediv)
-    __floordiv__, __rfloordiv__ = _recorded(operator.floordiv), _reflected(operator.floordiv)
-    __mod__, __rmod__ = _recorded(operator.mod), _reflected(operator.mod)
-    __pow__, __rpow__ = _recorded(operator.pow), _reflected(operator.pow)
-    __matmul__, __rmatmul__ = _recorded(operator.matmul), _reflected(operator.matmul)
-    __and__, __rand__ = _recorded(operator.and_), _reflected(operator.and_)
-    __or__, __ror__ = _recorded(operator.or_), _reflected(operator.or_)
-    __xor__, __rxor__ = _recorded(operator.xor), _reflected(operator.xor)
-    __lt__, __le__ = _recorded(operator.lt), _recorded(operator.le)
-    __gt__, __ge__ = _recorded(operator.gt), _recorded(operator.ge)
-    __eq__, __ne__ = _recorded(operator.eq), _recorded(operator.ne)
-    __neg__, __invert__ = _recorded(operator.neg), _recorded(operator.invert)
-    __abs__, __getitem__ = _recorded(abs), _recorded(operator.getitem)
+    def placeholder(self, kind: TensorType) -> Value:
+        """A value that will be an input of a subgraph."""
+        value = Value(kind)
+        self._defined.add(value)
+        return value
 
 
 class Recorder:
     def __init__(self, name: str, call: Callable[..., Any], *, may_fix_sizes: bool) -> None:
-        self.builder = Builder(infer_types, name)
+        self.builder = _Builder(infer_types, name)
         self.call = call  # calls a function as the traced program would
         self.sizes: dict[str, int] = {}  # the value of each symbol in this call
         self.reads_layout = False  # the trace holds only for inputs with these strides
@@ -120,21 +44,145 @@ class Recorder:
         self._may_fix_sizes = may_fix_sizes
         self._assumed: set[Dim] = set()
         self._ops = 0
+        self.record: Callable[[Any, list[Any]], Any] = tuple.__new__  # makes a named tuple
+        self.captured: dict[Value, Traced] = {}  # what regions have read, with its example
+        self._lost: set[str] = set()  # late symbols that were bound inside a region
+        self.region: object = None
+        self.before_outside_write: Callable[[Traced], None] = lambda root: None
+        self.has_scalar_views = False  # 0-d arrays, which see writes as scalars do not
+        self._has_reshapes = self._has_writes = False
+        self._late: set[str] = set()
+        self._dimensions: dict[Value, Dim] = {}
+        self._caught_up: list[Traced] = []
 
-    def node(self, op: str, /, *operands: Traced, **attrs: Any) -> list[Traced]:
+    def node(
+        self, op: str, /, *operands: Traced, examples: Sequence[Array] | None = None, **attrs: Any
+    ) -> list[Traced]:
+        """Record an op. Unless its `examples` are given, it is run to get them."""
         self._ops += 1
         if self._ops > MAX_OPS:
             raise Unsupported(
                 f"it unrolls to more than {MAX_OPS:,} array operations",
-                "Jit the body of the loop, or work on whole arrays",
+                "Jit the body of the loop, use jitinterp.scan, or work on whole arrays",
             )
-        values = self.builder.node(op, *(x.value for x in operands), **attrs)
-        examples = apply(op, attrs, [x.example for x in operands], self.sizes)
-        fixed = op != "size" and all(x.fixed for x in operands)
-        return [
-            Traced(value, example, Form.ARRAY, fixed and example.shape == value.shape)
-            for value, example in zip(values, examples, strict=True)
-        ]
+        values, inputs = [x.value for x in operands], [x.example for x in operands]
+        if self.region is not None:
+            self.capture(operands)
+        is_plain = OPS[op].reference is not None and not OPS[op].is_opaque and "binds" not in attrs
+        is_symbolic = bool(self.sizes and symbols_in(tuple(attrs.values())))
+        fixed = is_plain and not is_symbolic and all(x.fixed for x in operands)
+        if examples is None:
+            examples = apply(op, attrs, inputs, self.sizes)
+        results = []
+        for value, example in zip(self.builder.node(op, *values, **attrs), examples, strict=True):
+            results.append(Traced(value, example, Form.ARRAY, fixed))
+            results[-1].region = self.region
+        if OPS[op].kind is Kind.VIEW and operands[0].form is Form.ARRAY:
+            self._link_views(operands[0], op, attrs, results)
+        return results
+
+    def _link_views(
+        self, parent: Traced, op: str, attrs: dict[str, Any], results: list[Traced]
+    ) -> None:
+        steps = [attrs]
+        if op == "split":
+            op, steps = "index", [{"key": key} for key in split_keys(parent.shape, **attrs)]
+        if op == "reshape" and results[0].shape != parent.shape:
+            self._has_reshapes = True
+            if parent.example.size and not np.may_share_memory(results[0].example, parent.example):
+                return
+        for result, step in zip(results, steps, strict=True):
+            result.view, result.version = ViewOf(parent, parent.root, op, step), parent.root.version
+
+    def catch_up(self, x: Traced) -> None:
+        """Take a view again, of the value that its array has now."""
+        assert x.view is not None
+        again = self.op(x.view.op, x.view.parent, **x.view.attrs)
+        x.set(again.value, again.example, again.fixed)
+        x.version = x.root.version
+        self._caught_up.append(x)
+
+    def write(
+        self, target: Traced, value: Traced, *indices: Traced, combine: str | None = None
+    ) -> None:
+        """`target[indices] = value`, as the op `write` has it."""
+        root, steps, x = target.root, [], target
+        while x.view:
+            if x.view.op == "broadcast":
+                raise ValueError("the destination is read-only")
+            steps.append((x.view.op, *x.view.attrs.values()))
+            x = x.view.parent
+        if root.region is not self.region:
+            raise Unsupported(
+                "a branch or a loop body writes to an array from outside it",
+                "Pass the array in the carry",
+            )
+        if root.row is not None:
+            self.before_outside_write(root)
+        if not root.version:  # the example may be the caller's array, or be shared
+            root.set(root.value, _copy_with_strides(root.example), root.fixed)
+        attrs: dict[str, Any] = {"path": tuple(reversed(steps))}
+        attrs |= {"combine": combine} if combine else {}
+        operands = (root, value, *indices)
+        examples = [x.example for x in operands]
+        result = self.op("write", *operands, examples=examples[:1], **attrs)
+        apply("write", {**attrs, "in_place": True}, examples, self.sizes)
+        self.replace(root, result)
+        self._has_writes = True
+
+    def replace(self, root: Traced, new: Traced) -> None:
+        root.set(new.value, new.example, new.fixed)
+        root.version += 1
+
+    @property
+    def depends_on_layout(self) -> bool:
+        """Whether a reshape is a view depends on the strides, and shows once there is a write."""
+        return self.reads_layout or (self._has_reshapes and self._has_writes)
+
+    @contextmanager
+    def inner_region(self) -> Iterator[list[Node]]:
+        """Record a branch or a loop body. The list has its nodes afterwards, and the graph none."""
+        outer = (self.region, self._assumed, self._dimensions, self._caught_up)
+        self.region, self._assumed = object(), set(self._assumed)
+        self._dimensions, self._caught_up = dict(self._dimensions), []
+        start, nodes, late = self.builder.count, list[Node](), set(self._late)
+        try:
+            yield nodes
+        finally:
+            nodes += self.builder.take_from(start)
+            self._lost |= self._late - late
+            for view in self._caught_up:
+                view.version = -1  # its value has gone with the region
+            self.region, self._assumed, self._dimensions, self._caught_up = outer
+
+    def capture(self, operands: Sequence[Traced]) -> None:
+        """Keep the examples of what a region reads, since it will be run again as a whole."""
+        for x in operands:
+            self.captured[x.value] = Traced(x.value, x.example, x.form, x.fixed)
+
+    def known_sizes(self) -> dict[str, int]:
+        return {name: size for name, size in self.sizes.items() if name not in self._lost}
+
+    def has_lost_symbols(self, values: Sequence[Value]) -> bool:
+        return not self._lost.isdisjoint(symbols_in(tuple(value.shape for value in values)))
+
+    def new_symbols(self, sizes: Sequence[int]) -> dict[str, Any]:
+        """The attributes of an op that binds a late symbol for each of these sizes."""
+        names = tuple(f"_k{len(self.sizes) + index}" for index in range(len(sizes)))
+        self.sizes.update(zip(names, sizes, strict=True))
+        self._late.update(names)
+        return {"binds": names, "typical": tuple(sizes)} if sizes else {}
+
+    def dimension(self, x: Traced) -> Dim:
+        """An integer scalar, as a size or a position."""
+        if x.dim is not None or x.fixed:
+            return int(x.example) if x.dim is None else x.dim
+        if x.value not in self._dimensions:
+            sign, wide = -1 if x.example < 0 else 1, self.op("cast", x, dtype=np.dtype(np.int64))
+            attrs = self.new_symbols([abs(int(x.example))])
+            self.node("dimension", x if x.dtype == wide.dtype else wide, sign=sign, **attrs)
+            self._dimensions[x.value] = sign * symbol(attrs["binds"][0])
+        return self._dimensions[x.value]
 
     def op(self, op: str, /, *operands: Traced, **attrs: Any) -> Traced:
         (result,) = self.node(op, *operands, **attrs)
@@ -193,7 +241,7 @@ class Recorder:
 
     def fix(self, dim: Dim) -> int:
         value = self.hint(dim)
-        if not isinstance(dim, int) and not self._may_fix_sizes:
+        if not self._may_fix_sizes and symbols_in(dim) - self._late:
             raise Unsupported(
                 f"it works only if the dynamic size {dim} is {value}",
                 "Name every axis of that size in dynamic_axes, and do not loop over it",
@@ -202,8 +250,18 @@ class Recorder:
         return value
 
 
-ACTIVE: ContextVar[Recorder] = ContextVar("recorder")
+def _copy_with_strides(array: Array) -> Array:
+    """Later decisions ask about the layout. Pages between the elements are never touched."""
+    spans = [stride * (size - 1) for stride, size in zip(array.strides, array.shape, strict=True)]
+    if not array.size:
+        return array.copy()
+    memory = np.empty(sum(map(abs, spans)) + array.itemsize, np.uint8)
+    start = -sum(span for span in spans if span < 0)
+    copy = np.ndarray(array.shape, array.dtype, memory, start, array.strides)
+    copy[...] = array
+    return copy
 
 
 def current() -> Recorder:
-    return ACTIVE.get()
+    recorder: Recorder = ACTIVE.get()
+    return recorder

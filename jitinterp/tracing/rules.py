@@ -1,13 +1,9 @@
-"""The table of rules, which say what a call records, and their check against the real function.
+"""The table of rules, which say what a call records. `surface` fills it.
 
-`surface` fills the table. A rule takes the arguments of its function, with a `Traced` for each
-array and NumPy scalar. Calls of it from the user's program are also made for real, on this call's
-values: that raises what NumPy raises, tells arrays from scalars, and catches a rule that is wrong
-about a dtype or a shape.
+A rule takes the arguments of its function, with a `Traced` for each array and NumPy scalar.
 """
 
-import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -16,19 +12,26 @@ import numpy as np
 from jitinterp_ir.types import DTYPE_NAMES
 
 from .plain import NUMBERS, is_plain
-from .recorder import Form, Traced, current
-from .stops import Raised, Unsupported
+from .recorder import current
+from .stops import Unsupported
+from .traced import Form, Traced
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
 class Rule:
-    """Without `record`, the function is pure but compiles only for arguments that never change."""
+    """Without `record`, the function is pure: it is called while tracing, or as a PythonOp."""
 
     function: Callable[..., Any]
     record: Callable[..., Any] | None
     checked: bool = True
+    is_sized_by_values: bool = False
+
+    @property
+    def is_numpy(self) -> bool:
+        """Then a call that the rule cannot record may be a PythonOp."""
+        return self.name.startswith("np.") and not isinstance(self.function, type)
 
     @property
     def name(self) -> str:
@@ -38,6 +41,7 @@ class Rule:
 RULES: dict[int, Rule] = {}  # by id, since hashing a user's object may run code
 HANDLERS: dict[int, Callable[..., Any]] = {}  # `protocols` fills this one
 _HANDLED: list[Any] = []  # keeps their ids in use
+FOREIGN: dict[type, Callable[[Any], Rule]] = {}  # makes a rule for any callable of a class
 ATTRIBUTES: dict[str, Callable[[Traced], Any]] = {}
 METHODS: dict[str, Callable[..., Any]] = {}  # the function that stands for each method
 
@@ -57,17 +61,19 @@ def rule(*functions: Callable[..., Any], checked: bool = True) -> Callable[[F], 
     return register
 
 
-def pure(*functions: Callable[..., Any]) -> None:
-    RULES.update({id(function): Rule(function, None) for function in functions})
+def pure(*functions: Callable[..., Any], sized_by_values: bool = False) -> None:
+    """Register functions that have no effect. A rule that one of them has is kept."""
+    for function in functions:
+        RULES.setdefault(id(function), Rule(function, None, True, sized_by_values))
 
 
-def method(*names: str) -> Callable[[F], F]:
+def method(*names: str, checked: bool = True) -> Callable[[F], F]:
     """Register the rule of a method of arrays and NumPy scalars."""
 
     def register(record: F) -> F:
         for name in names:
             METHODS[name] = _method_caller(name)
-            rule(METHODS[name])(record)
+            rule(METHODS[name], checked=checked)(record)
         return record
 
     return register
@@ -130,84 +136,6 @@ def form_of(real: Any) -> Form:
     if type(real) is np.ndarray:
         return Form.ARRAY
     return Form.PYTHON if type(real) in NUMBERS else Form.SCALAR
-
-
-def apply_checked(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    if rule.record is None:
-        args, kwargs = substitute((tuple(args), dict(kwargs)), lambda x: _unchanging(rule, x))
-        return adopt(_call_real(rule, args, kwargs))
-    failure = result = None
-    try:
-        result = rule.record(*args, **kwargs)
-    except Raised:
-        raise
-    except Exception as error:
-        failure = error
-        _check_signature(rule, rule.record, args, kwargs)
-    reals = {id(x): (x, x.real()) for x in leaves((tuple(args), dict(kwargs)))}
-    real = _call_real(rule, *substitute((tuple(args), dict(kwargs)), lambda x: reals[id(x)][1]))
-    if failure is not None:
-        raise Unsupported(f"{rule.name} cannot be compiled for these arguments ({failure})")
-    return _conform(
-        rule, result, real, [pair for pair in reals.values() if pair[0].form is Form.ARRAY]
-    )
-
-
-def _unchanging(rule: Rule, x: Traced) -> Any:
-    if not x.fixed and (x.ndim or x.dtype.kind not in "biu"):
-        raise Unsupported(f"it calls {rule.name}, which has no rule for traced values")
-    return current().concrete(x)
-
-
-def _check_signature(
-    rule: Rule, record: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> None:
-    try:
-        inspect.signature(record).bind(*args, **kwargs)
-    except TypeError as error:
-        raise Unsupported(f"{rule.name} has no rule for this call ({error})") from None
-
-
-def _call_real(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    try:
-        return rule.function(*args, **kwargs)
-    except TypeError as error:  # this follows from the types alone, which are guarded
-        raise Raised(error) from None
-
-
-def _conform(rule: Rule, result: Any, real: Any, arrays: list[tuple[Traced, Any]]) -> Any:
-    """Give `result` the Python type and the aliasing that `real` has."""
-    if type(real) in (list, tuple) and type(result) in (list, tuple) and len(real) == len(result):
-        pairs = zip(result, real, strict=True)
-        return type(real)(_conform(rule, mine, theirs, arrays) for mine, theirs in pairs)
-    if not isinstance(result, Traced):
-        if type(result) is type(real):
-            return result
-    elif type(real) is np.ndarray or type(real) in NUMBERS or isinstance(real, np.generic):
-        theirs, form = np.asarray(real), form_of(real)
-        if (theirs.dtype, theirs.shape) == (result.dtype, result.example.shape):
-            if form is not Form.ARRAY:
-                return result if result.form is form else result.in_form(form)
-            return _with_aliasing(rule, result, real, arrays)
-    raise Unsupported(f"{rule.name} gives a result here that its rule does not")
-
-
-def _with_aliasing(
-    rule: Rule, result: Traced, real: Any, arrays: list[tuple[Traced, Any]]
-) -> Traced:
-    for argument, example in arrays:
-        if real is example:
-            return argument
-    is_view = real.base is not None and any(np.may_share_memory(real, e) for _, e in arrays)
-    mine_is_view = any(np.may_share_memory(result.example, e) for _, e in arrays)
-    if is_view and not mine_is_view:
-        raise Unsupported(f"{rule.name} gives a view here, and its rule does not")
-    is_argument = any(result is argument for argument, _ in arrays)
-    if not is_view and (mine_is_view or is_argument or result.form is not Form.ARRAY):
-        return current().op("copy", result, order="K")
-    if is_argument:
-        return current().op("reshape", result, shape=result.shape)
-    return result
 
 
 def handles(*functions: Any) -> Callable[[F], F]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,9 +16,10 @@ from ..errors import TraceError
 from .interpreter import Interpreter
 from .plain import NUMBERS
 from .proxies import Instance, Outside, Record
-from .recorder import Recorder, Traced
+from .recorder import Recorder
 from .rules import form_of
 from .stops import Unsupported
+from .traced import Traced
 from .tracer import call_traced, display_name, from_error, locate, tracing
 from .world import History, World
 
@@ -32,6 +33,8 @@ class _BadAxes(BaseException):
 class _FrozenWorld(World):
     """Only what is found while the arguments are flattened becomes an input."""
 
+    keeps_rows = False
+
     def __init__(self, recorder: Recorder, dynamic_axes: DynamicAxes) -> None:
         super().__init__(recorder, History())
         self.is_flattening = False
@@ -43,7 +46,12 @@ class _FrozenWorld(World):
     def numeric(self, row: int, item: Any, shape: Shape) -> Traced:
         if self.is_flattening:
             return self.input(row, item, shape)
-        return self.recorder.constant(np.asarray(item), form_of(item))
+        constant = self.recorder.constant(np.asarray(item), form_of(item))
+        constant.root.row = row
+        return constant
+
+    def size_varies(self, key: Hashable, size: int, is_suspect: bool) -> bool:
+        return is_suspect
 
     def shape(self, array: Array, label: str) -> Shape:
         shape: list[Dim] = list(array.shape)
@@ -88,6 +96,7 @@ def trace(
             result = call_traced(
                 tracer, f, args, kwargs, lambda rows: _flatten_arguments(tracer, rows)
             )
+            tracer.world.store_writes()
             tracer.recorder.builder.output(*[x.value for x in _flatten_result(tracer, result)])
     except _BadAxes as error:
         raise ValueError(*error.args) from None

@@ -4,7 +4,8 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from jitinterp_ir import Graph, Location
@@ -13,12 +14,14 @@ from .. import settings
 from ..calls import errstate
 from ..calls.binding import Binding, Fixed, Found, Output, Pack, Template, apply
 from ..calls.guards import Check, Row
+from ..ops import OPS
 from .interpreter import Interpreter
 from .plain import is_atom
 from .proxies import Instance, Outside, Record
-from .recorder import ACTIVE, Form, Recorder, Traced
+from .recorder import Recorder
 from .rules import is_known
 from .stops import Raised, Unsupported
+from .traced import ACTIVE, Form, Traced
 from .world import History, World
 
 
@@ -32,6 +35,7 @@ class Recording:
     stop: Unsupported | None = None
     raised: bool = False  # the stop was an exception, which may be the function's own
     is_certain: bool = True  # every call that passes the guards stops in the same way
+    allows_overlap: bool = True  # between an input that is written and another
 
 
 def record(
@@ -43,17 +47,35 @@ def record(
     result, stop, raised, is_certain = None, None, False, True
     with tracing(tracer):
         try:
-            result = _ResultBuilder(recorder).template(call_traced(tracer, function, args, kwargs))
+            returned = call_traced(tracer, function, args, kwargs)
+            if recorder.has_scalar_views and world.has_overlap():
+                raise Unsupported(
+                    "it writes to arrays that overlap, and uses 0-d arrays", "Copy one"
+                )
+            _ResultBuilder(recorder).check(returned)
+            world.store_writes()
+            result = _ResultBuilder(recorder).template(returned)
         except Unsupported as unsupported:
             stop = locate(unsupported, tracer, function)
         except Exception as error:
             stop, raised = locate(from_error(error), tracer, function), True
             is_certain = isinstance(error, Raised)
     graph = recorder.builder.build()
+    if stop:
+        graph = _only_guards(graph)
     settings.debug("trace", graph.name, graph.__repr__)
     inputs = tuple(x.row for x in world.inputs if x.row is not None)
     binding = Binding(world.finished_rows(), inputs, result)
-    return Recording(graph, binding, recorder.watched, stop, raised, is_certain)
+    allows_overlap = not recorder.has_scalar_views
+    return Recording(graph, binding, recorder.watched, stop, raised, is_certain, allows_overlap)
+
+
+def _only_guards(graph: Graph) -> Graph:
+    """All that a stopped trace is for is to tell its path. It must end before any call or draw."""
+    nodes = list(takewhile(lambda node: not OPS[node.op].is_opaque, graph.nodes))
+    while nodes and nodes[-1].op not in ("guard", "assume", "dimension"):
+        nodes.pop()
+    return Graph(graph.name, (replace(graph.stages[0], nodes=tuple(nodes), outputs=()),))
 
 
 def call_traced(
@@ -111,7 +133,7 @@ def from_error(error: Exception) -> Unsupported:
 
 def locate(stop: Unsupported, tracer: Interpreter, function: Any) -> Unsupported:
     stop.location = tracer.location() or start_of(function)
-    stop.before_raise = any(frame.is_about_to_raise() for frame in tracer.frames)
+    stop.before_raise |= any(frame.is_about_to_raise() for frame in tracer.frames)
     return stop.with_traceback(None)  # which would keep this call's arrays alive
 
 
@@ -146,6 +168,10 @@ class _ResultBuilder:
         template = self._part(result)
         self.recorder.builder.output(*(x.value for x in self.outputs))
         return template
+
+    def check(self, result: Any) -> None:
+        """Raise Unsupported now, before the graph has any `store`."""
+        self._part(result)
 
     def _part(self, item: Any) -> Template:
         if id(item) not in self._made:

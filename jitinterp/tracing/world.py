@@ -21,12 +21,14 @@ from ..calls.guards import (
     Row,
     describe_strides,
     same_value,
+    written_inputs_overlap,
 )
 from .plain import ATOMS, is_plain, is_plain_class
 from .proxies import Bound, Outside, Record, Transparent
-from .recorder import Recorder, Traced
+from .recorder import Recorder
 from .rules import form_of, is_known
 from .stops import Unsupported
+from .traced import Traced
 
 MAX_ROWS = 20_000
 IMMUTABLE_TYPE = 1 << 8
@@ -49,7 +51,12 @@ class History:
 class World:
     """What `jit` makes of outside values. `trace` has its own policy, in a subclass."""
 
+    keeps_rows = True  # so ops can be handed the objects that rows find
+
     def __init__(self, recorder: Recorder, history: History) -> None:
+        recorder.before_outside_write = self._note_write
+        self.written: dict[int, Traced] = {}  # by row
+        self.copies: dict[int, Any] = {}  # of random generators, for `copy.deepcopy`
         self.recorder, self.history = recorder, history
         self.rows: list[Row] = []
         self.objects: list[Any] = []
@@ -58,6 +65,7 @@ class World:
         self._checks: set[Hashable] = set()
         self._values: dict[int, Any] = {}
         self._in_arguments: set[int] = set()
+        self._input_names: dict[int | None, str] = {}
         self._names: set[str] = set()
 
     # Rows.
@@ -138,17 +146,43 @@ class World:
         return items if type(container.object) is list else tuple(items)
 
     def finished_rows(self) -> tuple[Row, ...]:
-        """The rows, with each array's strides if the trace has depended on a layout."""
-        if not self.recorder.reads_layout:
-            return tuple(self.rows)
-        return tuple(map(self._with_strides, self.rows))
+        """The rows, with what the trace has come to rely on in each array."""
+        return tuple(self._finished(row) if row.action is Check.ARRAY else row for row in self.rows)
 
-    def _with_strides(self, row: Row) -> Row:
-        if row.action is not Check.ARRAY or row.operand.shape is None:
-            return row
-        sizes = self.recorder.sizes
-        strides = describe_strides(self.objects[row.subject], row.operand.shape, sizes)
-        return row._replace(operand=replace(row.operand, strides=strides))
+    def _finished(self, row: Row) -> Row:
+        pattern = replace(row.operand, written=row.subject in self.written)
+        if self.recorder.depends_on_layout and pattern.shape is not None:
+            strides = describe_strides(
+                self.objects[row.subject], pattern.shape, self.recorder.sizes
+            )
+            pattern = replace(pattern, strides=strides)
+        return row._replace(operand=pattern)
+
+    # Writes to arrays from outside.
+
+    def _note_write(self, root: Traced) -> None:
+        assert root.row is not None
+        array, label = self.objects[root.row], self.rows[root.row].label
+        if root.row in self.written:
+            return
+        if not array.flags.writeable:
+            raise ValueError(f"{label} is read-only")
+        if not any(root is x for x in self.inputs):
+            raise Unsupported(f"it writes to {label}, which is not an argument", "Pass it in")
+        if _overlaps_itself(array):
+            raise Unsupported(f"it writes to {label}, whose elements overlap", "Copy it first")
+        self.written[root.row] = root
+
+    def store_writes(self) -> None:
+        """Give each array that was written its last value. Views are then of the caller's array."""
+        for root in self.written.values():
+            name = self._input_names[root.row]
+            stored = self.recorder.op("store", root, input=name, examples=[root.example])
+            self.recorder.replace(root, stored)
+
+    def has_overlap(self) -> bool:
+        places = [k for k, x in enumerate(self.inputs) if x.row in self.written]
+        return written_inputs_overlap([self.objects[x.row or 0] for x in self.inputs], places)
 
     # From objects to the values of the traced program.
 
@@ -218,6 +252,8 @@ class World:
         while name in self._names:
             name += "'"
         self._names.add(name)
+        self._input_names[row] = name
+        self.recorder.has_scalar_views |= type(item) is np.ndarray and not shape
         example.flags.writeable = False  # nothing that the tracer does may reach the caller's array
         value = self.recorder.builder.input(name, example.dtype, shape)
         self.inputs.append(Traced(value, example, form_of(item)))
@@ -235,6 +271,10 @@ class World:
             or is_argument
         )
 
+    def size_varies(self, key: Hashable, size: int, is_suspect: bool) -> bool:
+        """Whether a size in a PythonOp's result should be a symbol."""
+        return self.history.varies(key, size)
+
     def numeric(self, row: int, item: Any, shape: Shape) -> Traced:
         return self.input(row, item, shape)
 
@@ -246,7 +286,18 @@ class World:
             if not self.history.varies((label, array.ndim, axis), size):
                 shape.append(size)
                 continue
-            name = next((name for name in sizes if sizes[name] == size), f"n{len(sizes)}")
+            name = next(
+                (name for name in sizes if sizes[name] == size and name[0] != "_"), f"n{len(sizes)}"
+            )
             sizes[name] = size
             shape.append(symbol(name))
         return tuple(shape)
+
+
+def _overlaps_itself(array: Array) -> bool:
+    span = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < span and array.size:
+            return True
+        span += stride * (size - 1)
+    return False

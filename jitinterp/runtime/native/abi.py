@@ -24,6 +24,7 @@ ARRAY_FLAGS = 8
 ERRSTATE_MODES = 0  # an int with three bits for each kind of error
 
 WORD_BYTES = 8
+C_CONTIGUOUS = 0x1
 ALIGNED = 0x100
 WRITEABLE = 0x400
 MODE_BITS = 3
@@ -38,7 +39,8 @@ _PYTHON_FUNCTIONS = """
     PyErr_ExceptionMatches PyLong_AsLongLongAndOverflow PyContextVar_Get PyCapsule_GetPointer
     PyCapsule_GetName PyEval_SaveThread PyEval_RestoreThread PyThread_allocate_lock
     PyThread_acquire_lock PyThread_acquire_lock_timed PyThread_release_lock
-    PyThread_start_new_thread
+    PyThread_start_new_thread PyContextVar_Set PyContextVar_Reset PyErr_CheckSignals
+    PyErr_Fetch PyErr_Restore
 """.split()  # noqa: SIM905
 
 # Places in NumPy's C API tables, which are stable.

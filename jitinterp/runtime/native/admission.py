@@ -1,6 +1,6 @@
 """Encodes the start of a program: the guards, and the checks that the inputs are as linked."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,11 @@ from .opcodes import Op
 from .sizes import Sizes
 
 
-def encode_guards(out: Assembler, binding: Binding) -> dict[int, int]:
-    """Returns the object slot of each row that reads."""
+def encode_guards(out: Assembler, binding: Binding, sources: Iterable[int]) -> dict[int, int]:
+    """Returns the object slot of each row that reads. Ops take the objects of the `sources`."""
     slots: dict[int, int] = {}
     inputs = set(binding.inputs)
-    needed = {row.subject for row in binding.rows} | inputs
+    needed = {row.subject for row in binding.rows} | inputs | set(sources)
     needed |= {row.operand[0] for row in binding.rows if row.action is Check.SAME}
     needed |= {part.row for part in parts_of(binding.result) if isinstance(part, Found)}
     for index, row in enumerate(binding.rows):
@@ -58,13 +58,13 @@ def encode_inputs(
     out: Assembler,
     inputs: Sequence[tuple[int, Any, TensorType, View]],
     sizes: Sizes,
+    stored: Collection[View],
 ) -> list[int]:
     """Takes each input's slot, object, type and view. Returns the number slots of their data."""
     for slot, _, kind, _ in inputs:
         for axis, dim in enumerate(kind.shape):
             if isinstance(dim, SymbolicDim) and dim.name and dim.name not in out.symbols:
-                out.symbols[dim.name] = out.new_number()
-                out.emit(Op.READ_SIZE, out.symbols[dim.name], slot, axis, note=dim.name)
+                out.emit(Op.READ_SIZE, out.new_symbol(dim.name), slot, axis, note=dim.name)
     for dim, relation in sizes.assumptions:
         out.emit(Op.CHECK_NUMBER, out.number(dim), relation, note=f"{dim} is {relation.name}")
     data = []
@@ -73,7 +73,8 @@ def encode_inputs(
         if type(item) is np.ndarray:
             layout = (len(view.shape), *view.shape, *view.strides)
             note = f"{view.dtype} {view.shape}, strides {view.strides}"
-            out.emit(Op.BIND_ARRAY, data[-1], slot, out.address(view.dtype), *layout, note=note)
+            kinds = (out.address(view.dtype), abi.ALIGNED | abi.WRITEABLE * (view in stored))
+            out.emit(Op.BIND_ARRAY, data[-1], slot, *kinds, *layout, note=note)
         elif type(item) is int:
             out.emit(Op.BIND_INT, data[-1], slot, 0)
         else:

@@ -1,5 +1,6 @@
 """Writes a program's words. An operand may be a symbolic size, which is computed in the call."""
 
+from collections import ChainMap
 from typing import Any
 
 import numpy as np
@@ -10,32 +11,64 @@ from jitinterp_ir.dims import Factor
 from .opcodes import FIRST_OPERAND, Header, Op
 
 _PATCH_LENGTH = FIRST_OPERAND + 2
+_DEFER_LENGTH = FIRST_OPERAND + 1
 
 
 class Assembler:
     def __init__(self) -> None:
         self.words: list[int] = [0] * Header.CODE
-        self.listing: list[tuple[Op, str]] = []
+        self.listing: list[tuple[Op | None, str]] = []
         self.referenced: list[Any] = []
-        self.symbols: dict[str, int] = {}  # the number slot of each
+        self._scoped: list[ChainMap[Any, Any]] = []
+        self.symbols: ChainMap[str, int] = self.scoped()  # the number slot of each
+        self._computed: ChainMap[Dim | tuple[Op, int, int], int] = self.scoped()
         self._objects = 0
         self._numbers: list[int] = []
-        self._computed: dict[Dim | tuple[Op, int, int], int] = {}
+        self._labels: dict[int, int] = {}
+        self._jumps: dict[int, int] = {}  # from an operand's word to its label
 
-    def emit(self, op: Op, *operands: Dim, note: str = "") -> None:
+    def scoped(self) -> ChainMap[Any, Any]:
+        """A table that forgets, at the end of a branch or a loop's body, what was added there."""
+        self._scoped.append(ChainMap())
+        return self._scoped[-1]
+
+    def open_scope(self) -> None:
+        for table in self._scoped:
+            table.maps.insert(0, {})
+
+    def close_scope(self) -> None:
+        for table in self._scoped:
+            del table.maps[0]
+
+    def label(self, name: int) -> None:
+        self._labels[name] = len(self.words)
+        self.listing.append((None, f"{name}:"))
+
+    def jump(self, op: Op, label: int, *operands: Dim) -> None:
+        self.emit(op, *operands, 0, note=f"to {label}")
+        self._jumps[len(self.words) - 1] = label
+
+    def new_symbol(self, name: str) -> int:
+        self.symbols[name] = self.new_number()
+        return self.symbols[name]
+
+    def emit(self, op: Op, *operands: Dim, note: str = "", deferred: bool = False) -> None:
+        """A deferred instruction runs only if the run is dropped later."""
         patches = [
             (k, self.number(x)) for k, x in enumerate(operands) if isinstance(x, SymbolicDim)
         ]
         first = len(self.words) + _PATCH_LENGTH * len(patches) + FIRST_OPERAND
         for k, slot in patches:
-            self.emit(Op.PATCH, first + k, slot)
+            self.emit(Op.PATCH, first + _DEFER_LENGTH * deferred + k, slot)
+        if deferred:
+            self.emit(Op.DEFER, 0)
         self.words += [op, FIRST_OPERAND + len(operands)]
         self.words += [0 if isinstance(x, SymbolicDim) else x for x in operands]
         self.listing.append((op, note))
 
-    def make(self, op: Op, *operands: Dim, note: str = "") -> int:
+    def make(self, op: Op, *operands: Dim, note: str = "", deferred: bool = False) -> int:
         """Emit an instruction that fills the next object slot, and return the slot."""
-        self.emit(op, self._objects, *operands, note=note)
+        self.emit(op, self._objects, *operands, note=note, deferred=deferred)
         self._objects += 1
         return self._objects - 1
 
@@ -55,6 +88,8 @@ class Assembler:
         return self._computed[dim]
 
     def finish(self) -> Array:
+        for word, label in self._jumps.items():
+            self.words[word] = self._labels[label]
         self.words[Header.OBJECTS] = len(self.words)
         self.words[Header.NUMBERS] = len(self.words) + self._objects
         return np.array([*self.words, *[0] * self._objects, *self._numbers], np.int64)

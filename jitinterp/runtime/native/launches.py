@@ -106,7 +106,7 @@ def plan_kernel(
 
 
 def ufunc_launch(
-    ufunc: np.ufunc, views: Sequence[View], sizes: Sizes, *, watch: int, can_fail: bool
+    ufunc: np.ufunc, views: Sequence[View], sizes: Sizes, watch: int, can_fail: bool
 ) -> LaunchStep:
     """NumPy's loop for a pointwise ufunc. `views` are the inputs and then the outputs."""
     shape = views[-1].shape
@@ -115,7 +115,7 @@ def ufunc_launch(
     parts = _count_parts(axes, LOOP_COST, sizes)
     step = _loop_launch(ufunc, views, axes, (), (), is_long=parts > 1)
     if step.mode is Mode.HOLD_GIL or watch or can_fail:  # errors are seen on one thread only
-        return replace(step, watch=watch)
+        return replace(step, watch=watch, can_fail=can_fail)
     return replace(step, parts=parts, mode=Mode.THREADS)
 
 
@@ -123,12 +123,12 @@ def gufunc_launch(
     ufunc: np.ufunc, views: Sequence[View], ranks: Sequence[int], core: Shape, sizes: Sizes
 ) -> LaunchStep:
     """NumPy's loop for a ufunc with core axes: the last `ranks[k]` of operand k, sized `core`."""
-    batch = views[-1].shape[: -ranks[-1]]
+    batch = views[-1].shape[: len(views[-1].shape) - ranks[-1]]
     outer, core_strides = [], list[Dim]()
     for view, rank in zip(views, ranks, strict=True):
-        strides = view.steps_over(batch + view.shape[-rank:])
-        outer.append(strides[:-rank])
-        core_strides += strides[-rank:]
+        strides = view.steps_over(batch + view.shape[len(view.shape) - rank :])
+        outer.append(strides[: len(batch)])
+        core_strides += strides[len(batch) :]
     axes = merge_axes(batch, range(len(batch)), outer)
     is_long = sizes.at_least(product(batch) * product(core), SHARED_WORK // 4)
     return _loop_launch(ufunc, views, axes, core, tuple(core_strides), is_long=is_long)

@@ -16,23 +16,24 @@ from jitinterp_ir import Array, Dim, DType, Shape
 from jitinterp_ir.dims import product
 
 from ...ops.views import Key, positions_read
-from .sizes import Sizes, Unlinkable
+from .sizes import Sizes
 
 Order: TypeAlias = Sequence[int]  # axes, the outermost first
 
 
 @dataclass(eq=False)
 class Buffer:
-    """A block of memory: an input, a constant, or else a temporary that the program provides."""
+    """A block of memory: one that is given, a constant, or a temporary that the program makes."""
 
     bytes: Dim = 0
-    is_input: bool = False
+    is_given: bool = False  # an input, or the result of a call
+    is_shared: bool = False  # others can see it, so nothing may write to it unasked
     constant: Array | None = None
     is_scalar: bool = False  # it lies in a Python or NumPy scalar, where no array may point
 
     @property
     def is_temporary(self) -> bool:
-        return not self.is_input and self.constant is None
+        return not self.is_given and self.constant is None
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,10 +147,24 @@ def index(view: View, key: Key, sizes: Sizes) -> View:
             shape.append(count)
             strides.append(stride if count in (0, 1) else stride * step)
         positions = positions_read(item)
-        if not all(sizes.at_least(p, 0) and sizes.at_least(size, p + 1) for p in positions):
-            raise Unlinkable
+        if isinstance(item, tuple) and positions:
+            # With a late count of 0 these still hold, for a start that is at the axis's end.
+            low, high = positions if item[1] > 0 else positions[::-1]
+            sizes.require(low)
+            sizes.require(size - 1 - high)
+        elif positions:
+            sizes.require(positions[0])
+            sizes.require(size - 1 - positions[0])
         offset += positions[0] * stride if positions else 0
     return replace(view, shape=tuple(shape), strides=tuple(strides), offset=offset)
+
+
+def with_unit_axes(view: View, axes: Sequence[int]) -> View:
+    shape, strides = list(view.shape), list(view.strides)
+    for axis in axes:
+        shape.insert(axis, 1)
+        strides.insert(axis, 0)
+    return replace(view, shape=tuple(shape), strides=tuple(strides))
 
 
 def transpose(view: View, axes: Order) -> View:
@@ -169,10 +184,14 @@ def broadcast(view: View, shape: Shape) -> View:
 
 def reshape(view: View, shape: Shape, sizes: Sizes) -> View | None:
     """The view with another shape, or None if that takes a copy."""
-    if not sizes.equal(product(view.shape), product(shape)):
-        raise Unlinkable
-    if shape == view.shape:
-        return replace(view)
+    sizes.require(product(view.shape) - product(shape))
+    sizes.require(product(shape) - product(view.shape))
+    differences = sum(a != b for a, b in zip(shape, view.shape, strict=False))
+    if len(shape) == len(view.shape) and differences <= 1:
+        return replace(view, shape=shape)
+    if sizes.is_late(shape + view.shape):
+        strides = dense_strides(shape, range(len(shape)), view.dtype.itemsize)
+        return replace(view, shape=shape, strides=strides) if view.is_c_contiguous else None
     if 0 in shape:
         strides = dense_strides(shape, range(len(shape)), view.dtype.itemsize)
         return replace(view, shape=shape, strides=strides)
@@ -193,3 +212,45 @@ def reshape(view: View, shape: Shape, sizes: Sizes) -> View | None:
                 return None
             run = run * size
     return replace(view, shape=shape, strides=tuple(reversed(found)))
+
+
+# Overlap.
+
+
+def is_same(a: View, b: View) -> bool:
+    """Whether two views have the same elements in the same places."""
+    same_start = a.buffer is b.buffer and a.offset == b.offset and a.dtype == b.dtype
+    return same_start and a.shape == b.shape and a.steps_over(a.shape) == b.steps_over(b.shape)
+
+
+def extent(view: View, sizes: Sizes) -> tuple[Dim, Dim]:
+    """The offsets of a view's first byte, and of the one after its last."""
+    low, high = view.offset, view.offset + view.dtype.itemsize
+    for dim, stride in zip(view.shape, view.strides, strict=True):
+        if sizes.at_least(stride, 0):
+            high += stride * (dim - 1)
+        else:
+            low += stride * (dim - 1)
+    return (0, 0) if 0 in view.shape else (low, high)
+
+
+def may_overlap(a: View, b: View, sizes: Sizes) -> bool:
+    """For two views of one buffer. It errs towards True."""
+    if 0 in a.shape or 0 in b.shape:
+        return False
+    if sizes.is_late((*a.shape, *a.strides, *b.shape, *b.strides)):
+        return True
+    (a_low, a_high), (b_low, b_high) = extent(a, sizes), extent(b, sizes)
+    return not any(isinstance(gap, int) and gap >= 0 for gap in (b_low - a_high, a_low - b_high))
+
+
+def overlaps_itself(view: View, sizes: Sizes) -> bool:
+    """Whether two elements may share memory, as in a broadcast or in sliding windows."""
+    pairs = zip(view.shape, view.strides, strict=True)
+    axes = [(dim, s if sizes.at_least(s, 0) else -s) for dim, s in pairs if dim != 1]
+    span: Dim = view.dtype.itemsize
+    for dim, stride in sorted(axes, key=lambda axis: sizes.hint(axis[1])):
+        if 0 not in view.shape and not sizes.at_least(stride, span):
+            return True
+        span += stride * (dim - 1)
+    return False

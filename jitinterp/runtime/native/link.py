@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,17 @@ from jitinterp_ir import Dim, TensorType
 
 from ... import settings
 from ...calls.binding import Binding
-from ...calls.guards import bind_shape, describe_strides
+from ...calls.guards import bind_shape, describe_strides, written_inputs_overlap
 from ..bytecode import Bytecode
 from .admission import encode_guards, encode_inputs
 from .assembler import Assembler
 from .encode import BodyEncoder
-from .layout import Buffer, View
+from .layout import Buffer, View, extent, overlaps_itself
 from .opcodes import Op
-from .schedule import Scheduler
+from .schedule import schedule_stage
 from .sizes import Sizes, Unlinkable
+from .work import Work
+from .writes import without_needless_undo
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +33,28 @@ class Routine:
     input_types: tuple[TensorType, ...]
     binding: Binding
     watched: int = 0  # the floating-point errors that drop a run
+    aliased: bool = False  # it is for calls in which an input that is written overlaps another
+
+    @cached_property
+    def stored(self) -> list[int]:
+        """The places of the inputs that the stage writes to."""
+        stage = self.bytecode.stages[self.stage]
+        first, names = len(self.input_types) - len(stage.parameters), stage.stored
+        return [k for k, value in enumerate(stage.parameters, first) if value.name in names]
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
     routine: Routine
     handle: list[Any]  # what the native loop sees: `opcodes.Table.PROGRAMS` lists these
-    instructions: Sequence[tuple[Op, str]]
+    instructions: Sequence[tuple[Op | None, str]]
     kernels: Sequence[str]
     arena_bytes: Dim
 
     def listing(self) -> str:
-        return "\n".join(f"{op.name:16}{note}".rstrip() for op, note in self.instructions)
+        return "\n".join(
+            f"{op.name:16}{note}".rstrip() if op else note for op, note in self.instructions
+        )
 
 
 def link(routine: Routine, objects: Sequence[Any]) -> Program:
@@ -56,28 +69,44 @@ def link(routine: Routine, objects: Sequence[Any]) -> Program:
     for kind, item, array in zip(types, items, arrays, strict=True):
         if array.dtype != kind.dtype or not bind_shape(kind.shape, array.shape, sizes.values):
             raise Unlinkable
-        shape, buffer = sizes.settle(kind.shape), Buffer(is_input=True, is_scalar=item is not array)
+        shape = sizes.settle(kind.shape)
+        buffer = Buffer(is_given=True, is_shared=True, is_scalar=item is not array)
         views.append(View(buffer, kind.dtype, shape, describe_strides(array, shape, sizes.values)))
 
-    stages, scheduler = routine.bytecode.stages, Scheduler(sizes, routine.watched)
+    stored = [views[place] for place in routine.stored]
+    if written_inputs_overlap(items, routine.stored) != routine.aliased or any(
+        view.buffer.is_scalar or not items[place].flags.writeable or overlaps_itself(view, sizes)
+        for place, view in zip(routine.stored, stored, strict=True)
+    ):
+        raise Unlinkable
+    extents = {view: extent(view, sizes) for view in views if stored and not view.buffer.is_scalar}
+
+    stages, work = routine.bytecode.stages, Work(sizes, routine.watched)
     taken = len(stages[routine.stage].parameters)
     taken += len(stages[routine.stage - 1].kept) if routine.stage else 0
-    results = scheduler.stage(routine.bytecode, routine.stage, views[len(views) - taken :])
-    outputs = scheduler.as_arrays(results)
+    arguments = views[len(views) - taken :]
+    results = schedule_stage(work, routine.bytecode, routine.stage, arguments, routine.aliased)
+    outputs = work.as_arrays(results)
 
     out = Assembler()
-    slots = encode_guards(out, binding)
+    nodes = (instruction.node for instruction in stages[routine.stage].instructions)
+    slots = encode_guards(out, binding, (row for n in nodes for row in n.attrs.get("sources", ())))
     input_slots = [slots[row] for row in binding.inputs]
-    data = encode_inputs(out, list(zip(input_slots, items, types, views, strict=True)), sizes)
+    inputs = list(zip(input_slots, items, types, views, strict=True))
+    data = dict(zip(views, encode_inputs(out, inputs, sizes, stored), strict=True))
+    if len(extents) > 1:
+        ordered = dict.fromkeys([*stored, *extents])
+        words = [word for view in ordered for word in (data[view], *extents[view])]
+        out.emit(Op.CHECK_OVERLAP, routine.aliased, len(stored), len(ordered), *words)
     out.emit(Op.ADMIT)
     body = BodyEncoder(out, slots, outputs)
-    for view, slot, number in zip(views, input_slots, data, strict=True):
-        body.add_input(view, slot, number)
+    for view, slot in zip(views, input_slots, strict=True):
+        body.memory.add_array(view, slot, data[view])
     try:
-        body.encode(scheduler.steps, binding.result)
+        body.encode(without_needless_undo(work.steps), binding.result, sizes)
         handle = [out.finish(), None, out.referenced]
     except OverflowError:  # a size that no machine could allocate
         raise Unlinkable from None
-    program = Program(routine, handle, out.listing, list(scheduler.kernels), body.arena_bytes)
+    program = Program(routine, handle, out.listing, list(work.kernels), body.memory.arena_bytes)
     settings.debug("native", routine.bytecode.graph.name, program.listing)
     return program

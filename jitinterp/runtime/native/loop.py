@@ -15,6 +15,7 @@ Table = constants(opcodes.Table)
 
 # What a program gives instead of an object. RAISED is C's NULL, with the Python error set.
 RAISED, REFUSED, DROPPED, PLAIN = 0, -1, -2, -3
+PASSES_BETWEEN_PAUSES = 4096
 LARGEST_SIZE = 2.0**62
 
 
@@ -68,7 +69,7 @@ def run(program: int, arena_list: int, arguments: int, count: int, keywords: int
     objects = words(address_at(frame, frame[Header.OBJECTS]))
     numbers = words(address_at(frame, frame[Header.NUMBERS]))
     op = words(address_at(frame, Header.CODE))
-    filled, arena, result = 0, 0, REFUSED
+    filled, arena, deferred, passes, result = 0, 0, 0, 0, REFUSED
     while True:
         code, x = op[0], words(address_at(op, FIRST_OPERAND))
         if code <= LAST_MAKER:
@@ -81,7 +82,9 @@ def run(program: int, arena_list: int, arguments: int, count: int, keywords: int
             if item <= RAISED:
                 result = item
                 break
-            objects[x[0]], filled = item, x[0] + 1  # slots are filled in order
+            if objects[x[0]]:  # from an earlier pass of a loop
+                capi.decref(objects[x[0]])
+            objects[x[0]], filled = item, max(filled, x[0] + 1)
         elif code <= Op.CHECK_TRUTH:
             if not check(code, x, objects, numbers, count, keywords):
                 break
@@ -94,18 +97,72 @@ def run(program: int, arena_list: int, arguments: int, count: int, keywords: int
         elif code <= Op.LOOP:
             if not capi.run_launch(address_at(op, 0), address_at(numbers, 0)):
                 break
+        elif code == Op.JUMP:
+            passes += 1
+            if passes % PASSES_BETWEEN_PAUSES == 0 and not pause():
+                result = RAISED
+                break
+            op = words(address_at(frame, x[0]))
+            continue
+        elif code == Op.JUMP_UNLESS:
+            if not load_byte(numbers[x[0]] + x[1]):
+                op = words(address_at(frame, x[2]))
+                continue
+        elif code == Op.DEFER:
+            x[0], deferred = deferred, address_at(op, 0)
+            op = words(address_at(op, op[1]))  # so that the instruction after it is skipped
         elif code == Op.ADMIT:
             result = DROPPED
         else:
             result = capi.owned(objects[x[0]]) if code == Op.RETURN else PLAIN
             break
         op = words(address_at(op, op[1]))
+    if result == DROPPED and deferred and not undo(deferred, objects, numbers):
+        result = RAISED
     if arena:
         give_back(capi.list_items(arena_list), capi.owned(arena))
     for slot in range(filled):
         capi.decref(objects[slot])
+        objects[slot] = 0
     give_back(idle_frame, lease)
     return result
+
+
+@native
+def pause() -> Any:
+    """Let other threads and signal handlers run. Returns False if a handler has raised."""
+    capi.take_gil(capi.release_gil())
+    return capi.check_signals() == 0
+
+
+@native
+def undo(deferred: int, objects: Any, numbers: Any) -> Any:
+    while deferred:
+        marker = words(deferred)
+        op = words(address_at(marker, marker[1]))
+        if op[0] == Op.CALL:
+            item = capi.call(op[FIRST_OPERAND + 1], objects[op[FIRST_OPERAND + 2]], 0)
+            if not item:
+                return False
+            capi.decref(item)
+        else:
+            capi.run_launch(address_at(op, 0), address_at(numbers, 0))
+        deferred = marker[FIRST_OPERAND]
+    return True
+
+
+@native
+def call_with(setting: int, function: int, arguments: int) -> Any:
+    """Call under another np.errstate."""
+    token = capi.context_set(capi.errstate_variable(), setting)
+    if not token:
+        return RAISED
+    item, error = capi.call(function, arguments, 0), scratch()
+    capi.fetch_error(address_at(error, 0), address_at(error, 1), address_at(error, 2))
+    capi.context_reset(capi.errstate_variable(), token)
+    capi.decref(token)
+    capi.restore_error(error[0], error[1], error[2])
+    return item
 
 
 @native
@@ -168,7 +225,7 @@ def make(code: int, x: Any, length: int, objects: Any, numbers: Any) -> Any:
             capi.set_tuple_item(item, index, capi.owned(objects[x[1 + index]]))
     else:
         function, arguments, only_drops = x[1], objects[x[2]], x[3]
-        item = capi.call(function, arguments, 0)
+        item = call_with(x[4], function, arguments) if x[4] else capi.call(function, arguments, 0)
         if not item and only_drops and capi.error_matches(capi.exception_type()):
             capi.clear_error()
             item = DROPPED
@@ -196,6 +253,8 @@ def check(code: int, x: Any, objects: Any, numbers: Any, count: int, keywords: i
         return watches(x[0], x[1])
     if code == Op.CHECK_TRUTH:
         return (load_byte(numbers[x[0]] + x[1]) != 0) == (x[2] != 0)
+    if code == Op.CHECK_OVERLAP:
+        return any_overlap(x[1], x[2], words(address_at(x, 3)), numbers) == (x[0] != 0)
     if code == Op.CHECK_NUMBER:
         number, relation = numbers[x[0]], x[1]
         if relation == Relation.NOT_NEGATIVE:
@@ -230,6 +289,16 @@ def check(code: int, x: Any, objects: Any, numbers: Any, count: int, keywords: i
 
 
 @native
+def any_overlap(written: int, count: int, spans: Any, numbers: Any) -> Any:
+    for a in range(0, 3 * written, 3):
+        for b in range(a + 3, 3 * count, 3):
+            low = max(numbers[spans[a]] + spans[a + 1], numbers[spans[b]] + spans[b + 1])
+            if low < min(numbers[spans[a]] + spans[a + 2], numbers[spans[b]] + spans[b + 2]):
+                return True
+    return False
+
+
+@native
 def watches(flags: int, known_setting: int) -> Any:
     """Whether np.errstate does more than warn for just these errors."""
     found = scratch()
@@ -256,14 +325,21 @@ def is_array(item: int, dtype: int, aligned: int) -> Any:
 
 @native
 def bind(code: int, x: Any, subject: int, numbers: Any) -> Any:
-    if code == Op.BIND_ARRAY:
-        rank = x[3]
+    if code == Op.BIND_ARRAY or code == Op.ADOPT:
+        has_strides = code == Op.BIND_ARRAY
+        flags = x[3] if has_strides else abi.C_CONTIGUOUS
+        layout = words(address_at(x, 3 + has_strides))
+        rank = layout[0]
         if not is_array(subject, x[2], 1) or capi.array_int(subject, abi.ARRAY_RANK) != rank:
+            return False
+        if capi.array_int(subject, abi.ARRAY_FLAGS) & flags != flags:
             return False
         shape = words(words(subject)[abi.ARRAY_SHAPE])
         strides = words(words(subject)[abi.ARRAY_STRIDES])
         for axis in range(rank):
-            if shape[axis] != x[4 + axis] or strides[axis] != x[4 + rank + axis]:
+            if shape[axis] != layout[1 + axis]:
+                return False
+            if has_strides and strides[axis] != layout[1 + rank + axis]:
                 return False
         numbers[x[0]] = capi.array_data(subject)
         return True
@@ -291,6 +367,9 @@ def calculate(code: int, x: Any, frame: Any, numbers: Any) -> Any:
     if code == Op.PATCH:
         frame[x[0]] = numbers[x[1]]
         return True
+    if code == Op.DEFINE:
+        numbers[x[0]] = words(numbers[x[1]] + x[2])[0] * x[3]
+        return 0 <= numbers[x[0]] < LARGEST_SIZE
     if code == Op.PUT:
         words(numbers[x[0]] + x[1])[0] = x[2]
         return True

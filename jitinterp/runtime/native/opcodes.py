@@ -4,14 +4,15 @@ A program is an array of 64-bit words: a header, the instructions, the objects a
 Each running call has its own copy, its frame. An instruction is its opcode, its length in words,
 and its operands. Below, `o` is an object slot, which owns a reference; `n` is a number slot; `at`
 is two words, a number slot and an offset, that add up to an address; and a capital name is an
-object's address, kept alive by the program. A check that fails ends the program with no effect.
+object's address, kept alive by the program. A check that fails ends the program with no effect,
+once the deferred instructions that it has passed have run, last first. A SETTING is an np.errstate.
 """
 
 from enum import IntEnum, auto
 
 
 class Op(IntEnum):
-    # Reads. Each fills a new object slot.
+    # Reads. Each fills an object slot.
     ARGUMENT = auto()  # o, index
     OBJECT = auto()  # o, OBJECT
     ITEM = auto()  # o, dict, KEY
@@ -22,12 +23,12 @@ class Op(IntEnum):
     CELL = auto()  # o, cell
     RESULT = auto()  # o, function
     CODE = auto()  # o, function
-    # Makers. Each fills a new object slot too.
+    # Makers. Each fills an object slot too.
     NEW_ARRAY = auto()  # o, n (gets the data), DTYPE, C order?, rank, shape..., strides...
     VIEW = auto()  # o, base, at, DTYPE, may write?, rank, shape..., strides...
     BOX = auto()  # o, at, DTYPE: a NumPy scalar
     TUPLE = auto()  # o, items...
-    CALL = auto()  # o, FUNCTION, arguments tuple, does an exception only drop the run?
+    CALL = auto()  # o, FUNCTION, arguments tuple, does an exception only drop?, SETTING or 0
     LEASE = auto()  # o, n (gets the data), bytes: take the idle arena, or make one
     # Checks.
     CHECK_CALL = auto()  # positional count, KEYWORDS or 0
@@ -41,10 +42,12 @@ class Op(IntEnum):
     CHECK_KEYS = auto()  # o, KEYS
     CHECK_DTYPE = auto()  # o, DTYPE, aligned?
     CHECK_NUMBER = auto()  # n, Relation
+    CHECK_OVERLAP = auto()  # expected, written count, count, then each array's n, low and high
     CHECK_TRUTH = auto()  # at, expected: a guard inside the graph
     # Inputs. Each checks an object, and puts something in a number slot.
     READ_SIZE = auto()  # n, o, axis
-    BIND_ARRAY = auto()  # n, o, DTYPE, rank, shape..., strides...
+    BIND_ARRAY = auto()  # n, o, DTYPE, flags, rank, shape..., strides...
+    ADOPT = auto()  # n, o, DTYPE, rank, shape...: an array in C order, from a call
     BIND_SCALAR = auto()  # n, o, TYPE: a float or a NumPy scalar, read where it lies
     BIND_INT = auto()  # n, o, a word to hold the value
     # Symbolic sizes.
@@ -52,11 +55,15 @@ class Op(IntEnum):
     MULTIPLY = auto()  # n, n, n; overflow fails
     DIVIDE = auto()  # n, n, n; floors
     PATCH = auto()  # word, n: set an operand of a later instruction
+    DEFINE = auto()  # n, at, sign: a late symbol; a negative one fails
     PUT = auto()  # at, value
     # Work. Both have the layout of `Launch`.
     KERNEL = auto()
     LOOP = auto()
     # Control.
+    JUMP = auto()  # word
+    JUMP_UNLESS = auto()  # at, word
+    DEFER = auto()  # the previous DEFER, set in the run: the next LOOP or CALL undoes an effect
     ADMIT = auto()  # the program fits this call: a failure from here on is a dropped run
     RETURN = auto()  # o
     RUN_PLAIN = auto()  # have the original function called

@@ -1,0 +1,51 @@
+"""Ops that call code from outside: a Python function, another library's ufunc, a random draw."""
+
+from typing import Any
+
+import numpy as np
+
+from jitinterp_ir import Opaque, TensorType
+
+from .pointwise import loop_outputs
+from .registry import Function, Kind, Op, always, broadcast_shapes, check_binds, define, require
+
+
+def _infer_call(
+    *operands: TensorType,
+    function: Opaque,
+    types: tuple[Any, ...],
+    sources: tuple[int, ...] = (),
+    binds: tuple[str, ...] = (),
+    typical: tuple[int, ...] = (),
+) -> list[TensorType]:
+    """`types` has a dtype and a shape for each output, and `function` must keep to them.
+
+    After the inputs it is given the objects that the guard rows in `sources` have found. It returns
+    a tuple of C-ordered arrays. They may be shared, so nothing writes to them.
+    """
+    require(isinstance(function, Opaque), "needs a Python function, which text cannot hold")
+    check_binds(binds, typical, len(binds))
+    return [TensorType(dtype, shape) for dtype, shape in types]
+
+
+def _function(*, function: Opaque, **attrs: object) -> Function:
+    callable_: Function = function.object
+    return callable_
+
+
+def _infer_ufunc(*operands: TensorType, function: Opaque) -> list[TensorType]:
+    is_ufunc = isinstance(function, Opaque) and isinstance(function.object, np.ufunc)
+    require(is_ufunc and function.object.signature is None, "needs a pointwise ufunc")
+    dtypes = loop_outputs(function.object, tuple(t.dtype for t in operands))
+    return [TensorType(dtype, broadcast_shapes(*(t.shape for t in operands))) for dtype in dtypes]
+
+
+def _ufunc(*, function: Opaque) -> Function:
+    ufunc = function.object
+    return ufunc if ufunc.nout > 1 else lambda *inputs: (ufunc(*inputs),)
+
+
+define(Op("ufunc", Kind.POINTWISE, _infer_ufunc, _ufunc, multiple=True, can_fail=always))
+define(Op("python", Kind.OTHER, _infer_call, _function, True, always, is_opaque=True))
+# The generator is the first source. No pass moves or removes a draw, so the stream is NumPy's.
+define(Op("draw", Kind.OTHER, _infer_call, _function, True, always, is_opaque=True))

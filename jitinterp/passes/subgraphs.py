@@ -1,0 +1,82 @@
+"""Applies a pass inside branches and loops, and turns each `scan` into a `while`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from jitinterp_ir import Graph, Node, Stage, Value
+from jitinterp_ir.builder import frozen
+from jitinterp_ir.dims import symbol
+
+from ..ops import infer_types
+from ..ops.views import whole
+from .rewrite import instantiate, rewrite
+
+_counter = count()
+
+
+def in_subgraphs(graph: Graph, run: Callable[[Graph], Graph]) -> Graph:
+    def visit(node: Node) -> list[Node]:
+        parts = {key: run(item) for key, item in node.attrs.items() if isinstance(item, Graph)}
+        return [replace(node, attrs={**node.attrs, **parts}) if parts else node]
+
+    return rewrite(graph, visit)
+
+
+def expand_scans(graph: Graph) -> Graph:
+    return rewrite(graph, lambda node: _as_while(node) if node.op == "scan" else [node])
+
+
+class _Nodes(list[Node]):
+    def __init__(self, scan: Node) -> None:
+        super().__init__()
+        self.location = scan.location
+
+    def add(self, op: str, *inputs: Value, **attrs: Any) -> Any:
+        outputs = tuple(map(Value, infer_types(op, [value.type for value in inputs], attrs)))
+        self.append(Node(op, inputs, outputs, attrs, self.location))
+        return outputs[0] if outputs else None
+
+    def graph(self, name: str, inputs: Sequence[Value], outputs: Sequence[Value]) -> Graph:
+        return Graph(name, (Stage(tuple(inputs), tuple(self), tuple(outputs)),))
+
+
+def _as_while(scan: Node) -> list[Node]:
+    """The loop carries a counter, the scan's own carry, and the outputs, filled row by row."""
+    carried, scanned = scan.attrs["carried"], scan.attrs["scanned"]
+    outer, test, body = _Nodes(scan), _Nodes(scan), _Nodes(scan)
+    start = [outer.add("constant", value=frozen(np.int64(0))), *scan.inputs[:carried]]
+    for output in scan.outputs[carried:]:
+        zero = outer.add("constant", value=frozen(0, output.dtype))
+        start.append(outer.add("broadcast", zero, shape=output.shape))
+    operands = (*start, *scan.inputs[carried:])
+    seen, held = ([Value(v.type, f"x{k}") for k, v in enumerate(operands)] for _ in range(2))
+    goes_on = test.add("less", seen[0], test.add("size", dim=scan.attrs["length"]))
+
+    step = f"_step{next(_counter)}"
+    body.add("dimension", held[0], binds=(step,))
+
+    def row(x: Value) -> tuple[Any, ...]:
+        return (symbol(step), *map(whole, x.shape[1:]))
+
+    filling, rest = held[1 + carried : len(start)], held[len(start) :]
+    rows = [body.add("index", x, key=row(x)) for x in rest[:scanned]]
+    nodes, results = instantiate(
+        scan.attrs["body"], [*held[1 : 1 + carried], *rows, *rest[scanned:]]
+    )
+    body += nodes
+    following = [body.add("add", held[0], body.add("constant", value=frozen(np.int64(1))))]
+    following += results[:carried]
+    for x, y in zip(filling, results[carried:], strict=True):
+        following.append(body.add("write", x, y, path=(("index", row(x)),)))
+    attrs = {
+        "test": test.graph("test", seen, [goes_on]),
+        "body": body.graph("body", held, following),
+    }
+    return [
+        *outer,
+        Node("while", operands, (Value(start[0].type), *scan.outputs), attrs, scan.location),
+    ]

@@ -1,0 +1,124 @@
+"""Applies a rule for the user's program, and holds it to the real function.
+
+The call is also made for real, on this call's values. That raises what NumPy raises, tells arrays
+from scalars, and catches a rule that is wrong about a dtype, a shape or a view.
+"""
+
+import inspect
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .foreign import record_opaque
+from .host import Host
+from .plain import NUMBERS
+from .recorder import current
+from .rules import Rule, adopt, form_of, leaves, substitute
+from .stops import Raised, Unsupported
+from .traced import Form, Traced
+
+
+def apply_checked(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if rule.record is None:
+        return _without_rule(host, rule, args, kwargs)
+    try:
+        return _with_rule(rule, args, kwargs)
+    except Unsupported:
+        if not rule.is_numpy:
+            raise
+        return record_opaque(host, rule.name, rule.function, args, kwargs)
+
+
+def apply_with_out(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """For another dtype or shape, each function has its own way of converting."""
+    out, options = kwargs["out"], {key: item for key, item in kwargs.items() if key != "out"}
+    result = host.call(rule.function, *args, **options)
+    if (result.dtype, result.example.shape) != (out.dtype, out.example.shape):
+        raise Unsupported(f"the `out` of {rule.name} has another dtype or shape", "Leave it out")
+    host.call(operator.setitem, out, ..., result)
+    return out
+
+
+def _without_rule(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    changing = [x for x in leaves((args, kwargs)) if not x.fixed]
+    has_arrays = any(x.form is Form.ARRAY for x in leaves((args, kwargs)))
+    if rule.is_numpy and (has_arrays or changing):
+        sized = rule.is_sized_by_values
+        return record_opaque(host, rule.name, rule.function, args, kwargs, sized_by_values=sized)
+    if any(x.ndim or x.dtype.kind not in "biu" for x in changing):
+        raise Unsupported(f"it calls {rule.name}, which has no rule for traced values")
+    return adopt(_call_real(rule, *substitute((args, kwargs), current().concrete)))
+
+
+def _with_rule(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    assert rule.record is not None
+    failure = result = None
+    try:
+        result = rule.record(*args, **kwargs)
+    except Raised:
+        raise
+    except Exception as error:
+        failure = error
+        try:
+            inspect.signature(rule.record).bind(*args, **kwargs)
+        except TypeError as mismatch:
+            raise Unsupported(f"{rule.name} has no rule for this call ({mismatch})") from None
+    reals = {id(x): (x, x.real()) for x in leaves((args, kwargs))}
+    real = _call_real(rule, *substitute((args, kwargs), lambda x: reals[id(x)][1]))
+    if failure is not None:
+        raise Unsupported(f"{rule.name} cannot be compiled for these arguments ({failure})")
+    return _conform(rule, result, real, [p for p in reals.values() if p[0].form is Form.ARRAY])
+
+
+def _call_real(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    try:
+        return rule.function(*args, **kwargs)
+    except TypeError as error:  # this follows from the types alone, which are guarded
+        raise Raised(error) from None
+
+
+def _conform(rule: Rule, result: Any, real: Any, arrays: list[tuple[Traced, Any]]) -> Any:
+    """Give `result` the Python type and the aliasing that `real` has."""
+    if (
+        isinstance(real, list | tuple)
+        and type(result) in (list, tuple)
+        and len(real) == len(result)
+    ):
+        parts = [_conform(rule, *pair, arrays) for pair in zip(result, real, strict=True)]
+        return (
+            type(real)(parts)
+            if type(real) in (list, tuple)
+            else current().record(type(real), parts)
+        )
+    if not isinstance(result, Traced):
+        if type(result) is type(real):
+            return result
+    elif type(real) is np.ndarray or type(real) in NUMBERS or isinstance(real, np.generic):
+        theirs, form = np.asarray(real), form_of(real)
+        if (theirs.dtype, theirs.shape) == (result.dtype, result.example.shape):
+            if form is not Form.ARRAY:
+                return result if result.form is form else result.in_form(form)
+            return _with_aliasing(rule, result, real, arrays)
+    raise Unsupported(f"{rule.name} gives a result here that its rule does not")
+
+
+def _with_aliasing(
+    rule: Rule, result: Traced, real: Any, arrays: list[tuple[Traced, Any]]
+) -> Traced:
+    for argument, example in arrays:
+        if real is example:
+            return argument
+    is_view = real.base is not None and any(np.may_share_memory(real, e) for _, e in arrays)
+    mine_is_view = any(result.root is argument.root for argument, _ in arrays)
+    if is_view and not mine_is_view:
+        raise Unsupported(f"{rule.name} gives a view here, and its rule does not")
+    if not real.size and real.base is not None and mine_is_view:
+        is_view = True  # for sizes that are symbolic, it is not always empty
+    if not is_view and (mine_is_view or result.form is not Form.ARRAY):
+        return current().op("copy", result, order="K")
+    current().has_scalar_views |= is_view and not real.ndim
+    if any(result is argument for argument, _ in arrays):
+        return current().op("reshape", result, shape=result.shape)
+    return result

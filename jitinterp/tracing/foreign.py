@@ -1,0 +1,165 @@
+"""PythonOps: calls that stay calls, inside the compiled graph."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from jitinterp_ir import Array, Opaque
+from jitinterp_ir.dims import symbol, symbols_in
+from jitinterp_ir.types import DTYPE_NAMES
+
+from ..calls import trees
+from .host import Host
+from .plain import NUMBERS, is_plain
+from .proxies import Outside, Record
+from .rules import form_of, is_known
+from .stops import Unsupported
+from .traced import Form, Traced
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def python_op(f: Callable[P, R]) -> Callable[P, R]:
+    """Mark a pure function, to be called as it is from compiled code.
+
+    It may run more than once for a call. Its arrays are read-only, and it must return arrays and
+    numbers, alone or in tuples, lists and dicts.
+    """
+    if not callable(f):
+        raise TypeError(f"python_op takes a function, not a {type(f).__name__}")
+
+    @functools.wraps(f)
+    def marked(*args: P.args, **kwargs: P.kwargs) -> R:
+        return f(*args, **kwargs)
+
+    return marked
+
+
+MARKED_CODE = python_op(print).__code__  # every marked function has it, so the tracer knows them
+
+
+def look_into(host: Host, item: Any) -> tuple[type, Any]:
+    """For `trees.flatten`, on the values of the traced program."""
+    if isinstance(item, Record):
+        return item.cls.object, item.items
+    if isinstance(item, Outside) and type(item.object) in (list, dict):
+        item = host.world.contents(item)
+    return type(item), item
+
+
+@dataclass
+class _Caller:
+    """Makes the call from the graph's inputs, and gives its result as the graph's outputs."""
+
+    function: Callable[..., Any]
+    structure: trees.Structure
+    arguments: list[Any]  # the leaves, with gaps at the places in `forms`
+    forms: dict[int, Form | None]  # None is for an object
+    expected: tuple[trees.Structure, list[type]] | None = None
+
+    def result(self, *given: Any) -> Any:
+        arguments = self.arguments.copy()
+        for (place, form), item in zip(self.forms.items(), given, strict=True):
+            if form is Form.ARRAY:
+                item = _read_only(item)
+            elif form is not None:
+                item = item[()] if form is Form.SCALAR else item.item()
+            arguments[place] = item
+        args, kwargs = trees.unflatten(self.structure, arguments)
+        return self.function(*args, **kwargs)
+
+    def __call__(self, *given: Any) -> tuple[Array, ...]:
+        parts, structure = trees.flatten(self.result(*given))
+        if (structure, list(map(type, parts))) != self.expected:
+            raise ValueError("the function has returned other types than it did when traced")
+        return tuple(_own(np.asarray(part, order="C"), given) for part in parts)
+
+
+def _read_only(array: Any) -> Array:
+    array = np.asarray(array)
+    if array.flags.writeable:
+        array = array.view()
+        array.flags.writeable = False
+    return array  # type: ignore[no-any-return]
+
+
+def _shares(array: Array, given: Sequence[Any]) -> bool:
+    return any(type(item) is np.ndarray and np.may_share_memory(array, item) for item in given)
+
+
+def _own(array: Array, given: Sequence[Any]) -> Array:
+    """An input's memory may be written again, so no result may lie in it."""
+    is_borrowed = not array.flags.writeable and _shares(array, given)
+    return array.copy() if is_borrowed or not array.flags.aligned else array
+
+
+def record_opaque(
+    host: Host,
+    label: str,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    *,
+    sized_by_values: bool = False,
+    may_return_views: bool = False,
+    stand_in: Any = None,
+) -> Any:
+    """Record a call. For a draw, `stand_in` is a copy of the generator, its first argument."""
+    world, recorder = host.world, host.recorder
+    parts, structure = trees.flatten((tuple(args), dict(kwargs)), lambda x: look_into(host, x))
+    inputs = {k: x for k, x in enumerate(parts) if isinstance(x, Traced)}
+    found = {k: x for k, x in enumerate(parts) if isinstance(x, Outside)}
+    for place, item in enumerate(parts):
+        if place not in inputs | found and not (is_plain(item) or is_known(item)):
+            raise Unsupported(f"it passes {label} an object of its own making", "Pass arrays")
+    fixed = [None if k in inputs | found else item for k, item in enumerate(parts)]
+    forms: dict[int, Form | None] = {k: x.form for k, x in inputs.items()} | dict.fromkeys(found)
+    caller = _Caller(function, structure, fixed, forms)
+    examples, objects = [x.example for x in inputs.values()], [x.object for x in found.values()]
+
+    real = caller.result(*examples, *([stand_in] if stand_in else objects))
+    results, shape = trees.flatten(real)
+    arrays = [_checked(label, item) for item in results]
+    if not may_return_views and any(_shares(array, examples) for array in arrays):
+        raise Unsupported(f"{label} gives a view, and has no rule")
+    caller.expected = (shape, list(map(type, results)))
+
+    is_suspect = sized_by_values or bool(symbols_in(tuple(x.shape for x in inputs.values())))
+    varying = {
+        (index, axis): size
+        for index, array in enumerate(arrays)
+        for axis, size in enumerate(array.shape)
+        if world.size_varies((label, recorder.builder.location, index, axis), size, is_suspect)
+        or sized_by_values
+    }
+    attrs = recorder.new_symbols(list(varying.values()))
+    late = dict(zip(varying, map(symbol, attrs.get("binds", ())), strict=True))
+    attrs["types"] = tuple(
+        (array.dtype, tuple(late.get((index, axis), size) for axis, size in enumerate(array.shape)))
+        for index, array in enumerate(arrays)
+    )
+    call: Callable[..., Any] = caller
+    if found and world.keeps_rows:
+        attrs["sources"] = tuple(x.row for x in found.values())
+    elif found:
+        call = lambda *given: caller(*given, *objects)  # noqa: E731
+    outputs = recorder.node(
+        "draw" if stand_in else "python",
+        *inputs.values(),
+        examples=[np.array(array, order="C") for array in arrays],
+        function=Opaque(label, call),
+        **attrs,
+    )
+    values = [x.in_form(form_of(item)) for x, item in zip(outputs, results, strict=True)]
+    return trees.unflatten(shape, values, recorder.record)
+
+
+def _checked(label: str, item: Any) -> Array:
+    if type(item) is np.ndarray or type(item) in NUMBERS or isinstance(item, np.generic):
+        if (array := np.asarray(item)).dtype in DTYPE_NAMES:
+            return array
+    raise Unsupported(f"{label} returns a {type(item).__name__}", "Return arrays and numbers")
