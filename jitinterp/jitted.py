@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 from . import settings
 from .compiler import Compiler
 from .explain import explain
+from .runtime.native.entry import method_binder
 from .runtime.native.opcodes import Counter
 from .tracing.proxies import Transparent
 from .tracing.tracer import display_name
@@ -66,7 +67,11 @@ class Jitted(Transparent, Generic[P, R]):
         self: Jitted[Concatenate[Any, Q], R], instance: object, owner: type | None = None
     ) -> Jitted[Q, R]: ...
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None or not self.binds else MethodType(self, instance)
+        if instance is None or not self.binds:
+            return self
+        if self._compiler.dispatcher.is_native:
+            self.__class__ = _method_class()
+        return MethodType(self, instance)
 
     def __repr__(self) -> str:
         return f"<jitted {getattr(self, '__qualname__', display_name(self.__wrapped__))}>"
@@ -80,6 +85,13 @@ class Jitted(Transparent, Generic[P, R]):
         if found is self:
             return name
         return _rebuild, (self.__wrapped__, self._compiler.strict, self._compiler.fuse)
+
+
+@functools.cache
+def _method_class() -> Any:
+    """For a jitted method that has been compiled: looking it up then runs no Python either."""
+    members = {"__slots__": (), "__get__": method_binder(), "__module__": __name__}
+    return type("JittedMethod", (Jitted,), members)
 
 
 def _rebuild(function: Callable[P, R], strict: bool, fuse: bool) -> Jitted[P, R]:

@@ -130,7 +130,7 @@ def assert_fused_matches(graph, inputs):
     def amend(node, operands, results):
         if _may_round_otherwise(node):
             ours = found[node.outputs[0]]
-            _assert_rounding(node, operands[0], ours, results[0])
+            _assert_rounding(node, operands, ours, results[0])
             results[0][...] = ours  # in NumPy's layout
         return results
 
@@ -140,11 +140,11 @@ def assert_fused_matches(graph, inputs):
 
 
 def _may_round_otherwise(node):
-    inexact = node.op in ELEMENTARY or node.op in ("sum", "prod", "max", "min")
+    inexact = node.op in ELEMENTARY or node.op in ("sum", "prod", "max", "min", "matmul")
     return inexact and node.outputs[0].dtype.kind == "f"
 
 
-def _assert_rounding(node, x, actual, expected):
+def _assert_rounding(node, operands, actual, expected):
     if node.op in ELEMENTARY:
         assert_within_ulp(actual, expected, node.op)
         return
@@ -153,11 +153,25 @@ def _assert_rounding(node, x, actual, expected):
         assert same.all()
         return
     # The classic bound for any order. It lapses where some order overflows or underflows.
-    axes, limits, size = node.attrs["axes"], np.finfo(actual.dtype), abs(x.astype(np.float64))
+    x, axes = operands[0], node.attrs.get("axes")
+    if node.op == "matmul":  # a sum of products
+        a, b = (operand.astype(np.float64) for operand in operands)
+        x, axes = (
+            (a * b, -1)
+            if b.ndim == 1
+            else ((a[..., None, :] if a.ndim == 1 else a)[..., None] * b[..., None, :, :], -2)
+        )
+        x = x[..., 0, :, :] if a.ndim == 1 < b.ndim else x
+    limits, size = np.finfo(actual.dtype), abs(x.astype(np.float64))
     finite = np.where(np.isfinite(size) & (size > 0), size, 1)
-    if node.op == "sum":
+    if node.op in ("sum", "matmul"):
         scale, safe = size.sum(axes), finite.sum(axes) < limits.max / 2
-    else:
+    if node.op == "matmul":  # a product may itself underflow or overflow, which BLAS's FMA hides
+        scale = scale + limits.tiny
+        safe &= ~np.isinf(
+            np.where(np.isinf(operands[0]).any() | np.isinf(operands[1]).any(), 0, size)
+        ).any(axes)
+    if node.op == "prod":
         scale, safe = size.prod(axes), abs(np.log2(finite)).sum(axes) < -limits.minexp
     bound = 2 * (x.size // max(actual.size, 1)) * limits.eps * scale
     close = np.isfinite(bound) & (abs(actual - expected) <= bound)

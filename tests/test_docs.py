@@ -19,12 +19,12 @@ def blocks(language):
         yield from (pytest.param(text, id=f"{page.name}-{n}") for n, text in enumerate(found))
 
 
-@pytest.mark.parametrize("source", blocks("python"))
+@pytest.mark.parametrize("source", list(blocks("python")))
 def test_code_block_runs(source):
     exec(compile(source, "<docs>", "exec"), {"__name__": "docs"})
 
 
-@pytest.mark.parametrize("text", blocks("text"))
+@pytest.mark.parametrize("text", list(blocks("text")))
 def test_graph_text_is_as_printed(text):
     assert str(parse(text)) == text.strip()
 

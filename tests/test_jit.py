@@ -13,7 +13,8 @@ import pytest
 
 import jitinterp
 from jitinterp import FallbackWarning, JitError, TraceError, jit
-from jitinterp.tracing import bytecode, interpreter
+from jitinterp.runtime.native import entry
+from jitinterp.tracing import budget, bytecode
 from oracle import assert_same, check, normal, python_calls
 
 X = normal(4)
@@ -60,6 +61,11 @@ def test_methods_of_each_kind():
 
     assert_same(Model().scale(X), 3 * (X + 3) + 2 * X)
     assert_same(Model.shift(X), X + 3)
+    model = Model()
+    model.scale(X)
+    assert python_calls(lambda: model.scale(X)) == ["<lambda>"]
+    assert_same(Model.scale(model, X), model.scale(X))
+    assert (model.scale.stats.traces, model.scale.__doc__) == (1, None)
 
 
 def test_stats_count_calls_traces_and_plain_runs():
@@ -183,6 +189,25 @@ def test_an_errstate_block_inside_is_honoured():
         g(-np.ones(2))
 
 
+@pytest.mark.parametrize("native", [False, True])
+def test_an_errstate_block_holds_for_its_own_lines_only(native, monkeypatch):
+    def f(x):
+        with np.errstate(divide="ignore"):
+            y = 1 / x
+        with np.errstate(invalid="raise"):
+            z = np.sqrt(np.abs(x))
+        return y, z, np.log(x + 5), np.sqrt(x)
+
+    if not native:
+        monkeypatch.setattr(entry, "is_available", lambda: False)
+    g, x = jit(f, strict=True), np.array([0.0, -1.0])
+    with np.errstate(divide="raise", invalid="ignore"):
+        assert_same(g(x), f(x))
+        assert g.stats.fallbacks == 0
+        with pytest.raises(FloatingPointError):
+            g(x - 5)
+
+
 def test_numpys_warnings_are_never_doubled(capsys):
     def f(x):
         y = np.log(x), x[:0].mean()
@@ -218,7 +243,7 @@ def test_a_loop_past_the_budget_falls_back(monkeypatch):
             count += 1
         return x + count
 
-    monkeypatch.setattr(interpreter, "MAX_INSTRUCTIONS", 500)
+    monkeypatch.setattr(budget, "MAX_INSTRUCTIONS", 500)
     with pytest.warns(FallbackWarning, match="more than 500 Python instructions"):
         assert_same(jit(f)(X), X + 1000)
 
@@ -244,7 +269,7 @@ def test_explain_shows_each_part_and_changes_nothing():
     assert "because the call broke the guard: mode == 'b'" in text
     assert g.stats == before
     assert "because it calls print" in jit(noisy).explain(X)
-    assert "sum at " in jit(lambda x: x.sum(), fuse=False).explain(X).split("Runs in Python")[1]
+    assert "np.fft.fft at " in jit(lambda x: np.fft.fft(x)).explain(X).split("Runs in Python")[1]
 
 
 def test_disable_leaves_the_function_to_itself(monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 from graph_helpers import (
     LAYOUTS,
     assert_all_identical,
+    assert_fused_matches,
     assert_same_memory,
     each_fusion,
     graph_of,
@@ -183,7 +184,8 @@ SHAPES = [
 def test_matmul_gives_numpys_bits_on_every_layout(left, right, dtype):
     for first, second in itertools.product(LAYOUTS.values(), repeat=2):
         x, y = first(numbers(left, dtype)), second(numbers(right, dtype, seed=1))
-        check(lambda b, x, y: b.op("matmul", x, y), [x, y], [np.asarray(x @ y)])
+        check(lambda b, x, y: b.op("matmul", x, y), [x, y], [np.asarray(x @ y)], fuse=False)
+        assert_fused_matches(graph_of(lambda b, x, y: b.op("matmul", x, y), x, y), [x, y])
 
 
 @pytest.mark.parametrize("right", [(4,), (4, 2), (3, 1, 4, 2), (4, 0)], ids=str)

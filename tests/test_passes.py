@@ -39,7 +39,7 @@ PIPELINE = [
     passes.merge_common_subexpressions,
     passes.remove_dead_code,
     lambda graph: passes.hoist_splits(graph, fusable),
-    passes.delay_guards,
+    passes.gather_scalar_runs,
     fuse,
     passes.unfuse,
 ]
@@ -207,7 +207,7 @@ def test_a_guard_stays_ahead_of_an_op_that_can_fail():
         b.node("guard", b.op("greater", k, b.constant(0)), expect=True)
         return b.op("power", k, k)
 
-    assert ops_of(passes.delay_guards(graph_of(body, np.array(1))))[-2:] == ["guard", "power"]
+    assert ops_of(passes.gather_scalar_runs(graph_of(body, np.array(1))))[-2:] == ["guard", "power"]
 
 
 def test_kernels_stay_within_a_stage():

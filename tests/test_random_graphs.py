@@ -17,7 +17,7 @@ from graph_helpers import (
     run,
 )
 from jitinterp import Code, parse
-from jitinterp.ops import OPS, UFUNCS
+from jitinterp.ops import REDUCTIONS
 from jitinterp.testing import graphs
 from jitinterp_ir.dims import symbols_in
 
@@ -78,7 +78,9 @@ def test_the_strategy_reaches_every_family_dtype_and_layout():
         seen.update(ops_of(graph), (array.dtype.name for array in inputs))
         seen.update(name for name, has in FEATURES.items() if any(has(graph, a) for a in inputs))
 
-    structural = OPS.keys() - UFUNCS.keys() - {"fused", "guard", "assume"}
+    structural = {*REDUCTIONS, "where", "cast", "copy", "constant", "size", "matmul", "solve"}
+    structural |= {"index", "split", "reshape", "transpose", "broadcast", "concatenate", "stack"}
+    structural |= {"gather", "write"}
     wanted = {*structural, "add", "exp", "bool", "int64", "float32", "float64", *FEATURES}
     # What a seed draws changes with Hypothesis and with our source, so no one seed is relied on.
     for number in range(20):

@@ -57,6 +57,12 @@ def _assume(*, dim: int, reason: str = "") -> Function:
     return lambda: _guard(expect=True, reason=reason)(dim >= 0)
 
 
+def _infer_watch(*, flags: int) -> list[TensorType]:
+    """From here on, the floating-point errors in `flags` make an op fail, and no others do."""
+    require(type(flags) is int and 0 <= flags < 16, "takes four bits of flags")
+    return []
+
+
 def _infer_concatenate(*parts: TensorType, axis: int) -> TensorType:
     require(parts, "needs at least one input")
     check_same_dtype(parts)
@@ -88,5 +94,6 @@ define(Op("constant", Kind.OTHER, _infer_constant, lambda value: lambda: value))
 define(Op("size", Kind.OTHER, _infer_size, lambda dim: lambda: np.int64(dim)))
 define(Op("guard", Kind.OTHER, _infer_guard, _guard, multiple=True, can_fail=always))
 define(Op("assume", Kind.OTHER, _infer_assume, _assume, multiple=True, can_fail=always))
+define(Op("watch", Kind.OTHER, _infer_watch, None, multiple=True, can_fail=always))
 define(Op("concatenate", Kind.JOIN, _infer_concatenate, _concatenate))
 define(Op("stack", Kind.JOIN, _infer_stack, _stack))

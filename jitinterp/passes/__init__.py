@@ -13,6 +13,7 @@ from .fusion import Fusable, fuse, unfuse
 from .scalar_runs import gather_scalar_runs
 from .splits import hoist_splits
 from .subgraphs import expand_scans, in_subgraphs
+from .tiny_products import mark_tiny_products
 
 
 def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -> Graph:
@@ -20,6 +21,7 @@ def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -
 
     With `keep_all` every op stays, because its floating-point errors are being watched.
     """
+    keep_all = keep_all or _watches(graph)
     passes: dict[str, Callable[[Graph], Graph]] = {"unfuse": unfuse, "scans": expand_scans}
     passes["subgraphs"] = lambda graph: in_subgraphs(
         graph, lambda inner: optimise(inner, fusable, keep_all=keep_all)
@@ -32,8 +34,14 @@ def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -
     if fusable and not keep_all:
         passes["splits"] = lambda graph: remove_dead_code(hoist_splits(graph, fusable))
         passes["scalar runs"] = gather_scalar_runs
+        passes["tiny products"] = mark_tiny_products
         passes["fusion"] = lambda graph: fuse(graph, fusable)
     for name, run in passes.items():
         graph = run(graph)
         settings.debug("passes", f"{graph.name} after {name}", graph.__repr__)
     return graph
+
+
+def _watches(graph: Graph) -> bool:
+    inner = (x for node in graph.nodes for x in node.attrs.values() if isinstance(x, Graph))
+    return any(node.op == "watch" for node in graph.nodes) or any(map(_watches, inner))

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from contextvars import copy_context
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from jitinterp_ir import Array, Node
 from jitinterp_ir.dims import symbols_in
 
+from ..calls import errstate
 from ..errors import RunError
 from ..ops import OPS, apply_checked
 from .bytecode import Bytecode, Register
@@ -48,6 +50,7 @@ class ReferenceStage:
         self._places = {v.name: k for k, v in enumerate(stage.parameters, len(carried))}
         self._unread = bytecode.freed(stage.inputs)
         self._outputs = registers[stage.outputs.registers] + tuple(stage.kept)
+        self._watches = any(item.node.op == "watch" for item in stage.instructions)
         self._steps = []
         for node, inputs, outputs in stage.instructions:
             operands, targets = registers[inputs.registers], registers[outputs.registers]
@@ -66,6 +69,13 @@ class ReferenceStage:
 
         `found` has the objects of the guard rows, for ops that take some.
         """
+        if self._watches:  # in a context of its own, so that its np.errstate ends with it
+            return copy_context().run(self._run, arguments, sizes, found)
+        return self._run(arguments, sizes, found)
+
+    def _run(
+        self, arguments: Sequence[Array], sizes: Mapping[str, int], found: Sequence[Any]
+    ) -> list[Array]:
         registers: list[Any] = self._blank.copy()
         read, steps, sizes = registers.__getitem__, self._steps, dict(sizes)
         for register, argument in zip(self._inputs, arguments, strict=True):
@@ -110,7 +120,7 @@ def _assign(registers: list[Any], targets: Sequence[Register], values: Sequence[
 
 def _is_simple(node: Node) -> bool:
     """Whether the op's function is all there is to it. Others bind, resolve or check sizes."""
-    if node.op in CONTROL or node.op in ("write", "store") or OPS[node.op].is_opaque:
+    if node.op in CONTROL or node.op in ("write", "store", "watch") or OPS[node.op].is_opaque:
         return False
     if "binds" in node.attrs or (node.op == "index" and symbols_in(node.inputs[0].shape)):
         return False
@@ -136,6 +146,9 @@ def _run_other(
         if not values:  # a branch has no results yet
             return [None] * len(targets)
         return [np.asarray(x, order="C") for x in values[: len(targets)]]
+    if node.op == "watch":
+        errstate.raising(node.attrs["flags"]).__enter__()
+        return ()
     if node.op == "write_if_unshared":
         in_place = _is_unshared(registers, operands[0]) and operands.count(operands[0]) == 1
         node = replace(node, op="write", attrs={**node.attrs, "in_place": in_place})

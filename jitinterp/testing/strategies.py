@@ -251,6 +251,10 @@ def _reduce(d: _Draft, x: Value) -> Value:
 
 
 def _index(d: _Draft, x: Value) -> Value:
+    return d.op("index", x, key=_key(d, x))
+
+
+def _key(d: _Draft, x: Value) -> list[KeyItem]:
     key: list[KeyItem] = []
     for dim in x.shape:
         options: list[KeyItem] = [whole(dim), (dim - 1, -1, dim), (0, 2, (dim + 1) // 2)]
@@ -259,7 +263,30 @@ def _index(d: _Draft, x: Value) -> Value:
         key.append(d.choose([*options, (0, 1, 0)]))
     if len(key) < _MAX_RANK and d.one_in(3):
         key.insert(d.integer(0, len(key)), None)
-    return d.op("index", x, key=key)
+    return key
+
+
+def _positions(d: _Draft, x: Value) -> Value:
+    """Positions along the first axis, which must not be empty. Some repeat or are negative."""
+    size = d.size(x.shape[0])
+    chosen = np.array([d.integer(-size, size - 1) for _ in range(d.choose(_SIZES))], np.int64)
+    return d.input(chosen.dtype, chosen.shape, chosen)
+
+
+def _gather(d: _Draft, x: Value) -> Value:
+    x = d.with_axis(x)
+    return d.op("gather", x, _positions(d, x)) if d.size(x.shape[0]) else x
+
+
+def _write(d: _Draft, x: Value) -> Value:
+    """The value written may be an earlier one, and so a view of `x` itself."""
+    key = _key(d, x)
+    region, indices = d.op("index", x, key=key), []
+    if region.shape and d.size(region.shape[0]) and d.one_in(3):
+        indices.append(_positions(d, region))
+        region = d.op("gather", region, *indices)
+    value = d.operand(x.dtype, d.narrower(region.shape))
+    return d.op("write", x, value, *indices, path=[("index", tuple(key))])
 
 
 def _split(d: _Draft, x: Value) -> Sequence[Value]:
@@ -343,6 +370,8 @@ _STEPS: dict[Callable[[_Draft, Value], Value | Sequence[Value]], int] = {
     _copy: 1,
     _reduce: 2,
     _index: 1,
+    _gather: 1,
+    _write: 2,
     _split: 1,
     _reshape: 1,
     _transpose: 1,

@@ -28,6 +28,7 @@ def apply_checked(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[s
     except Unsupported:
         if not rule.is_numpy:
             raise
+        current().reads_layout = True  # for other strides, the result might be a view
         return record_opaque(host, rule.name, rule.function, args, kwargs)
 
 

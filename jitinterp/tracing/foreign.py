@@ -1,6 +1,7 @@
 """PythonOps: calls that stay calls, inside the compiled graph."""
 
 import functools
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
@@ -21,6 +22,7 @@ from .traced import Form, Traced
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Order = tuple[int, ...] | None  # of an array's axes in memory, unless it is C order
 
 
 def python_op(f: Callable[P, R]) -> Callable[P, R]:
@@ -59,7 +61,7 @@ class _Caller:
     structure: trees.Structure
     arguments: list[Any]  # the leaves, with gaps at the places in `forms`
     forms: dict[int, Form | None]  # None is for an object
-    expected: tuple[trees.Structure, list[type]] | None = None
+    expected: tuple[trees.Structure, list[tuple[type, Order]]] | None = None
 
     def result(self, *given: Any) -> Any:
         arguments = self.arguments.copy()
@@ -74,9 +76,23 @@ class _Caller:
 
     def __call__(self, *given: Any) -> tuple[Array, ...]:
         parts, structure = trees.flatten(self.result(*given))
-        if (structure, list(map(type, parts))) != self.expected:
+        kinds = list(map(_kind, parts))
+        if (structure, kinds) != self.expected:
             raise ValueError("the function has returned other types than it did when traced")
-        return tuple(_own(np.asarray(part, order="C"), given) for part in parts)
+        pairs = zip(parts, kinds, strict=True)
+        return tuple([_own(_in_c_order(part, order), given) for part, (_, order) in pairs])
+
+
+def _kind(item: Any) -> tuple[type, Order]:
+    if type(item) is not np.ndarray or item.flags.c_contiguous:
+        return type(item), None
+    order = sorted(range(item.ndim), key=lambda axis: -abs(item.strides[axis]))
+    return np.ndarray, None if order == sorted(order) else tuple(order)
+
+
+def _in_c_order(item: Any, order: Order) -> Array:
+    """An op's outputs are in C order, so a result in another is passed on as its transpose."""
+    return np.asarray(item if order is None else item.transpose(order), order="C")
 
 
 def _read_only(array: Any) -> Array:
@@ -89,6 +105,10 @@ def _read_only(array: Any) -> Array:
 
 def _shares(array: Array, given: Sequence[Any]) -> bool:
     return any(type(item) is np.ndarray and np.may_share_memory(array, item) for item in given)
+
+
+def _owner(array: Array) -> Array:
+    return _owner(array.base) if isinstance(array.base, np.ndarray) else array
 
 
 def _own(array: Array, given: Sequence[Any]) -> Array:
@@ -126,7 +146,14 @@ def record_opaque(
     arrays = [_checked(label, item) for item in results]
     if not may_return_views and any(_shares(array, examples) for array in arrays):
         raise Unsupported(f"{label} gives a view, and has no rule")
-    caller.expected = (shape, list(map(type, results)))
+    kinds = list(map(_kind, results))
+    caller.expected = (shape, kinds)
+    # Writes go to a copy. That differs from NumPy only if somebody else still has the memory.
+    owners = [weakref.ref(_owner(array)) for array in arrays]
+    borrowed = [x for x in inputs.values() if any(_shares(a, [x.example]) for a in arrays)]
+    forms_out = list(map(form_of, results))
+    arrays = [_in_c_order(a, order).copy() for a, (_, order) in zip(arrays, kinds, strict=True)]
+    del real, results
 
     is_suspect = sized_by_values or bool(symbols_in(tuple(x.shape for x in inputs.values())))
     varying = {
@@ -150,11 +177,19 @@ def record_opaque(
     outputs = recorder.node(
         "draw" if stand_in else "python",
         *inputs.values(),
-        examples=[np.array(array, order="C") for array in arrays],
+        examples=arrays,
         function=Opaque(label, call),
         **attrs,
     )
-    values = [x.in_form(form_of(item)) for x, item in zip(outputs, results, strict=True)]
+    values = [
+        x.in_form(form)
+        if order is None
+        else recorder.op("transpose", x, axes=tuple(np.argsort(order).tolist()))
+        for x, form, (_, order) in zip(outputs, forms_out, kinds, strict=True)
+    ]
+    shared = [x for x, owner in zip(values, owners, strict=True) if owner() is not None]
+    for x in shared + borrowed:
+        x.root.region = f"it writes to memory that it shares with the python_op {label}"
     return trees.unflatten(shape, values, recorder.record)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from jitinterp_ir import Location
 
 from ..calls.guards import MISSING
+from .budget import LoopStart
 from .bytecode import decode
 from .host import Host
 from .proxies import Cell, Function, Proxy
@@ -29,6 +30,7 @@ class Frame:
         self.line = function.code.co_firstlineno
         self.keywords: tuple[str, ...] = ()
         self.finished = False
+        self.loops: dict[int, LoopStart] = {}
 
     @property
     def location(self) -> Location:
@@ -40,7 +42,7 @@ class Frame:
         while True:
             name, argument, self.line, handler = self.instructions[self.position]
             self.position += 1
-            self.host.spend(1)
+            self.host.budget.spend_instruction()
             if name in ("return", "yield"):
                 self.finished = name == "return"
                 self.host.frames.pop()
@@ -225,6 +227,7 @@ class Frame:
             self.do_jump(argument[1])
 
     def do_next(self, argument: tuple[int, bool]) -> None:
+        self.host.budget.begin_pass(self.loops, self.position, self.stack[-1])
         self.stack.append(next(self.stack[-1], DONE))
         if self.stack[-1] is DONE:
             self.do_jump(argument[0])

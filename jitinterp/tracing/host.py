@@ -5,6 +5,7 @@ from typing import Any, Protocol
 from jitinterp_ir import Location
 
 from .attributes import Attributes
+from .budget import Budget
 from .proxies import Function, Outside
 from .recorder import Recorder
 from .world import World
@@ -13,13 +14,13 @@ from .world import World
 class Host(Protocol):
     recorder: Recorder
     world: World
+    budget: Budget
     attributes: Attributes
     frames: list[Any]
     handling: BaseException | None
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any: ...
     def location(self) -> Location | None: ...
-    def spend(self, instructions: int) -> None: ...
     def operand(self, item: Any) -> Any: ...
     def load_global(self, function: Function, name: str) -> Any: ...
     def load_cell(self, cell: Outside, name: str) -> Any: ...

@@ -32,7 +32,6 @@ from .stops import Raised, Unsupported
 from .traced import Traced
 from .world import World
 
-MAX_INSTRUCTIONS = 1_000_000
 MAX_DEPTH = 100
 
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages())
@@ -51,7 +50,7 @@ class Interpreter:
         )
         self.frames: list[Frame] = []
         self.handling: BaseException | None = None
-        self._instructions = 0
+        self.budget = self.recorder.budget
         self._in_rule = False
 
     def location(self) -> Location | None:
@@ -60,14 +59,6 @@ class Interpreter:
         places = [place for place in places if not place.file.startswith(_NUMPY_FOLDER)] or places
         own = (place for place in places if not place.file.startswith(_LIBRARY_FOLDERS))
         return next(own, places[0] if places else None)
-
-    def spend(self, instructions: int) -> None:
-        self._instructions += instructions
-        if self._instructions > MAX_INSTRUCTIONS:
-            raise Unsupported(
-                f"it runs more than {MAX_INSTRUCTIONS:,} Python instructions",
-                "Jit the body of the loop, or work on whole arrays",
-            )
 
     # Calls.
 

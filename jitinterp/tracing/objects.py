@@ -155,15 +155,18 @@ def construct(host: Host, cls: Outside, args: tuple[Any, ...], kwargs: dict[str,
 
 @handles(np.errstate)
 def _errstate(host: Host, _: Any, **modes: Any) -> Proxy:
-    """An error that the block watches drops the run, wherever in the function it happens."""
     if "call" in modes or not is_plain(modes):
         raise Unsupported("it sets an np.errstate callback")
     with vouched(np.errstate, **modes):
         watched = errstate.watched()
-    inside = errstate.raising(watched)
+    inside, outside = errstate.raising(watched), host.recorder.watched
 
     def enter() -> None:
-        host.recorder.watched |= watched
+        host.recorder.watch(watched)
         inside.__enter__()
 
-    return Manager(enter, lambda *_: inside.__exit__(None, None, None))
+    def leave(*_: Any) -> None:
+        inside.__exit__(None, None, None)
+        host.recorder.watch(outside)
+
+    return Manager(enter, leave)

@@ -12,10 +12,9 @@ from jitinterp_ir.dims import evaluate, symbol, symbols_in, terms
 
 from ..ops import OPS, Kind, apply, infer_types
 from ..ops.views import split_keys
+from .budget import Budget
 from .stops import Unsupported
 from .traced import ACTIVE, Form, Traced, ViewOf
-
-MAX_OPS = 50_000
 
 
 class _Builder(Builder):
@@ -43,7 +42,7 @@ class Recorder:
         self.watched = 0  # the floating-point errors that must drop a run
         self._may_fix_sizes = may_fix_sizes
         self._assumed: set[Dim] = set()
-        self._ops = 0
+        self.budget = Budget()
         self.record: Callable[[Any, list[Any]], Any] = tuple.__new__  # makes a named tuple
         self.captured: dict[Value, Traced] = {}  # what regions have read, with its example
         self._lost: set[str] = set()  # late symbols that were bound inside a region
@@ -59,12 +58,7 @@ class Recorder:
         self, op: str, /, *operands: Traced, examples: Sequence[Array] | None = None, **attrs: Any
     ) -> list[Traced]:
         """Record an op. Unless its `examples` are given, it is run to get them."""
-        self._ops += 1
-        if self._ops > MAX_OPS:
-            raise Unsupported(
-                f"it unrolls to more than {MAX_OPS:,} array operations",
-                "Jit the body of the loop, use jitinterp.scan, or work on whole arrays",
-            )
+        self.budget.spend_op(is_decision=op in ("guard", "assume"))
         values, inputs = [x.value for x in operands], [x.example for x in operands]
         if self.region is not None:
             self.capture(operands)
@@ -112,6 +106,8 @@ class Recorder:
                 raise ValueError("the destination is read-only")
             steps.append((x.view.op, *x.view.attrs.values()))
             x = x.view.parent
+        if isinstance(root.region, str):
+            raise Unsupported(root.region, "Copy it first")
         if root.region is not self.region:
             raise Unsupported(
                 "a branch or a loop body writes to an array from outside it",
@@ -143,6 +139,7 @@ class Recorder:
     def inner_region(self) -> Iterator[list[Node]]:
         """Record a branch or a loop body. The list has its nodes afterwards, and the graph none."""
         outer = (self.region, self._assumed, self._dimensions, self._caught_up)
+        watched = self.watched
         self.region, self._assumed = object(), set(self._assumed)
         self._dimensions, self._caught_up = dict(self._dimensions), []
         start, nodes, late = self.builder.count, list[Node](), set(self._late)
@@ -150,6 +147,7 @@ class Recorder:
             yield nodes
         finally:
             nodes += self.builder.take_from(start)
+            self.watched = watched
             self._lost |= self._late - late
             for view in self._caught_up:
                 view.version = -1  # its value has gone with the region
@@ -192,6 +190,12 @@ class Recorder:
         if array.flags.f_contiguous and not array.flags.c_contiguous:
             return self.op("transpose", self.constant(array.T), axes=tuple(range(array.ndim))[::-1])
         return self.op("constant", value=frozen(array)).in_form(form)
+
+    def watch(self, flags: int) -> None:
+        """Enter or leave an np.errstate block."""
+        if flags != self.watched:
+            self.watched = flags
+            self.node("watch", examples=[], flags=flags)
 
     def size(self, dim: Dim) -> int | Traced:
         """A dimension as the function sees it: a Python int."""

@@ -54,7 +54,8 @@ class Traced:
         self.dim: Dim | None = None  # for an int that is a symbolic size
         self.row: int | None = None  # the guard row that found it, if it is from outside
         self.view: ViewOf | None = None
-        self.region: object = None  # the branch or loop body that made it, and may write to it
+        # The branch or loop body that made it and may write to it, or the reason why nothing may.
+        self.region: object = None
         # A write gives an array a new value and version. Its views catch up when they are used.
         self.version = 0
 

@@ -67,7 +67,7 @@ def record(
     inputs = tuple(x.row for x in world.inputs if x.row is not None)
     binding = Binding(world.finished_rows(), inputs, result)
     allows_overlap = not recorder.has_scalar_views
-    return Recording(graph, binding, recorder.watched, stop, raised, is_certain, allows_overlap)
+    return Recording(graph, binding, errstate.watched(), stop, raised, is_certain, allows_overlap)
 
 
 def _only_guards(graph: Graph) -> Graph:
@@ -187,7 +187,7 @@ class _ResultBuilder:
         if isinstance(item, Traced | Outside) and item.row is not None:
             return Found(item.row)
         if isinstance(item, Traced):
-            if item.fixed and item.form is not Form.ARRAY and not self.recorder.watched:
+            if item.fixed and item.form is not Form.ARRAY:
                 return Fixed(item.real())
             self.outputs.append(item)
             output = Output(len(self.outputs) - 1, scalar=item.form is not Form.ARRAY)

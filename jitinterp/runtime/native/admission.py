@@ -1,37 +1,51 @@
 """Encodes the start of a program: the guards, and the checks that the inputs are as linked."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from jitinterp_ir import SymbolicDim, TensorType
 
-from ...calls.binding import Binding, Found, parts_of
-from ...calls.guards import Check, Read
+from ...calls.binding import Binding
+from ...calls.guards import MISSING, Check, Read
 from . import abi
 from .assembler import Assembler
 from .layout import View
 from .opcodes import Op
 from .sizes import Sizes
 
+# Most reads are of a name that must be the very object it was. One instruction does both.
+_READ_AND_CHECK = {
+    Read.ITEM: Op.CHECK_ITEM,
+    Read.CLASS_ATTRIBUTE: Op.CHECK_CLASS_ATTRIBUTE,
+    Read.CODE: Op.CHECK_CODE,
+}
 
-def encode_guards(out: Assembler, binding: Binding, sources: Iterable[int]) -> dict[int, int]:
-    """Returns the object slot of each row that reads. Ops take the objects of the `sources`."""
-    slots: dict[int, int] = {}
-    inputs = set(binding.inputs)
-    needed = {row.subject for row in binding.rows} | inputs | set(sources)
-    needed |= {row.operand[0] for row in binding.rows if row.action is Check.SAME}
-    needed |= {part.row for part in parts_of(binding.result) if isinstance(part, Found)}
-    for index, row in enumerate(binding.rows):
+
+def encode_guards(out: Assembler, binding: Binding) -> dict[int, int]:
+    """Returns the object slot of each row that reads."""
+    rows, slots, inputs = binding.rows, dict[int, int](), set(binding.inputs)
+    pinned = {
+        row.subject: row.operand
+        for row in rows
+        if row.action is Check.IS and rows[row.subject].action in _READ_AND_CHECK
+    }
+    for index, row in enumerate(rows):
         action, operand, subject = row.action, row.operand, slots.get(row.subject, 0)
-        if action is Read.OBJECT and index not in needed:
-            continue
-        if isinstance(action, Read):
+        if action is Read.OBJECT:
+            slots[index] = out.constant(operand)
+        elif isinstance(action, Read) and index in pinned:
+            slots[index], found = out.constant(pinned[index]), pinned[index]
+            expected = 0 if found is MISSING else out.address(found)
+            op = _READ_AND_CHECK[action]
+            out.emit(op, subject, out.address(operand), expected, note=row.label)
+        elif isinstance(action, Read):
             is_position = action in (Read.ARGUMENT, Read.LIST_ITEM, Read.TUPLE_ITEM)
-            operands = [] if action in (Read.ARGUMENT, Read.OBJECT) else [subject]
+            operands = [] if action is Read.ARGUMENT else [subject]
             operands.append(operand if is_position else out.address(operand))
             slots[index] = out.make(Op[action.name], *operands, note=row.label)
+        if isinstance(action, Read) or (action is Check.IS and row.subject in pinned):
             continue
         op, operands = Op.CHECK_EQUAL, [subject, out.address(operand)]
         if action is Check.CALL:

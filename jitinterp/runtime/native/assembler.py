@@ -23,6 +23,7 @@ class Assembler:
         self.symbols: ChainMap[str, int] = self.scoped()  # the number slot of each
         self._computed: ChainMap[Dim | tuple[Op, int, int], int] = self.scoped()
         self._objects = 0
+        self._constants: dict[int, int] = {}
         self._numbers: list[int] = []
         self._labels: dict[int, int] = {}
         self._jumps: dict[int, int] = {}  # from an operand's word to its label
@@ -77,6 +78,10 @@ class Assembler:
         self.referenced.append(item)
         return id(item)
 
+    def constant(self, item: Any) -> int:
+        """A slot that holds `item` in every call. These count backwards, and own no reference."""
+        return self._constants.setdefault(self.address(item), -1 - len(self._constants))
+
     def new_number(self, value: int = 0) -> int:
         self._numbers.append(value)
         return len(self._numbers) - 1
@@ -90,6 +95,7 @@ class Assembler:
     def finish(self) -> Array:
         for word, label in self._jumps.items():
             self.words[word] = self._labels[label]
+        self.words += reversed(self._constants)
         self.words[Header.OBJECTS] = len(self.words)
         self.words[Header.NUMBERS] = len(self.words) + self._objects
         return np.array([*self.words, *[0] * self._objects, *self._numbers], np.int64)

@@ -117,7 +117,7 @@ class BodyEncoder:
             return self.rows[item.row]
         if type(item) is tuple and not all(type(part) is int for part in item):
             return self.out.make(Op.TUPLE, *[self._argument(part, step) for part in item])
-        return self.out.make(Op.OBJECT, self.out.address(item))
+        return self.out.constant(item)
 
     def _adopt(self, slot: int, view: View, binds: Sequence[str]) -> None:
         out = self.out
@@ -141,7 +141,7 @@ class BodyEncoder:
             case Found(row):
                 slot = self.rows[row]
             case Fixed(value):
-                slot = out.make(Op.OBJECT, out.address(value))
+                slot = out.constant(value)
             case Pack(items):
                 slot = out.make(Op.TUPLE, *[self._build(item) for item in items])
             case Apply(function, arguments):

@@ -61,6 +61,18 @@ def _definition() -> _MethodDefinition | None:
         message = f"the native loop cannot run here, so the slower reference loop does: {error}"
         warnings.warn(message, FallbackWarning, stacklevel=2)
         return None
+    return _method(address)
+
+
+@cache
+def method_binder() -> Callable[..., Any]:
+    """A `__get__` that runs no Python. The native loop must be available."""
+    definition = _method(_load("loop", "bind_method", arity=4))
+    binder: Callable[..., Any] = _new_function(ctypes.addressof(definition), None, None)
+    return binder
+
+
+def _method(address: int) -> _MethodDefinition:
     definition = _MethodDefinition(b"jitted", address, abi.FASTCALL_WITH_KEYWORDS, None)
     _keep_for_good((definition, POOL))  # workers and callables may outlive this module at exit
     return definition

@@ -89,8 +89,7 @@ def link(routine: Routine, objects: Sequence[Any]) -> Program:
     outputs = work.as_arrays(results)
 
     out = Assembler()
-    nodes = (instruction.node for instruction in stages[routine.stage].instructions)
-    slots = encode_guards(out, binding, (row for n in nodes for row in n.attrs.get("sources", ())))
+    slots = encode_guards(out, binding)
     input_slots = [slots[row] for row in binding.inputs]
     inputs = list(zip(input_slots, items, types, views, strict=True))
     data = dict(zip(views, encode_inputs(out, inputs, sizes, stored), strict=True))

@@ -42,6 +42,14 @@ def entry(table: int, arguments: int, count: int, keywords: int) -> Any:
     return capi.vectorcall(slots[handler], arguments, count, keywords)
 
 
+def bind_method(unused: int, arguments: int, count: int, keywords: int) -> Any:
+    """`__get__(function, instance, owner)`, as a function has it."""
+    if count < 2:
+        return capi.owned(capi.none())
+    function, instance = words(arguments)[0], words(arguments)[1]
+    return capi.owned(function) if instance == capi.none() else capi.new_method(function, instance)
+
+
 @native
 def take(cell: Any) -> Any:
     """Lease what idles in a list's slot, or 0. Holding the GIL makes this atomic."""
@@ -73,8 +81,10 @@ def run(program: int, arena_list: int, arguments: int, count: int, keywords: int
     while True:
         code, x = op[0], words(address_at(op, FIRST_OPERAND))
         if code <= LAST_MAKER:
-            if code <= Op.CODE:
-                item = read(code, x, objects, arguments)
+            if code == Op.ARGUMENT:
+                item = capi.owned(words(arguments)[x[1]])
+            elif code <= Op.CODE:
+                item = read(code, x, objects)
             elif code == Op.LEASE:
                 item = arena = lease_arena(x, numbers, capi.list_items(arena_list))
             else:
@@ -85,6 +95,9 @@ def run(program: int, arena_list: int, arguments: int, count: int, keywords: int
             if objects[x[0]]:  # from an earlier pass of a loop
                 capi.decref(objects[x[0]])
             objects[x[0]], filled = item, max(filled, x[0] + 1)
+        elif code <= Op.CHECK_CODE:
+            if look_up(code, objects[x[0]], x[1]) != x[2]:
+                break
         elif code <= Op.CHECK_TRUTH:
             if not check(code, x, objects, numbers, count, keywords):
                 break
@@ -166,11 +179,18 @@ def call_with(setting: int, function: int, arguments: int) -> Any:
 
 
 @native
-def read(code: int, x: Any, objects: Any, arguments: int) -> Any:
-    if code == Op.ARGUMENT:
-        return capi.owned(words(arguments)[x[1]])
-    if code == Op.OBJECT:
-        return capi.owned(x[1])
+def look_up(code: int, subject: int, name: int) -> Any:
+    if code == Op.CHECK_ITEM:
+        return capi.dict_item(subject, name)
+    return (
+        capi.function_code(subject)
+        if code == Op.CHECK_CODE
+        else capi.class_attribute(subject, name)
+    )
+
+
+@native
+def read(code: int, x: Any, objects: Any) -> Any:
     subject = objects[x[1]]
     if code == Op.ITEM:
         item = capi.owned(capi.dict_item(subject, x[2]))

@@ -59,7 +59,7 @@ class Memory:
         out, at = self.out, self.at(view)
         if view not in self._arrays:
             if view.buffer not in self._owners:
-                self._owners[view.buffer] = out.make(Op.OBJECT, out.address(view.buffer.constant))
+                self._owners[view.buffer] = out.constant(view.buffer.constant)
             kind = (out.address(view.dtype), view.writeable)
             layout = (len(view.shape), *view.shape, *view.strides)
             self._arrays[view] = out.make(Op.VIEW, self._owners[view.buffer], *at, *kind, *layout)

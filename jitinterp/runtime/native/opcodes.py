@@ -2,10 +2,12 @@
 
 A program is an array of 64-bit words: a header, the instructions, the objects and the numbers.
 Each running call has its own copy, its frame. An instruction is its opcode, its length in words,
-and its operands. Below, `o` is an object slot, which owns a reference; `n` is a number slot; `at`
-is two words, a number slot and an offset, that add up to an address; and a capital name is an
-object's address, kept alive by the program. A check that fails ends the program with no effect,
-once the deferred instructions that it has passed have run, last first. A SETTING is an np.errstate.
+and its operands. Below, `o` is an object slot, which owns a reference unless it is negative; `n` is
+a number slot; `at` is two words, a number slot and an offset, that add up to an address; and a
+capital name is an object's address, kept alive by the program. A SETTING is an np.errstate.
+
+A check that fails ends the program with no effect, once the deferred instructions that it has
+passed have run, last first.
 """
 
 from enum import IntEnum, auto
@@ -14,7 +16,6 @@ from enum import IntEnum, auto
 class Op(IntEnum):
     # Reads. Each fills an object slot.
     ARGUMENT = auto()  # o, index
-    OBJECT = auto()  # o, OBJECT
     ITEM = auto()  # o, dict, KEY
     LIST_ITEM = auto()  # o, list, index
     TUPLE_ITEM = auto()  # o, tuple, index
@@ -31,6 +32,9 @@ class Op(IntEnum):
     CALL = auto()  # o, FUNCTION, arguments tuple, does an exception only drop?, SETTING or 0
     LEASE = auto()  # o, n (gets the data), bytes: take the idle arena, or make one
     # Checks.
+    CHECK_ITEM = auto()  # dict, KEY, OBJECT or 0 for none
+    CHECK_CLASS_ATTRIBUTE = auto()  # class, NAME, OBJECT or 0
+    CHECK_CODE = auto()  # function, unused, CODE
     CHECK_CALL = auto()  # positional count, KEYWORDS or 0
     CHECK_ERRSTATE = auto()  # watched flags, a SETTING known to have them
     CHECK_IS = auto()  # o, OBJECT

@@ -1,0 +1,156 @@
+"""Calls that stay in the compiled graph: PythonOps, foreign ufuncs and random draws."""
+
+import types
+
+import numpy as np
+import pytest
+import scipy.special
+
+from jitinterp import Code, FallbackWarning, ParseError, jit, parse, python_op, trace
+from jitinterp.runtime.native import entry
+from oracle import assert_same, check, normal, python_calls
+
+X = normal(6)
+
+
+def test_a_python_op_is_called_as_it_is():
+    @python_op
+    def describe(x, k, *, scale):
+        assert (type(x), type(k), type(scale)) == (np.ndarray, float, np.float64)
+        return {"text": len(f"{k}"), "both": (np.array(sorted(x.tolist())) * scale, None)}
+
+    def f(x, k):
+        found = describe(x + 1, k, scale=x[0])
+        return found["both"][0] * found["text"]
+
+    g = check(f, (X, 1.5), (-X, 1.25))
+    assert g.stats.traces == 1
+    assert "describe at " in g.explain(X, 1.5).split("Runs in Python")[1]
+    assert describe.__name__ == "describe"
+
+
+def test_it_may_keep_its_arguments_and_its_result_is_never_overwritten():
+    kept, table = [], np.ones(6)
+    lookup = python_op(lambda x: kept.append(x) or table)
+
+    def f(x):
+        y = lookup(x * 2)
+        return np.sin(x + 1).sum() + y
+
+    g = check(f, (X,))
+    g(X), g(-X)
+    assert_same(kept[-2], X * 2)
+    assert table.tolist() == [1] * 6
+
+
+def test_a_write_to_its_result_is_left_to_numpy():
+    table = np.ones(2)
+    lookup = python_op(lambda: table)
+
+    def f():
+        lookup()[0] += 1
+
+    with pytest.warns(FallbackWarning, match="python_op"):
+        g = jit(f)
+        g(), g()
+    assert table.tolist() == [3, 1]
+
+
+def test_it_sees_the_present_state_of_an_object():
+    model = types.SimpleNamespace(gain=1.0)
+    scaled = python_op(lambda owner, x: owner.gain * x)
+    g = jit(lambda owner, x: scaled(owner, x) + 1, strict=True)
+    for model.gain in (2.0, 3.0):
+        assert_same(g(model, X), model.gain * X + 1)
+
+
+def test_a_result_whose_size_or_type_changes_is_followed():
+    varying = python_op(lambda x: np.arange(int(x[0]), dtype="f4" if x[1] else "i8"))
+    calls = [(np.array([n, kind]),) for kind in (1, 0) for n in (2, 3, 0, 5)]
+    assert check(lambda x: varying(x) * 2, *calls).stats.traces == 3
+
+
+def test_a_result_keeps_its_memory_order():
+    doubled = python_op(lambda x: x * 2)
+    g, x = jit(lambda x: doubled(x), strict=True), normal(2, 3, 4)
+    for layout in (x, x.transpose(1, 2, 0).copy().transpose(2, 0, 1), np.asfortranarray(x)) * 2:
+        assert_same(g(layout), x * 2)
+        assert g(layout).strides == layout.strides
+
+
+def test_its_exception_comes_out():
+    root = python_op(lambda x: {1: 1.0}[int(x[0])])
+    g = check(lambda x: root(x) + x, (np.ones(1),))
+    with pytest.raises(KeyError):
+        g(np.zeros(1))
+
+
+def test_pure_numpy_functions_without_a_rule():
+    def f(x):
+        spectrum = np.fft.rfft(x * 2)
+        spectrum[0] = 0
+        _, vectors = result = np.linalg.eigh(np.outer(x, x) + np.eye(len(x)))
+        return (
+            np.fft.irfft(spectrum),
+            result.eigenvalues + vectors[0] ** 2,
+            np.unique(x > 0).size,
+            np.median(x),
+        )
+
+    check(f, (X,), (np.abs(X),), (normal(8),), (normal(10),))
+    check(np.linalg.eigvals, (np.eye(2),), (np.array([[0.0, 1], [-1, 0]]),))
+
+
+def test_a_graph_with_a_python_op_runs_but_is_not_text():
+    graph = trace(lambda x: np.unique(x) + 1, np.arange(3))
+    for native in (False, True):
+        assert Code(graph, native=native)(np.array([1, 1, 0])).tolist() == [1, 2]
+    with pytest.raises(ParseError, match="Python object"):
+        parse(str(graph))
+
+
+def test_foreign_ufuncs_run_natively():
+    def f(x):
+        return scipy.special.erf(x) + scipy.special.xlogy(2, x * x), scipy.special.sici(x)
+
+    assert python_calls(check(f, (X,), (X.astype("f4"),), (np.arange(1, 4),)), X) == []
+
+
+def draws(x, rng):
+    noise = rng.normal(x, 2.0) + np.random.standard_normal(x.shape) + rng.random()
+    rng.integers(5)
+    if noise[0] > 0:
+        return noise, rng.choice(x, size=2), np.random.rand()
+    return rng.permutation(x)[rng.integers(2)]
+
+
+@pytest.mark.parametrize("native", [False, True])
+@pytest.mark.parametrize(
+    "make", [np.random.default_rng, lambda s: np.random.Generator(np.random.MT19937(s))]
+)
+def test_draws_follow_numpys_stream_even_when_runs_are_dropped(make, native, monkeypatch):
+    if not native:
+        monkeypatch.setattr(entry, "is_available", lambda: False)
+    g = jit(draws, strict=True)
+
+    def stream(f):
+        np.random.seed(0)
+        shared = make(1)
+        results = [f(normal(3 + k // 9), shared if k % 2 else make(k)) for k in range(24)]
+        return results, shared.random(), np.random.standard_normal()
+
+    assert_same(stream(g), stream(draws))
+    assert g.stats.fallbacks == 0
+    assert g.stats.traces <= 5
+
+
+def test_draws_before_a_fallback_happen_once(capsys):
+    def f(rng):
+        value = rng.random()
+        if value > 0.5:
+            print(value)
+        return value
+
+    g, mine, theirs = jit(f), np.random.default_rng(0), np.random.default_rng(0)
+    with pytest.warns(FallbackWarning):
+        assert [g(mine) for _ in range(9)] == [f(theirs) for _ in range(9)]
