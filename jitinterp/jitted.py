@@ -38,6 +38,8 @@ class Jitted(Transparent, Generic[P, R]):
     __slots__ = ("__call__", "__dict__", "__weakref__", "_compiler")
 
     if TYPE_CHECKING:
+        __name__: str
+        __qualname__: str
 
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 

@@ -155,20 +155,8 @@ def record_opaque(
     arrays = [_in_c_order(a, order).copy() for a, (_, order) in zip(arrays, kinds, strict=True)]
     del real, results
 
-    is_suspect = sized_by_values or bool(symbols_in(tuple(x.shape for x in inputs.values())))
-    varying = {
-        (index, axis): size
-        for index, array in enumerate(arrays)
-        for axis, size in enumerate(array.shape)
-        if world.size_varies((label, recorder.builder.location, index, axis), size, is_suspect)
-        or sized_by_values
-    }
-    attrs = recorder.new_symbols(list(varying.values()))
-    late = dict(zip(varying, map(symbol, attrs.get("binds", ())), strict=True))
-    attrs["types"] = tuple(
-        (array.dtype, tuple(late.get((index, axis), size) for axis, size in enumerate(array.shape)))
-        for index, array in enumerate(arrays)
-    )
+    is_suspect = bool(symbols_in(tuple(x.shape for x in inputs.values())))
+    attrs = _result_types(host, label, arrays, sized_by_values, is_suspect)
     call: Callable[..., Any] = caller
     if found and world.keeps_rows:
         attrs["sources"] = tuple(x.row for x in found.values())
@@ -191,6 +179,26 @@ def record_opaque(
     for x in shared + borrowed:
         x.root.region = f"it writes to memory that it shares with the python_op {label}"
     return trees.unflatten(shape, values, recorder.record)
+
+
+def _result_types(
+    host: Host, label: str, arrays: Sequence[Array], sized_by_values: bool, is_suspect: bool
+) -> dict[str, Any]:
+    """The attributes that give the outputs' types, with a late symbol for each size that varies."""
+    place = (label, host.recorder.builder.location)
+    varying = {
+        (index, axis): size
+        for index, array in enumerate(arrays)
+        for axis, size in enumerate(array.shape)
+        if sized_by_values or host.world.size_varies((*place, index, axis), size, is_suspect)
+    }
+    attrs = host.recorder.new_symbols(list(varying.values()))
+    late = dict(zip(varying, map(symbol, attrs.get("binds", ())), strict=True))
+    types = tuple(
+        (array.dtype, tuple(late.get((index, axis), size) for axis, size in enumerate(array.shape)))
+        for index, array in enumerate(arrays)
+    )
+    return {**attrs, "types": types}
 
 
 def _checked(label: str, item: Any) -> Array:
