@@ -44,6 +44,15 @@ def shifts(x):
     x[:] = x[::-1]
 
 
+def spreads(m):
+    """NumPy copies a vector in one pass, and here reads elements that it has just written."""
+    m[0, ::2] = m[0, :2]
+    m[:, 2] = m[1]
+    counts = np.arange(8)
+    counts[::2] = counts[:4]
+    return counts
+
+
 def twins(x):
     a, b = x + 1, x + 1
     c, d = np.ones(3), np.ones(3)
@@ -92,7 +101,7 @@ def at_positions(m, i, j):
 
 
 PROGRAMS = [(f, (X,)) for f in (fills, swaps, shifts, twins, converts)]
-PROGRAMS += [(f, (M,)) for f in (through_views, masks, outs)]
+PROGRAMS += [(f, (M,)) for f in (through_views, spreads, masks, outs)]
 PROGRAMS += [(scatters, (X, I)), (at_positions, (M, 1, 2))]
 
 

@@ -4,6 +4,7 @@ Only `store` is seen from outside. It gives an input's memory the final value of
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,16 @@ PATH_ATTRIBUTES = {"index": "key", "transpose": "axes", "reshape": "shape", "par
 Path: TypeAlias = tuple[tuple[str, Any], ...]
 
 
+def _follow(x: Any, path: Path) -> TensorType:
+    require(type(path) is tuple, "a path must be a tuple of steps")
+    for step in path:
+        valid = type(step) is tuple and len(step) == 2 and type(step[0]) is str
+        require(valid and step[0] in PATH_ATTRIBUTES, f"{step!r} is not a step of a path")
+        x = OPS[step[0]].infer(x, **{PATH_ATTRIBUTES[step[0]]: step[1]})
+    assert isinstance(x, TensorType)
+    return x
+
+
 def _infer_write(
     base: TensorType,
     value: TensorType,
@@ -26,17 +37,17 @@ def _infer_write(
     *indices: TensorType,
     path: Path = (),
     combine: str | None = None,
+    source: Path | None = None,
 ) -> TensorType:
     """`base` after `view[indices] = value`, or after `combine.at(view, indices, value)`.
 
     The indices are as for `gather`, or one mask as for `compress`, or none.
+
+    `source` says that the value is this view of `base`. NumPy assigns a vector in one pass, without
+    a temporary, so with unequal strides it may read elements that it has just written.
     """
-    require(type(path) is tuple, "the path must be a tuple of steps")
-    region: Any = base
-    for step in path:
-        valid = type(step) is tuple and len(step) == 2 and type(step[0]) is str
-        require(valid and step[0] in PATH_ATTRIBUTES, f"{step!r} is not a step of a path")
-        region = OPS[step[0]].infer(region, **{PATH_ATTRIBUTES[step[0]]: step[1]})
+    region = _follow(base, path)
+    require(source is None or (not indices and _follow(base, source) == value), "a wrong source")
     require(value.dtype == region.dtype, f"cannot write {value} to {region}: add a cast")
     shape = region.shape
     if len(indices) == 1 and indices[0].dtype == bool:
@@ -53,14 +64,18 @@ def _infer_write(
     return base
 
 
+def _step_into(x: Array, step: tuple[str, Any]) -> Array:
+    view: Array = OPS[step[0]].function({PATH_ATTRIBUTES[step[0]]: step[1]})(x)
+    return view
+
+
 def write_in_place(
     x: Array, value: Array, indices: Sequence[Array], path: Path, combine: str | None
 ) -> None:
     if path:
-        (op, attribute), rest = path[0], path[1:]
-        view = OPS[op].function({PATH_ATTRIBUTES[op]: attribute})(x)
-        write_in_place(view, value, indices, rest, combine)
-        if op == "reshape" and not np.may_share_memory(view, x):
+        view = _step_into(x, path[0])
+        write_in_place(view, value, indices, path[1:], combine)
+        if path[0][0] == "reshape" and not np.may_share_memory(view, x):
             x[...] = view.reshape(x.shape)
     elif combine:
         UFUNCS[combine].at(x, tuple(indices), value)
@@ -68,9 +83,17 @@ def write_in_place(
         x[tuple(indices) or ...] = value
 
 
-def _write(*, path: Path = (), combine: str | None = None, in_place: bool = False) -> Function:
+def _write(
+    *,
+    path: Path = (),
+    combine: str | None = None,
+    source: Path | None = None,
+    in_place: bool = False,
+) -> Function:
     def write(base: Array, value: Array, *indices: Array) -> Array:
         result = base if in_place else np.array(base)
+        if source is not None:
+            value = reduce(_step_into, source, result)
         write_in_place(result, value, list(map(np.asarray, indices)), path, combine)
         return result
 

@@ -11,6 +11,7 @@ from jitinterp_ir.builder import Builder, frozen
 from jitinterp_ir.dims import evaluate, symbol, symbols_in, terms
 
 from ..ops import OPS, Kind, apply, infer_types
+from ..ops.updates import Path
 from ..ops.views import split_keys
 from .budget import Budget
 from .stops import Unsupported
@@ -100,12 +101,9 @@ class Recorder:
         self, target: Traced, value: Traced, *indices: Traced, combine: str | None = None
     ) -> None:
         """`target[indices] = value`, as the op `write` has it."""
-        root, steps, x = target.root, [], target
-        while x.view:
-            if x.view.op == "broadcast":
-                raise ValueError("the destination is read-only")
-            steps.append((x.view.op, *x.view.attrs.values()))
-            x = x.view.parent
+        root, path = target.root, _path_to(target)
+        if path is None:
+            raise ValueError("the destination is read-only")
         if isinstance(root.region, str):
             raise Unsupported(root.region, "Copy it first")
         if root.region is not self.region:
@@ -117,7 +115,9 @@ class Recorder:
             self.before_outside_write(root)
         if not root.version:  # the example may be the caller's array, or be shared
             root.set(root.value, _copy_with_strides(root.example), root.fixed)
-        attrs: dict[str, Any] = {"path": tuple(reversed(steps))}
+        attrs: dict[str, Any] = {"path": path}
+        if value.root is root and value.ndim == target.ndim == 1 and not indices:
+            attrs["source"] = _path_to(value)
         attrs |= {"combine": combine} if combine else {}
         operands = (root, value, *indices)
         examples = [x.example for x in operands]
@@ -252,6 +252,17 @@ class Recorder:
             )
         self.equal(dim, value)
         return value
+
+
+def _path_to(x: Traced) -> Path | None:
+    """The steps from the root to a view, or None if one is a broadcast."""
+    steps = []
+    while x.view:
+        if x.view.op == "broadcast":
+            return None
+        steps.append((x.view.op, *x.view.attrs.values()))
+        x = x.view.parent
+    return tuple(reversed(steps))
 
 
 def _copy_with_strides(array: Array) -> Array:

@@ -35,6 +35,11 @@ class Writer:
         base, *operands = inputs
         if not self._may_write(base):
             base = self.work.dense_copy(base, keep_order=True)
+        if (source := node.attrs.get("source")) is not None:
+            view: View | None = base
+            for op, attribute in source:
+                view = view and placement.step_into(view, op, attribute, self.work.sizes)
+            operands = [view] if view else operands
         self._write(node, base, node.attrs.get("path", ()), operands)
         return base
 
@@ -60,7 +65,8 @@ class Writer:
             path, operands = (), [copy]
         elif len(operands) == 1 and layout.is_same(operands[0], x):
             return
-        value, *indices = (self._clear_of(x, view) for view in operands)
+        in_one_pass = self._is_assigned_in_one_pass(node, x, operands)
+        value, *indices = (v if in_one_pass else self._clear_of(x, v) for v in operands)
         moved: dict[View, View] = {}
         for register, view in self.live.items():
             # In order, every array sees the write. Only scalars hold a value from before it.
@@ -74,7 +80,18 @@ class Writer:
         if x.buffer in self.stored and 0 not in x.shape:
             saved = layout.allocate(x.dtype, x.shape, layout.kept_order(x, work.sizes))
             work.steps.append(UndoStep(work.copying(x, saved), work.copying(saved, x)))
-        work.copy(value, x)
+        if in_one_pass:
+            work.call(node, Call(operator.setitem, x, ..., value), watch=None)
+        else:
+            work.copy(value, x)
+
+    def _is_assigned_in_one_pass(self, node: Node, x: View, operands: Sequence[View]) -> bool:
+        """See `source` in the op's rule. Only NumPy's own assignment is sure to do the same."""
+        value = operands[0]
+        if len(operands) > 1 or not len(x.shape) == len(value.shape) == 1:
+            return False
+        is_meant = self.aliased or node.attrs.get("source") is not None
+        return is_meant and x.strides != value.strides and self._overlap(value, x)
 
     def _scatter(self, node: Node, x: View, value: View, *indices: View) -> None:
         if x.buffer in self.stored:
