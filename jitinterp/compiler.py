@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from jitinterp_ir import Graph, Stage
 
@@ -20,6 +20,14 @@ from .tracing.world import History
 MAX_TRACES = 64
 # A function that only ever falls back loads the native loop once it has proved to be hot.
 PATIENCE = 200
+
+
+class _Verdict(NamedTuple):
+    """Why a call falls back."""
+
+    stop: Unsupported
+    recording: Recording | None  # to keep, so that calls like this one fall back at once
+    may_raise: bool
 
 
 class Compiler:
@@ -47,21 +55,24 @@ class Compiler:
         return self.on_miss(*args, **kwargs)
 
     def on_miss(self, /, *args: Any, **kwargs: Any) -> Any:
-        result, refusal = self._compiled_result(args, kwargs)
+        result, verdict = self._compiled_result(args, kwargs)
         if self.dispatcher.is_native:
             self._on_native(self.dispatcher.call)
         if not isinstance(result, Outcome):
             return result
+        # If the function raises, that is the whole answer, and there is nothing to report.
+        if verdict and not verdict.may_raise:
+            self._settle(verdict, args, kwargs)
         self.dispatcher.counters[Counter.FALLBACKS] += 1
         result = self.function(*args, **kwargs)
-        if refusal:  # the function has not raised after all
-            refusal()
+        if verdict and verdict.may_raise:
+            self._settle(verdict, args, kwargs)
         return result
 
     def _compiled_result(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[Any, Callable[[], None] | None]:
-        """An Outcome means that the plain function must run. What follows it is then called."""
+    ) -> tuple[Any, _Verdict | None]:
+        """An Outcome means that the plain function must run."""
         while True:
             kept, dropped = self.kept, list[Specialisation]()
             for candidate in sorted(kept, key=lambda known: known.stop is not None):
@@ -77,20 +88,34 @@ class Compiler:
                     continue  # another thread has traced in the meantime
                 if self._attempts >= MAX_TRACES:
                     return Outcome.PLAIN, self._give_up(args, kwargs, may_raise=bool(dropped))
-                recording = record(self.function, args, kwargs, self.history)
-                if stop := recording.stop:
-                    return Outcome.PLAIN, self._fall_back(
-                        recording, stop, args, kwargs, bool(dropped)
-                    )
-                fresh = self._keep(recording, args, kwargs, fuse=self.fuse)
+                try:
+                    recording = record(self.function, args, kwargs, self.history)
+                    if recording.stop:
+                        return Outcome.PLAIN, _stopped(recording, recording.stop, bool(dropped))
+                    fresh = self._keep(recording, args, kwargs, fuse=self.fuse)
+                except Exception as error:
+                    return Outcome.PLAIN, self._fault(f"compiling it raised {error!r}")
+            return self._first_run(fresh, recording, args, kwargs)
+
+    def _first_run(
+        self,
+        fresh: Specialisation,
+        recording: Recording,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+    ) -> tuple[Any, _Verdict | None]:
+        result = self._run(fresh, args, kwargs)
+        if result is Outcome.DROPPED and self.fuse and fresh.has_branches:
+            # A kernel has rounded a condition the other way. NumPy's own loops will not.
+            with LOCK:
+                self.kept = [known for known in self.kept if known is not fresh]
+                fresh = self._keep(recording, args, kwargs, fuse=False)
             result = self._run(fresh, args, kwargs)
-            if result is Outcome.DROPPED and self.fuse and fresh.has_branches:
-                # A kernel has rounded a condition the other way. NumPy's own loops will not.
-                with LOCK:
-                    self.kept = [known for known in self.kept if known is not fresh]
-                    fresh = self._keep(recording, args, kwargs, fuse=False)
-                result = self._run(fresh, args, kwargs)
+        if not isinstance(result, Outcome) or recording.watched:
             return result, None
+        return result, self._fault(
+            "its trace does not hold for the very call that it was made from"
+        )
 
     def _run(self, known: Specialisation, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         is_hot = self.dispatcher.counters[Counter.CALLS] > PATIENCE
@@ -106,63 +131,43 @@ class Compiler:
         self.kept = [*self.kept, Specialisation(recording, fuse=fuse)]
         return self.kept[-1]
 
-    def _fall_back(
-        self,
-        recording: Recording,
-        stop: Unsupported,
-        args: Sequence[Any],
-        kwargs: Mapping[str, Any],
-        was_dropped: bool,
-    ) -> Callable[[], None] | None:
-        def settle() -> None:
-            self._report(stop)
-            with LOCK:
-                # An error that depends on values says nothing of other calls. But if a compiled
-                # trace has just been dropped, that one is tried first, and this serves the rest.
-                if recording.is_certain or was_dropped:
-                    self._keep(recording, args, kwargs, fuse=False)
-                else:
-                    self._attempts += 1
-
-        if isinstance(stop.__cause__, FloatingPointError) and not recording.is_certain:
-            return None  # as above: the function compiles, and only this call needs NumPy
-        if recording.raised or stop.before_raise:
-            return settle
-        settle()
-        return None
+    def _fault(self, cause: str) -> _Verdict:
+        stop = Unsupported(cause, "Check that each python_op is pure, or else report this as a bug")
+        stop.location = start_of(self.function)
+        return _Verdict(stop, None, may_raise=True)
 
     def _give_up(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any], may_raise: bool
-    ) -> Callable[[], None] | None:
-        if self._attempts > MAX_TRACES:
-            return None
-        reason = self.kept[-1].first_failure(args, kwargs) if self.kept else "it caught an error"
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], *, may_raise: bool
+    ) -> _Verdict:
+        reason = self.kept[-1].first_failure(args, kwargs) if self.kept else "that failed"
         stop = Unsupported(
             f"it has been traced {MAX_TRACES} times, and again {reason}",
             "Pass what changes as an array or a float, and use np.where for branches on values",
         )
         stop.location = start_of(self.function)
+        nothing = Graph("plain", (Stage((), (), ()),))
+        return _Verdict(stop, Recording(nothing, Binding((), (), None), 0, stop), may_raise)
 
-        def settle() -> None:
-            self._report(stop)
-            everything = Recording(
-                Graph("plain", (Stage((), (), ()),)), Binding((), (), None), 0, stop
-            )
-            with LOCK:
-                self._keep(everything, args, kwargs, fuse=False)
-
-        if may_raise:
-            return settle
-        settle()
-        return None
-
-    def _report(self, stop: Unsupported) -> None:
-        name = display_name(self.function)
+    def _settle(self, verdict: _Verdict, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        stop, name = verdict.stop, display_name(self.function)
         if self.strict:
             raise TraceError(stop.explain(name, "cannot be compiled")) from stop.__cause__
-        if (stop.cause, stop.location) not in self.stops:
-            file, line = stop.location or ("<unknown>", 0)
-            warnings.warn_explicit(
-                stop.explain(name, "runs under NumPy"), FallbackWarning, file, line
-            )
-            self.stops[stop.cause, stop.location] = stop
+        with LOCK:
+            if (stop.cause, stop.location) not in self.stops:
+                file, line = stop.location or ("<unknown>", 0)
+                message = stop.explain(name, "runs under NumPy")
+                warnings.warn_explicit(message, FallbackWarning, file, line)
+                self.stops[stop.cause, stop.location] = stop
+            if verdict.recording is None:
+                self._attempts += 1
+            else:
+                self._keep(verdict.recording, args, kwargs, fuse=False)
+
+
+def _stopped(recording: Recording, stop: Unsupported, was_dropped: bool) -> _Verdict | None:
+    if isinstance(stop.__cause__, FloatingPointError) and not recording.is_certain:
+        return None  # np.errstate again: the function compiles, and only this call needs NumPy
+    # An error that depends on values says nothing of other calls. But if a compiled trace has just
+    # been dropped, that one is tried first, and this can serve the rest.
+    is_general = recording.is_certain or was_dropped
+    return _Verdict(stop, recording if is_general else None, recording.raised or stop.before_raise)

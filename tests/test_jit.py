@@ -248,6 +248,17 @@ def test_a_loop_past_the_budget_falls_back(monkeypatch):
         assert_same(jit(f)(X), X + 1000)
 
 
+@pytest.mark.parametrize(
+    "name", ["jitinterp.specialisation.compile_graph", "jitinterp.kernels.build.kernel_address"]
+)
+def test_a_fault_in_the_compiler_costs_no_answer(name, monkeypatch):
+    monkeypatch.setattr(name, lambda *args, **kwargs: 1 / 0)
+    g = jit(lambda x: x + 1)
+    with pytest.warns(FallbackWarning, match="ZeroDivisionError") as caught:
+        assert_same([g(X), g(X)], [X + 1] * 2)
+    assert len(caught) == 1
+
+
 def test_an_unknown_python_falls_back(monkeypatch):
     monkeypatch.setattr(bytecode, "VERSIONS", ((3, 0),))
     with pytest.warns(FallbackWarning, match="bytecode of this Python"):

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...calls.guards import run_guards
+from ...errors import FallbackWarning
 from ...machine.loader import LOCK
 from . import entry
 from .link import Program, Routine, link
@@ -55,6 +57,7 @@ class Dispatcher:
         self.is_native = False
         self._idle_arena: list[Any] = [None]
         self._calls_seen = 0
+        self._broken: set[Routine] = set()
         handlers = [on_miss or _refused, on_miss or _dropped]
         self._table: list[Any] = [[], self.counters, self._idle_arena, plain, *handlers]
 
@@ -77,12 +80,19 @@ class Dispatcher:
         self, routine: Routine, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Program | None:
         """Link a routine for a call, unless its guards fail or it cannot run natively."""
+        if routine in self._broken:
+            return None
         objects = run_guards(routine.binding.rows, args, kwargs)
         if len(objects) < len(routine.binding.rows) or not entry.is_available():
             return None
         try:
             program = link(routine, objects)
         except Unlinkable:
+            return None
+        except Exception as error:  # a fault of ours must not cost the caller an answer
+            self._broken.add(routine)
+            message = f"linking failed, so the slower reference loop runs: {error!r}"
+            warnings.warn(message, FallbackWarning, stacklevel=2)
             return None
         self.programs = [*self.programs[1 - MAX_PROGRAMS :], program]
         # The oldest comes first, so that a call keeps its program, and so its bits, as others come.
