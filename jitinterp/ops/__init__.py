@@ -4,7 +4,9 @@ from . import control as control
 from . import foreign as foreign
 from . import fused as fused
 from . import linalg as linalg
+from . import matrices as matrices
 from . import selection as selection
+from . import sequences as sequences
 from . import structure as structure
 from . import updates as updates
 from . import views as views

@@ -178,6 +178,11 @@ def part(view: View, *, imaginary: bool) -> View:
     return replace(view, dtype=np.dtype(f"f{size}"), offset=view.offset + size * imaginary)
 
 
+def diagonal(view: View) -> View:
+    *outer, down, across = view.strides
+    return replace(view, shape=view.shape[:-1], strides=(*outer, down + across))
+
+
 def broadcast(view: View, shape: Shape) -> View:
     return replace(view, shape=shape, strides=view.steps_over(shape), writeable=False)
 

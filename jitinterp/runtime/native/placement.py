@@ -30,6 +30,8 @@ def views_of(work: Work, node: Node, x: View) -> list[View]:
     if node.op == "split":
         keys = split_keys(x.shape, node.attrs["axis"], node.attrs["sizes"])
         return [layout.index(x, key, sizes) for key in keys]
+    if node.op == "diagonal":
+        return [layout.diagonal(x)]
     if node.op == "broadcast":
         return [layout.broadcast(x, sizes.settle(node.attrs["shape"]))]
     step = (node.op, node.attrs[PATH_ATTRIBUTES[node.op]], sizes)

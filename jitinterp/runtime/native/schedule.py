@@ -11,6 +11,7 @@ from ...ops import OPS, Kind
 from ..bytecode import Bytecode, Register
 from ..jumps import CONTROL
 from . import layout, placement
+from . import routines as routines
 from .forms import schedule_node
 from .layout import View
 from .steps import ControlStep
