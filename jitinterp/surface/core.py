@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from jitinterp_ir import Dim, DType, Opaque, Shape
+from jitinterp_ir.dims import product
 
 from ..ops import UFUNCS
 from ..ops.views import KeyItem, whole
@@ -147,6 +148,25 @@ def with_unit_axes(x: Traced, axes: Sequence[int]) -> Traced:
     key: list[KeyItem] = [whole(dim) for dim in x.shape]
     for axis in sorted(axes):
         key.insert(axis, None)
+    return op("index", x, key=tuple(key))
+
+
+def axis_or_flat(a: Any, axis: Any) -> tuple[Traced, int]:
+    """An array and one of its axes. For None that is the only axis of the flattened array."""
+    x = asarray(a)
+    if axis is not None:
+        return x, as_axis(axis, x.ndim)
+    return x if x.ndim == 1 else op("reshape", x, shape=(product(x.shape),)), 0
+
+
+def resized(shape: Shape, axis: int, size: Dim) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def part(x: Traced, axis: int, start: Dim, count: Dim) -> Traced:
+    """A stretch of one axis, which the caller knows to lie within it."""
+    key = list(map(whole, x.shape))
+    key[axis] = (0 if count == 0 else start, 1, count)
     return op("index", x, key=tuple(key))
 
 

@@ -8,9 +8,9 @@ from ..tracing.rules import method, pure, rule, substitute
 from ..tracing.stops import Unsupported
 from ..tracing.traced import Traced
 from .core import as_shape, asarray, broadcast_to, op, with_unit_axes
-from .shapes import in_c_order, is_c_contiguous
+from .shapes import copy_in_order, is_c_contiguous, transpose
 
-pure(np.arange, np.linspace, np.logspace, np.geomspace, np.eye, np.identity, np.tri)
+pure(np.geomspace)
 pure(np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.broadcast_shapes)
 
 
@@ -19,10 +19,11 @@ def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
 ) -> Traced:
     x = asarray(object, dtype)
-    if (copy and x is object) or (order == "C" and not is_c_contiguous(x)):
-        x = op("copy", x, order=order)
-    elif order not in ("K", "C", None):
+    if order not in ("K", "C", "F", None):
         raise Unsupported(f"it passes order={order!r}, which has no rule here")
+    is_laid_out = order not in ("C", "F") or is_c_contiguous(transpose(x) if order == "F" else x)
+    if (copy and x is object) or not is_laid_out:
+        x = copy_in_order(x, order or "K")
     return with_unit_axes(x, range(ndmin - x.ndim)) if ndmin > x.ndim else x
 
 
@@ -36,6 +37,11 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Traced:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
+@rule(np.asfortranarray)
+def _asfortranarray(a: Any, dtype: Any = None) -> Traced:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
 @rule(np.copy)
 def copy(a: Any, order: Any = "K") -> Traced:
     return array(a, order=order)
@@ -43,13 +49,12 @@ def copy(a: Any, order: Any = "K") -> Traced:
 
 @method("copy")
 def _copy_method(x: Traced, order: Any = "C") -> Traced:
-    return op("copy", x, order=order)
+    return copy_in_order(x, order)
 
 
 @rule(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Traced:
-    in_c_order(order)
-    return op("copy", broadcast_to(asarray(fill_value, dtype), as_shape(shape)), order="C")
+    return copy_in_order(broadcast_to(asarray(fill_value, dtype), as_shape(shape)), order or "C")
 
 
 @rule(np.zeros, np.empty)

@@ -15,13 +15,14 @@ from .core import only_default, ufunc
 
 # These have no effect, call no function of the user's, and never return a view.
 _PURE = """
-    angle bartlett blackman convolve corrcoef correlate cov digitize hamming hanning histogram
+    bartlett blackman convolve corrcoef correlate cov digitize hamming hanning histogram
     histogram2d i0 isin kaiser lexsort median nanmedian nanpercentile nanquantile partition
-    argpartition percentile polyfit quantile roots unwrap
+    argpartition percentile polyfit quantile unwrap histogram_bin_edges histogramdd polyadd polysub
+    array_equiv packbits unpackbits ravel_multi_index sort_complex
 """
 _SIZED_BY_VALUES = """
     bincount intersect1d setdiff1d setxor1d union1d unique unique_all unique_counts unique_inverse
-    unique_values
+    unique_values roots poly polydiv polymul
 """
 _LINALG = (
     "cond eig eigh eigvals eigvalsh lstsq matrix_rank pinv qr svd svdvals tensorinv tensorsolve"

@@ -98,8 +98,8 @@ for _python, _function in OPERATORS.items():
 
 
 @rule(np.where)
-def where(condition: Any, x: Any, y: Any, /) -> Traced:
-    return core.where(condition, x, y)
+def where(condition: Any, /, *choices: Any) -> Any:
+    return core.where(condition, *choices) if choices else call(np.nonzero, condition)
 
 
 @method("clip")

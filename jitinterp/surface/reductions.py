@@ -10,6 +10,7 @@ from jitinterp_ir.dims import product
 from ..ops import REDUCTIONS
 from ..tracing.recorder import current
 from ..tracing.rules import method, rule
+from ..tracing.stops import Unsupported
 from ..tracing.traced import Form, Traced
 from .core import (
     BOOL,
@@ -19,11 +20,14 @@ from .core import (
     as_axes,
     as_scalar,
     asarray,
+    broadcast_to,
     cast,
     convert,
+    element,
     only_default,
     op,
     ufunc,
+    where,
     with_unit_axes,
 )
 
@@ -37,28 +41,68 @@ def reduce(name: str, x: Traced, axis: Any, keepdims: Any, dtype: DType | None =
     )
 
 
+def totalled_in(x: Traced, dtype: Any) -> DType:
+    """Sums and products of small integers are widened, unless a dtype is given."""
+    widest = {"b": INT64, "i": INT64, "u": np.dtype(np.uint64)}.get(x.dtype.kind, x.dtype)
+    return widest if dtype is None else np.dtype(dtype)
+
+
+def _masked(x: Traced, mask: Any, fill: Any) -> Traced:
+    """`x`, with `fill` for the elements that the option `where` leaves out."""
+    if mask is True or mask is NO_VALUE:
+        return x
+    return where(broadcast_to(asarray(mask), x.shape), x, convert(fill, x.dtype))
+
+
 def _define_accumulation(name: str, *functions: Any) -> None:
     @rule(*functions)
     @method(name)
     def record(
-        a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
-    ) -> Traced:
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = NO_VALUE,
+        where: Any = True,
+    ) -> Any:
         only_default(out=out)
-        x = asarray(a)
-        if dtype is None:
-            dtype = {"b": INT64, "i": INT64, "u": np.uint64}.get(x.dtype.kind, x.dtype)
-        return reduce(name, x, axis, keepdims, np.dtype(dtype))
+        x, combine = asarray(a), REDUCTIONS[name]
+        dtype = totalled_in(x, dtype)
+        total = reduce(name, _masked(x, where, combine.identity), axis, keepdims, dtype)
+        return total if initial is NO_VALUE else ufunc(combine, _start(initial, dtype), total)
 
     _define_ufunc_method(name, record)
+
+
+def _start(initial: Any, dtype: DType) -> Traced:
+    if initial is None:
+        raise Unsupported("it passes initial=None, which has no rule")
+    return element(initial, dtype).in_form(Form.SCALAR)
 
 
 def _define_selection(name: str, *functions: Any) -> None:
     @rule(*functions)
     @method(name)
-    def record(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Traced:
+    def record(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = NO_VALUE,
+        *,
+        where: Any = True,
+    ) -> Any:
         only_default(out=out)
-        x = asarray(a)
-        return reduce(name, cast(x, BOOL) if name in ("any", "all") else x, axis, keepdims)
+        x, combine = asarray(a), REDUCTIONS[name]
+        x = cast(x, BOOL) if name in ("any", "all") else x
+        if initial is NO_VALUE:
+            return reduce(name, _masked(x, where, combine.identity), axis, keepdims)
+        start = _start(initial, x.dtype)
+        if all(current().at_least(x.shape[index], 1) for index in as_axes(axis, x.ndim)):
+            return ufunc(combine, start, reduce(name, _masked(x, where, start), axis, keepdims))
+        shape = reduce("sum", x, axis, keepdims).shape
+        return op("copy", broadcast_to(start, shape), order="C")
 
     _define_ufunc_method(name, record)
 
@@ -89,7 +133,7 @@ def count(x: Traced, axis: Any) -> Traced:
     return convert(size, INT64).in_form(Form.SCALAR)
 
 
-def _divided(total: Traced, divisor: Traced) -> Traced:
+def divided(total: Traced, divisor: Traced) -> Traced:
     """NumPy divides by an int64, so in float64 at least, and then rounds to the total's dtype."""
     return as_scalar(cast(ufunc(np.divide, total, divisor), total.dtype))
 
@@ -103,9 +147,9 @@ def mean(
     x = asarray(a)
     if dtype is None and x.dtype == np.float16:
         total = reduce("sum", x, axis, keepdims, np.dtype(np.float32))
-        quotient = _divided(total, count(x, axis)) if total.ndim else total / count(x, axis)
+        quotient = divided(total, count(x, axis)) if total.ndim else total / count(x, axis)
         return as_scalar(cast(quotient, x.dtype))
-    return _divided(reduce("sum", x, axis, keepdims, _summed_in(x, dtype)), count(x, axis))
+    return divided(reduce("sum", x, axis, keepdims, _summed_in(x, dtype)), count(x, axis))
 
 
 def _summed_in(x: Traced, dtype: Any) -> DType:
@@ -125,9 +169,9 @@ def var(
     only_default(out=out)
     x = asarray(a).in_form(Form.ARRAY)
     dtype = _summed_in(x, dtype)
-    centre = _divided(reduce("sum", x, axis, True, dtype), count(x, axis))
+    centre = divided(reduce("sum", x, axis, True, dtype), count(x, axis))
     total = reduce("sum", ufunc(np.square, ufunc(np.subtract, x, centre)), axis, keepdims, dtype)
-    return _divided(total, ufunc(np.maximum, count(x, axis) - ddof, 0))
+    return divided(total, ufunc(np.maximum, count(x, axis) - ddof, 0))
 
 
 @rule(np.std)

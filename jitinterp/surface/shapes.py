@@ -8,9 +8,10 @@ import numpy as np
 from jitinterp_ir import Dim
 from jitinterp_ir.dims import divide_exactly, product
 
+from ..ops.registry import broadcast_shapes
 from ..ops.views import whole
 from ..tracing.recorder import current
-from ..tracing.rules import ATTRIBUTES, method, rule
+from ..tracing.rules import ATTRIBUTES, METHODS, method, rule
 from ..tracing.stops import Raised, Unsupported
 from ..tracing.traced import Traced
 from . import core
@@ -59,14 +60,41 @@ ATTRIBUTES.update(
 )
 
 
-def in_c_order(order: Any) -> None:
-    if order not in ("C", None):
+def _fix_layout(x: Traced) -> None:
+    """Strides and contiguity depend on the sizes too, not only on the strides of the inputs."""
+    current().reads_layout = True
+    for dim in (*x.shape, *x.root.shape):
+        current().fix(dim)
+
+
+def memory_order(x: Traced, order: Any) -> list[int]:
+    """The axes as `order` walks them, the outermost first."""
+    axes = list(range(x.ndim))
+    if order not in ("C", "F", "A", "K", None):
         raise Unsupported(f"it passes order={order!r}, which has no rule here")
+    if order in ("C", "F", None) or x.ndim < 2:
+        return axes[::-1] if order == "F" else axes
+    _fix_layout(x)
+    if x.example.flags.c_contiguous or x.example.flags.f_contiguous:
+        return axes if x.example.flags.c_contiguous else axes[::-1]
+    if order == "K" and 0 in x.example.strides:
+        raise Unsupported("it passes order='K' for a broadcast array")
+    return axes if order == "A" else sorted(axes, key=lambda i: -abs(x.example.strides[i]))
+
+
+def copy_in_order(x: Traced, order: Any) -> Traced:
+    if order in ("C", "K"):
+        return op("copy", x, order=order)
+    axes = memory_order(x, order)  # these are all reversed, or none is
+    return transpose(op("copy", transpose(x, axes), order="C"), axes)
 
 
 @rule(np.reshape)
 def reshape(a: Any, /, shape: Any, order: Any = "C") -> Traced:
-    in_c_order(order)
+    if order != "C" and memory_order(asarray(a), order) != list(range(asarray(a).ndim)):
+        order = "F"
+    if order == "F":
+        return transpose(reshape(transpose(a), tuple(map(current().size, as_shape(shape)))[::-1]))
     x, dims, recorder = asarray(a), list(as_shape(shape)), current()
     total = product(x.shape)
     for axis, dim in enumerate(dims):
@@ -98,13 +126,28 @@ def is_c_contiguous(x: Traced) -> bool:
 @rule(np.ravel)
 @method("ravel")
 def ravel(a: Any, order: Any = "C") -> Traced:
-    x = asarray(a)
-    return reshape(x, -1, order) if is_c_contiguous(x) else flatten(x, order)
+    x = _walked(asarray(a), order)
+    return reshape(x, -1) if is_c_contiguous(x) else flatten(x)
 
 
 @method("flatten")
 def flatten(x: Traced, order: Any = "C") -> Traced:
-    return reshape(op("copy", x, order="C"), size(x), order)
+    return reshape(op("copy", _walked(x, order), order="C"), size(x))
+
+
+def _walked(x: Traced, order: Any) -> Traced:
+    return x if order == "C" else transpose(x, memory_order(x, order))
+
+
+@method("tolist")
+def _tolist(x: Traced) -> Any:
+    return [_tolist(row) for row in x] if x.ndim else call(METHODS["item"], x)
+
+
+@rule(np.isfortran)
+def _isfortran(a: Traced) -> bool:
+    _fix_layout(a)
+    return bool(a.example.flags.fnc)
 
 
 @rule(np.transpose)
@@ -127,7 +170,7 @@ def swapaxes(a: Any, axis1: Any, axis2: Any) -> Traced:
     return transpose(x, order)
 
 
-@rule(np.matrix_transpose)
+@rule(np.matrix_transpose, np.linalg.matrix_transpose)
 def matrix_transpose(x: Any, /) -> Traced:
     return swapaxes(x, -1, -2)
 
@@ -163,6 +206,36 @@ def flip(m: Any, axis: Any = None) -> Any:
     x = asarray(m)
     axes = as_axes(axis, x.ndim)
     return x[tuple(slice(None, None, -1 if i in axes else 1) for i in range(x.ndim))]
+
+
+@rule(np.fliplr)
+def _fliplr(m: Any) -> Any:
+    return flip(m, 1)
+
+
+@rule(np.flipud)
+def _flipud(m: Any) -> Any:
+    return flip(m, 0)
+
+
+@rule(np.rot90)
+def _rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+    flipped = [(), axes[1], tuple(axes), axes[0]][k.__index__() % 4]
+    return swapaxes(flip(m, flipped), *axes) if k % 2 else flip(m, flipped)
+
+
+@rule(np.rollaxis)
+def _rollaxis(a: Any, axis: Any, start: Any = 0) -> Traced:
+    x, start = asarray(a), start.__index__()
+    axis, start = as_axis(axis, x.ndim), start + x.ndim if start < 0 else start
+    return moveaxis(x, axis, start - (axis < start))
+
+
+@rule(np.broadcast_arrays)
+def _broadcast_arrays(*args: Any) -> tuple[Traced, ...]:
+    arrays = core.broadcastable(list(map(asarray, args)))
+    shape = broadcast_shapes(*(x.shape for x in arrays))
+    return tuple(x if x.shape == shape else core.broadcast_to(x, shape) for x in arrays)
 
 
 @rule(np.broadcast_to)

@@ -1,0 +1,85 @@
+"""Writes docs/functions.md, from what each row of tests/function_cases.py compiles to."""
+
+import sys
+import textwrap
+from enum import IntEnum
+from pathlib import Path
+
+from jitinterp.ops import OPS, Kind
+from jitinterp.runtime.lowering import compile_graph
+from jitinterp.runtime.native.forms import FORMS
+from jitinterp.tracing.tracer import record
+from jitinterp.tracing.world import History
+
+ROOT = Path(__file__).parent.parent
+sys.path.insert(0, str(ROOT / "tests"))
+from function_cases import CASES, Source  # noqa: E402
+
+PAGE = ROOT / "docs" / "functions.md"
+INTRODUCTION = """\
+# Supported functions
+
+These compile under `strict=True`. Each is listed by what a typical call compiles to, mostly on
+float64. `python tools/list_functions.py` writes this page from `tests/function_cases.py`.
+
+Another dtype can move a function from fused to native: complex numbers and float16 run in NumPy's
+own loops. With an option that has no rule, such as `np.pad(x, 1, "median")`, a function becomes a
+PythonOp. `g.explain(*args)` shows what a given call does. Operators, indexing and aliases such as
+`np.abs` are supported too.
+"""
+
+
+class Way(IntEnum):
+    FREE = 0
+    FUSED = 1
+    NATIVE = 2
+    PYTHON = 3
+
+
+SECTIONS = {
+    Way.FREE: ("Free", "Views, and questions about types and shapes. Nothing is computed."),
+    Way.FUSED: ("Fused", "These join the operations around them in generated kernels."),
+    Way.NATIVE: ("Native", "Some step is one of NumPy's C routines. No Python runs."),
+    Way.PYTHON: ("PythonOps", "NumPy's own function is called from within the compiled graph."),
+}
+_BOOKKEEPING = {"constant", "size", "assume", "guard", "dimension", "store"}
+
+
+def way_of(case, source, history):
+    recording = record(case.function, case.arguments(source), {}, history)
+    assert recording.stop is None, f"{case.name} does not compile"
+    (stage,) = compile_graph(recording.graph, fuse=True).stages
+    ops = {node.op for node, _, _ in stage.instructions} - _BOOKKEEPING
+    ops = {op for op in ops if OPS[op].kind is not Kind.VIEW}
+    if "python" in ops or not ops <= {*FORMS, "write"}:
+        return Way.PYTHON
+    return Way.NATIVE if ops - {"fused"} else Way.FUSED if ops else Way.FREE
+
+
+def ways():
+    """That of a function's first row, unless any row needs Python, if only once sizes vary."""
+    found = {}
+    for case in CASES:
+        history = History()
+        fixed, varying = (way_of(case, Source(n), history) for n in (4, 5))
+        found.setdefault(case.name, fixed)
+        if Way.PYTHON in (fixed, varying):
+            found[case.name] = Way.PYTHON
+    return found
+
+
+def page(ways):
+    parts = [INTRODUCTION]
+    for way, (title, meaning) in SECTIONS.items():
+        names = sorted(name for name in ways if ways[name] is way)
+        parts += [f"## {title} ({len(names)})\n", f"{meaning}\n"]
+        for owner in sorted({name.rpartition(".")[0] for name in names}):
+            own = (f"`{n.rpartition('.')[2]}`" for n in names if n.rpartition(".")[0] == owner)
+            line = f"- **{owner}**: {', '.join(own)}"
+            parts[-1] += "\n" + textwrap.fill(line, 100, subsequent_indent="  ")
+        parts[-1] += "\n"
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(ways()), "utf-8")
