@@ -191,7 +191,7 @@ plain("math.atan2 math.copysign math.fmod math.hypot math.pow", number, number)
 plain("array asarray asanyarray ascontiguousarray asfortranarray copy*", matrix)
 case("np.array", lambda x, v: np.array([[v, 1], [x.sum(), 2]], order="F"), vector, number)
 each("copy*", lambda f, x: f(x, "F").ravel("K"), matrix)
-plain("zeros ones arange eye identity tri tril_indices triu_indices", size)
+plain("zeros ones arange eye identity tri diag_indices tril_indices triu_indices", size)
 each("zeros ones", lambda f, n: f((n, 2), np.int32, order="F"), size)
 case("np.empty", lambda n: np.empty(n) * 0 == 2, size)
 case("np.empty_like", lambda x: np.empty_like(x) * 0 == 2, matrix)
@@ -241,6 +241,8 @@ case("ndarray.item", lambda x: x[0].item(), triple)
 
 each("concatenate stack hstack vstack dstack column_stack", lambda f, *a: f(a), matrix, matrix)
 plain("append", matrix, vector)
+case("np.r_", lambda x, v: (np.r_[0, x, v], np.r_[1:4, x], np.r_[0:v:3j]), vector, number)
+case("np.c_", lambda x, y: (np.c_[x, y], np.c_[y, y]), matrix, vector)
 case("np.block", lambda a, x: np.block([[a, x[:, None]], [x, 1]]), square, vector)
 each("split array_split hsplit vsplit dsplit", lambda f, x: f(x, [1]), cube)
 each("tile", lambda f, x: (f(x, 2), f(x, (2, 1, 3))), matrix)
@@ -257,14 +259,14 @@ each("insert", lambda f, x, v: (f(x, 1, v, 1), f(x, 0, 5), f(x, len(x), 2, 0)), 
 # Picking elements, and writing to them.
 
 plain("take*", matrix, indices)
-each(
-    "take", lambda f, x, i: (f(x, i, 1, mode="wrap"), f(x, i - 1, 1, mode="clip")), matrix, indices
-)
+each("take", lambda f, x, i: [f(x, i - 1, 1, mode=m) for m in ("wrap", "clip")], matrix, indices)
 case("np.take", lambda x: np.take(x, -1, axis=1), matrix)
 case("np.take_along_axis", lambda x, i: np.take_along_axis(x, i[:, None], 1), matrix, digits)
 each("nonzero* flatnonzero argwhere", lambda f, x: f(x > 0), matrix)
 case("np.compress", lambda m, x: np.compress(m, x, 1), mask, wide)
 case("ndarray.compress", lambda m, x: x.compress(m), mask, vector)
+case("np.s_", lambda x: x[np.s_[1:, ::2]], matrix)
+case("np.ix_", lambda a, i, m: a[np.ix_(i, m)], square, indices, mask)
 plain("extract", mask, vector)
 case("np.select", lambda x: np.select([x < 0, x < 1], [-x, 2], 3), vector)
 each("choose*", lambda f, i, x: f(i, [x, 1, -x]), digits, vector)
@@ -303,6 +305,13 @@ plain("ediff1d gradient trapezoid", matrix)
 case("np.gradient", lambda x, h: np.gradient(x, h, axis=0, edge_order=2), matrix, number)
 case("np.trapezoid", lambda y, x: np.trapezoid(y, x, axis=0), matrix, vector)
 plain("polyval", triple, vector)
+each("digitize", lambda f, x, bins: (f(x, bins), f(x, bins, True)), vector, ascending)
+for _mode in ("full", "same", "valid"):
+    each("convolve correlate", lambda f, x, m=_mode: (f(x, x[1:], m), f(x[:2], x, m)), vector)
+each("fft.fftshift fft.ifftshift", lambda f, x: (f(x), f(x, 1)), matrix)
+plain("fft.fftfreq fft.rfftfreq", size, number)
+each("cov corrcoef", lambda f, x: (f(x), f(x, rowvar=False), f(x.T[0]), f(x.T[0], x.T[1])), matrix)
+case("np.cov", lambda x: np.cov(x, x[:, 0], False, ddof=0), matrix)
 
 # Products and linear algebra.
 
@@ -339,13 +348,13 @@ case("np.linalg.norm", lambda x: [la.norm(x, p) for p in ("fro", 1, -1, np.inf)]
 
 # PythonOps.
 
-plain("bartlett blackman hamming hanning fft.fftfreq fft.rfftfreq", size)
+plain("bartlett blackman hamming hanning", size)
 plain("kaiser", size, number)
-plain("corrcoef cov median nanmedian lexsort histogram histogramdd histogram_bin_edges", matrix)
+plain("median nanmedian lexsort histogram histogramdd histogram_bin_edges", matrix)
 plain("i0 unwrap roots poly sort_complex", vector)
-plain("convolve correlate polyadd polysub polymul polydiv", vector, triple)
+plain("polyadd polysub polymul polydiv", vector, triple)
 plain("histogram2d array_equiv", vector, vector)
-plain("digitize", vector, ascending)
+case("np.resize", lambda x: np.resize(x, (2, 5)), vector)
 plain("percentile nanpercentile quantile nanquantile", matrix, number)
 each("partition argpartition", lambda f, x: f(x, 1), matrix)
 case("np.polyfit", lambda x, y: np.polyfit(x, y, 1), fraction, vector)
@@ -362,7 +371,7 @@ plain(
 plain("linalg.lstsq linalg.tensorsolve", definite, vector)
 case("np.linalg.tensorinv", lambda a: la.tensorinv(a, 1), definite)
 plain(
-    """fft.fft fft.fft2 fft.fftn fft.fftshift fft.hfft fft.ifft fft.ifft2 fft.ifftn fft.ifftshift
+    """fft.fft fft.fft2 fft.fftn fft.hfft fft.ifft fft.ifft2 fft.ifftn
     fft.ihfft fft.irfft fft.irfft2 fft.irfftn fft.rfft fft.rfft2 fft.rfftn""",
     matrix,
 )

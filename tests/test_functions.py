@@ -10,6 +10,7 @@ import pytest
 from function_cases import CASES, Source, public
 from jitinterp import GraphError, jit, parse
 from jitinterp.ops import UFUNCS
+from jitinterp.runtime.native import entry
 from jitinterp.tracing.rules import METHODS, RULES
 from oracle import assert_same, check, normal, python_calls
 
@@ -59,6 +60,12 @@ def test_awkward_arguments_get_what_numpy_gives(case, ways):
         assert_same(outcome(g, args), outcome(case.function, args))
 
 
+@every_case
+def test_the_reference_loop_agrees(case, monkeypatch):
+    monkeypatch.setattr(entry, "is_available", lambda: False)
+    check(case.function, case.arguments(), case.arguments(Source(5, 1)))
+
+
 @pytest.mark.parametrize(
     "name", ["np.linspace", "np.interp", "np.nanstd", "np.gradient", "np.cross", "np.triu"]
 )
@@ -76,6 +83,7 @@ def test_every_rule_has_a_row():
         rule.name
         for key, rule in RULES.items()
         if key not in covered
+        and rule.name not in names
         and (rule.name.startswith("np.") or (rule.name.startswith("math.") and rule.record))
     ]
     assert missing == []
@@ -83,9 +91,8 @@ def test_every_rule_has_a_row():
 
 def test_the_breadth(ways):
     """Methods, `math`, scalar types and aliases are left out of the count."""
-    names = [
-        n for n in ways.keys() - ALIASES if n.startswith("np.") and type(public(n)) is not type
-    ]
+    names = [name for name in ways.keys() - ALIASES if name.startswith("np.")]
+    names = [name for name in names if not isinstance(public(name), type)]
     assert len(names) >= 300
     assert sum(ways[name] is not Way.PYTHON for name in names) >= 200
 
@@ -110,6 +117,29 @@ def test_the_page_is_current(ways):
 def test_one_trace_serves_every_size(f):
     g = check(f, *[(normal(n),) for n in range(5, 15)], fuse=False)
     assert g.stats.traces <= 2
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, k: np.roll(x, k),
+        lambda x, k: np.arange(3, k, -1),
+        lambda x, k: np.linspace(0, 1, k),
+        lambda x, k: np.diag(np.outer(x, x), k),
+        lambda x, k: np.tile(x, k),
+        lambda x, k: np.pad(x, k, "reflect"),
+        lambda x, k: np.insert(x, k, 0.5),
+        lambda x, k: np.delete(x, k),
+        lambda x, k: np.take(x, k, mode="wrap"),
+        lambda x, k: np.max(x[x > k], initial=0),
+        lambda x, k: np.convolve(x, x[x > k]),
+        lambda x, k: np.outer(x, x)[:k].T.ravel("A"),
+    ],
+)
+def test_an_int_that_changes(f):
+    g = jit(f, fuse=False)
+    for n, k in [(4, 2), (5, 1), (6, 3), (6, 0), (4, -1), (7, -9), (3, 11), (1, 1), (0, 1)]:
+        assert_same(outcome(g, (normal(n), k)), outcome(f, (normal(n), k)))
 
 
 def write_to_a_diagonal(a):
@@ -171,6 +201,7 @@ def test_an_unused_result_still_raises(f, good, bad, error):
         "i64[2, 3] = searchsorted(%x, %x, right=True)",
         "f64[2] = diagonal(%x)",
         "f64[] = det(%x)",
+        'f64[2] = correlate(%x, %x, mode="same")',
         "f64[2, 3] = cholesky(%x, upper=False)",
     ],
 )

@@ -1,12 +1,26 @@
-"""Ops that depend on the order of the elements along an axis: running totals, sorts, searches."""
+"""Ops that depend on the order of the elements along an axis: scans, sorts and searches."""
+
+from typing import Any
 
 import numpy as np
 
-from jitinterp_ir import Dim, Node, TensorType
+from jitinterp_ir import Array, Dim, Node, TensorType
 
 from .pointwise import UFUNCS, loop_outputs
-from .registry import Function, Kind, Op, check_axis, check_same_dtype, define, is_dim, require
+from .registry import (
+    Function,
+    Kind,
+    Op,
+    always,
+    check_axis,
+    check_same_dtype,
+    define,
+    is_dim,
+    require,
+)
 from .selection import INT64
+
+CORRELATION_MODES = ("valid", "same", "full")  # in the order of NumPy's numbers for them
 
 
 def _infer_iota(*, size: Dim) -> TensorType:
@@ -82,6 +96,25 @@ def _searchsorted(*, right: bool) -> Function:
     return lambda table, keys: table.searchsorted(keys, "right" if right else "left")
 
 
+def _infer_correlate(x: TensorType, window: TensorType, /, *, mode: str) -> TensorType:
+    """As `np.correlate`, with no conjugation. The window is neither empty nor the longer."""
+    check_same_dtype([x, window])
+    require(x.ndim == window.ndim == 1, "takes two vectors")
+    require(type(mode) is str and mode in CORRELATION_MODES, f"{mode!r} is not a mode")
+    margin = (CORRELATION_MODES.index(mode) - 1) * (window.shape[0] - 1)
+    return TensorType(x.dtype, (x.shape[0] + margin,))
+
+
+def _correlate(*, mode: str) -> Function:
+    def correlate(x: Array, window: Array) -> Any:
+        if len(window) > len(x):
+            raise ValueError("the window is longer than the vector")
+        return np.correlate(x, window.conj(), mode)  # type: ignore[call-overload]
+
+    return correlate
+
+
+define(Op("correlate", Kind.OTHER, _infer_correlate, _correlate, can_fail=always))
 define(Op("iota", Kind.OTHER, _infer_iota, _iota))
 define(Op("accumulate", Kind.OTHER, _infer_accumulate, _accumulate, can_fail=_is_power))
 _define_extreme("argmax")

@@ -3,6 +3,7 @@
 from . import choosing as choosing
 from . import contractions as contractions
 from . import creation as creation
+from . import index_tricks as index_tricks
 from . import indexing as indexing
 from . import joining as joining
 from . import linalg as linalg
@@ -16,4 +17,5 @@ from . import ranges as ranges
 from . import rearranging as rearranging
 from . import reductions as reductions
 from . import shapes as shapes
+from . import signals as signals
 from . import statistics as statistics

@@ -191,4 +191,6 @@ def _einsum(subscripts: Any, /, *operands: Any, optimize: Any = False) -> Traced
         terms[i] = _contract(terms[i], terms[j], needed_without(i, j), sizes)
         del terms[j]
     result = terms[0].summed(wanted).arranged(wanted)
+    if len(arrays) > 1 and len(wanted) == len(sizes) and dtype.kind in "fc":
+        result = result + 0  # NumPy adds even a single product to 0, which turns -0.0 into 0.0
     return as_scalar(result)

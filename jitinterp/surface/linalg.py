@@ -24,7 +24,7 @@ from .core import (
     with_shape,
 )
 from .ranges import offsets
-from .reductions import reduce
+from .reductions import reduce, squared_size
 from .shapes import reshape
 
 
@@ -153,9 +153,7 @@ def _inexact(a: Any) -> Traced:
 def _vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
     a = _inexact(x)
     if ord == 2:
-        parts = [call(np.real, a), call(np.imag, a)] if a.dtype.kind == "c" else [a]
-        squares = [ufunc(np.square, item) for item in parts]
-        return ufunc(np.sqrt, reduce("sum", sum(squares[1:], squares[0]), axis, keepdims))
+        return ufunc(np.sqrt, reduce("sum", squared_size(a), axis, keepdims))
     sizes = ufunc(np.absolute, a)
     if ord == np.inf:
         return call(np.max, sizes, axis, keepdims=keepdims, initial=0)

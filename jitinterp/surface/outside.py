@@ -15,10 +15,10 @@ from .core import only_default, ufunc
 
 # These have no effect, call no function of the user's, and never return a view.
 _PURE = """
-    bartlett blackman convolve corrcoef correlate cov digitize hamming hanning histogram
-    histogram2d i0 isin kaiser lexsort median nanmedian nanpercentile nanquantile partition
-    argpartition percentile polyfit quantile unwrap histogram_bin_edges histogramdd polyadd polysub
-    array_equiv packbits unpackbits ravel_multi_index sort_complex
+    argpartition array_equiv bartlett blackman hamming hanning histogram histogram2d
+    histogram_bin_edges histogramdd i0 isin kaiser lexsort median nanmedian nanpercentile
+    nanquantile packbits partition percentile polyadd polyfit polysub quantile ravel_multi_index
+    resize sort_complex unpackbits unwrap
 """
 _SIZED_BY_VALUES = """
     bincount intersect1d setdiff1d setxor1d union1d unique unique_all unique_counts unique_inverse
@@ -27,10 +27,7 @@ _SIZED_BY_VALUES = """
 _LINALG = (
     "cond eig eigh eigvals eigvalsh lstsq matrix_rank pinv qr svd svdvals tensorinv tensorsolve"
 )
-_FFT = """
-    fft fft2 fftfreq fftn fftshift hfft ifft ifft2 ifftn ifftshift ihfft irfft irfft2 irfftn rfft
-    rfft2 rfftfreq rfftn
-"""
+_FFT = "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn"
 
 for _module, _names in ((np, _PURE), (np.linalg, _LINALG), (np.fft, _FFT)):
     pure(*(getattr(_module, name) for name in _names.split()))

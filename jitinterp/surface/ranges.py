@@ -35,7 +35,7 @@ from .reductions import reduce, totalled_in
 from .shapes import flatten, moveaxis
 
 
-def _maker(function: Callable[..., Any]) -> Callable[[F], F]:
+def maker(function: Callable[..., Any]) -> Callable[[F], F]:
     """Like `rule`, except that a call with no changing argument gives a constant."""
 
     def register(record: F) -> F:
@@ -62,7 +62,7 @@ def along(axis: int, ndim: int, vector: Traced) -> Traced:
     return with_unit_axes(vector, [other for other in range(ndim) if other != axis])
 
 
-@_maker(np.arange)
+@maker(np.arange)
 def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Traced:
     start, stop = (0, start) if stop is None else (start, stop)
     kinds = {asarray(x).dtype for x in (start, stop, step)}
@@ -84,7 +84,7 @@ def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> T
     return where(index == 0, first, where(index == 1, second, first + index * (second - first)))
 
 
-@_maker(np.linspace)
+@maker(np.linspace)
 def _linspace(
     start: Any, stop: Any, num: Any = 50, endpoint: Any = True, *, dtype: Any = None
 ) -> Traced:
@@ -105,7 +105,7 @@ def _linspace(
     return cast(ufunc(np.floor, points) if dtype.kind in "iu" else points, dtype)
 
 
-@_maker(np.logspace)
+@maker(np.logspace)
 def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0) -> Any:
     if asarray(base).ndim:
         raise Unsupported("np.logspace has no rule for an array of bases")
@@ -117,17 +117,17 @@ def offsets(rows: Dim, columns: Dim) -> Any:
     return iota(columns) - iota(rows)[:, None]
 
 
-@_maker(np.eye)
+@maker(np.eye)
 def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Traced:
     return cast(offsets(as_dim(N), as_dim(N if M is None else M)) == k, np.dtype(dtype))
 
 
-@_maker(np.identity)
+@maker(np.identity)
 def _identity(n: Any, dtype: Any = None) -> Traced:
     return _eye(n, dtype=dtype)
 
 
-@_maker(np.tri)
+@maker(np.tri)
 def _tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Traced:
     return cast(offsets(as_dim(N), as_dim(N if M is None else M)) <= k, np.dtype(dtype))
 
@@ -144,17 +144,17 @@ def _triu(m: Any, k: Any = 0) -> Traced:
     return where(offsets(x.shape[-2:][0], x.shape[-1]) >= k, x, convert(0, x.dtype))
 
 
-@_maker(np.tril_indices)
+@maker(np.tril_indices)
 def _tril_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Traced, ...]:
     return nonzero(_tri(n, m, k, bool))
 
 
-@_maker(np.triu_indices)
+@maker(np.triu_indices)
 def _triu_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Traced, ...]:
     return nonzero(~_tri(n, m, k - 1, bool))
 
 
-@_maker(np.indices)
+@maker(np.indices)
 def _indices(dimensions: Any, dtype: Any = int) -> Traced:
     shape = as_shape(dimensions)
     grids = [broadcast_to(along(i, len(shape), iota(n)), shape) for i, n in enumerate(shape)]

@@ -156,6 +156,13 @@ def _summed_in(x: Traced, dtype: Any) -> DType:
     return np.dtype(dtype) if dtype is not None else FLOAT64 if x.dtype.kind in "biu" else x.dtype
 
 
+def squared_size(x: Traced) -> Any:
+    if x.dtype.kind != "c":
+        return ufunc(np.square, x)
+    real, imaginary = (ufunc(np.square, op("part", x, imaginary=k)) for k in (False, True))
+    return ufunc(np.add, real, imaginary)
+
+
 @rule(np.var)
 @method("var")
 def var(
@@ -168,9 +175,10 @@ def var(
 ) -> Traced:
     only_default(out=out)
     x = asarray(a).in_form(Form.ARRAY)
-    dtype = _summed_in(x, dtype)
-    centre = divided(reduce("sum", x, axis, True, dtype), count(x, axis))
-    total = reduce("sum", ufunc(np.square, ufunc(np.subtract, x, centre)), axis, keepdims, dtype)
+    summed_in = None if dtype is None else np.dtype(dtype)
+    centre = divided(reduce("sum", x, axis, True, _summed_in(x, dtype)), count(x, axis))
+    squares = squared_size(ufunc(np.subtract, x, centre))
+    total = reduce("sum", squares, axis, keepdims, summed_in)
     return divided(total, ufunc(np.maximum, count(x, axis) - ddof, 0))
 
 

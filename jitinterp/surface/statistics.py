@@ -1,5 +1,6 @@
 """Reductions that skip NaNs, weighted means, and comparisons of whole arrays."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,11 @@ from .core import (
     where,
     with_shape,
 )
+from .joining import concatenate
 from .ordering import without_nan
-from .ranges import along
-from .reductions import divided, mean, reduce, var
+from .ranges import along, diagonal
+from .reductions import count, divided, mean, reduce, var
+from .shapes import at_least, squeeze, transpose
 
 
 def _define_total(function: Any, plain: Any, identity: int) -> None:
@@ -110,6 +113,33 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = F
     scale = reduce("sum", w, axis, keepdims, dtype)
     require(call(np.all, scale != 0), "the weights do not sum to zero")
     return reduce("sum", ufunc(np.multiply, x, w, dtype=dtype), axis, keepdims) / scale
+
+
+@rule(np.cov)
+def _cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Any:
+    parts = [at_least(2, a) for a in (m, y) if a is not None]
+    dtype = np.result_type(FLOAT64, *(x.dtype for x in parts))
+    if not rowvar:  # a vector is one variable, and so is a single row of `y`
+        flips = [asarray(m).ndim != 1, not current().equal(parts[-1].shape[0], 1)]
+        parts = [transpose(x) if flip else x for x, flip in zip(parts, flips, strict=False)]
+    if not current().at_least(parts[0].shape[0], 1) or not asarray(m).ndim:
+        raise Unsupported("np.cov has no rule for an array without variables")
+    x = concatenate(parts, dtype=dtype) if len(parts) > 1 else cast(parts[0], dtype)
+    x = x - mean(x, 1, keepdims=True)
+    lost = int(not bias) if ddof is None else operator.index(ddof)
+    products = x @ transpose(ufunc(np.conjugate, x) if dtype.kind == "c" else x)
+    return squeeze(products * (1 / ufunc(np.maximum, count(x, 1) - lost, 0)))
+
+
+@rule(np.corrcoef)
+def _corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Any:
+    covariance = _cov(x, y, rowvar)
+    if covariance.dtype.kind == "c":
+        raise Unsupported("np.corrcoef has no rule for complex numbers")
+    if not covariance.ndim:
+        return covariance / covariance
+    spread = ufunc(np.sqrt, diagonal(covariance))
+    return call(np.clip, covariance / spread[:, None] / spread, -1, 1)
 
 
 @rule(np.isclose)

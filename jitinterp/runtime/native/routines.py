@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy._core import multiarray
 from numpy.linalg import _umath_linalg
 
 from jitinterp_ir import Node
 
 from ...calls import errstate
 from ...ops import UFUNCS
+from ...ops.sequences import CORRELATION_MODES
 from . import launches, layout, placement
 from .forms import form
 from .layout import View
@@ -60,6 +62,14 @@ def _searchsorted(work: Work, node: Node, inputs: list[View]) -> list[View]:
     side = "right" if node.attrs["right"] else "left"
     call = Call(np.ndarray.searchsorted, *work.as_arrays(inputs), side)
     return work.adopt(node, call, watch=None)
+
+
+@form("correlate")
+def _correlate(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    x, window = inputs
+    work.sizes.require(x.shape[0] - window.shape[0])
+    mode = CORRELATION_MODES.index(node.attrs["mode"])
+    return work.adopt(node, Call(multiarray.correlate, x, window, mode))
 
 
 @form("det", "slogdet", "cholesky")
