@@ -18,7 +18,7 @@ pure(np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.broadcast
 def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
 ) -> Traced:
-    x = asarray(object, dtype)
+    x, order = asarray(object, dtype), order and order.upper()
     if order not in ("K", "C", "F", None):
         raise Unsupported(f"it passes order={order!r}, which has no rule here")
     is_laid_out = order not in ("C", "F") or is_c_contiguous(transpose(x) if order == "F" else x)
