@@ -1,6 +1,7 @@
 """Whatever a function reads from outside may change, and the answer must follow it."""
 
 import abc
+import collections
 import enum
 import functools
 import types
@@ -158,6 +159,114 @@ def test_a_new_lambda_in_each_call_needs_no_new_trace():
     for k in (1.0, 2.0, 3.0):
         assert_same(g(lambda x: x * k, X), X * k)  # noqa: B023
     assert g.stats.traces == 1
+
+
+def test_a_method_that_is_added_between_a_class_and_its_base():
+    class Base:
+        def shift(self):
+            return 1.0
+
+    class Middle(Base):
+        pass
+
+    class Model(Middle):
+        def shift(self):
+            return super().shift()
+
+    model = Model()
+    follows(lambda x: x + model.shift(), setter(Middle, "shift", lambda self: 2.0))
+
+
+def test_keys_that_are_equal_and_not_alike():
+    scope = defined("def f(x): return [x * k for k in (*table, *group, span.step)]", table={1: 0})
+    scope.update(group=frozenset([1]), span=range(1))
+    changes = {"table": {1.0: 0}, "group": frozenset([1.0]), "span": range(0, 1, 5)}
+    follows(scope["f"], *(setter(scope, *pair) for pair in changes.items()), args=(np.arange(3),))
+
+
+def test_other_mappings_and_sets():
+    ordered, default = collections.OrderedDict(a=1.0, b=2.0), collections.defaultdict(int, k=1)
+    names, viewed = {"a"}, {"k": 1}
+    view = types.MappingProxyType(viewed)
+
+    def f(x):
+        for gain in ordered.values():
+            x = x * gain + 1
+        return x + default["k"] + default.get("other", 0) + ("b" in names) + view["k"]
+
+    follows(
+        f,
+        lambda: ordered.move_to_end("a"),
+        setter(default, "other", 2),
+        lambda: names.add("b"),
+        setter(viewed, "k", 5),
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"maxsize": None}, {"typed": True}])
+def test_a_cached_result_is_edited_or_cleared(options):
+    scope = {"k": 1.0}
+
+    @functools.lru_cache(**options)
+    def table(n, *, shift=0):
+        return np.arange(n) * scope["k"] + shift
+
+    follows(
+        lambda x: x * table(3) + table(len(x), shift=1),
+        lambda: table(3).fill(5.0),
+        lambda: (scope.update(k=2.0), table.cache_clear()),
+    )
+
+
+@pytest.mark.filterwarnings("ignore", category=FallbackWarning)
+@pytest.mark.parametrize("maxsize", [None, 0, 1, 2])
+def test_a_cached_function_with_effects_runs_as_often_as_it_would(maxsize):
+    def calls(wrap):
+        log = []
+        load = functools.lru_cache(maxsize)(lambda n: log.append(n) or n)
+        f = wrap(lambda x, n: x + load(n))
+        for n in (1, 1, 2, 1, 3, 1, 2, 2, 3, 1, 1):
+            assert_same(f(X, n), X + n)
+        return log
+
+    assert calls(functools.partial(jit, fuse=False)) == calls(lambda f: f)
+
+
+def test_a_cache_is_filled_by_the_first_call():
+    class Grid:
+        @functools.cache  # noqa: B019
+        def points(self, n):
+            return np.arange(n) * self.step
+
+    grid = Grid()
+    grid.step = 1.0
+    g = jit(lambda x: x + grid.points(3), strict=True, fuse=False)
+    g(X)
+    grid.step = 2.0
+    assert_same(g(X), X + np.arange(3))
+
+
+@pytest.mark.filterwarnings("ignore", category=FallbackWarning)
+def test_what_a_first_call_stores_is_found_by_the_second():
+    class Model:
+        @functools.cached_property
+        def gain(self):
+            return 2.0
+
+    model, counts = Model(), collections.defaultdict(int)
+    for f in (lambda x: x * model.gain, lambda x: x + counts["new"]):
+        g = jit(f, fuse=False)
+        for _ in range(3):
+            assert_same(g(X), f(X))
+        assert g.stats.fallbacks == 1
+
+
+def test_a_generic_function_that_gains_a_case():
+    generic = functools.singledispatch(lambda x: x + 1)
+    g = jit(lambda x: generic(x), strict=True, fuse=False)
+    assert_same(g(X), X + 1)
+    generic.register(np.ndarray, lambda x: x + 2)
+    assert_same(g(X), X + 2)
 
 
 def counter():

@@ -139,13 +139,59 @@ def objects(x):
     return point, point[1] + point.x, State(x).moved(), Frozen(x + 1), isinstance(x, int | float)
 
 
+def delegation(x):
+    def inner():
+        yield from x[:2]
+        return x[3]
+
+    def outer():
+        last = yield from inner()
+        yield last, (yield from [])
+
+    return list(outer())
+
+
+def patterns(x):
+    def kind(subject):
+        match subject:
+            case np.ndarray(ndim=1) | Vector(absent=_):
+                return subject * 2
+            case None | "text":
+                return 0
+            case Point(a, y=b):
+                return a + b
+            case [first, *rest] if rest:
+                return first
+            case {"key": value, **others}:
+                return value, others
+            case float(value) | Frozen(value, []):
+                return value
+        return "other"
+
+    subjects = [None, "text", Point(x, 1), (x, 2), [1], {"key": x, 1: 2}, {}, x[0], Frozen(x), x]
+    return [kind(subject) for subject in (*subjects, Vector(x), "ab")]
+
+
+@np.errstate(divide="ignore")
+def quiet_inverse(x):
+    return 1 / x
+
+
+def namespaces(x):
+    try:
+        from math import no_such_function as act
+    except ImportError:
+        act = x.__array_namespace__().tanh
+    return act(quiet_inverse(x))
+
+
 def nested_jit(x):
     return INNER(x) + INNER(x * 2)
 
 
 INNER = jit(lambda x: x - 1)
 PROGRAMS = [comprehensions, loops, unpacking, closures, recursion, conditions, exceptions]
-PROGRAMS += [imports, builtins, objects, nested_jit]
+PROGRAMS += [imports, builtins, objects, nested_jit, delegation, patterns, namespaces]
 
 
 @pytest.mark.parametrize("f", PROGRAMS)
@@ -158,6 +204,23 @@ def test_containers_go_in_and_out():
         return {"state": state.moved(), "x": [frozen.x * options["k"], items[-1]], "n": None}
 
     check(f, (State(X, 2.0), Frozen(X), {"k": 2}, [1, X]), fuse=False)
+
+
+@pytest.mark.parametrize(
+    "items", [[0.1] * 10, [1e100, 1.0, -1e100], [1, 0.1, 2, 0.2, 0.3], [math.inf, 1.0, 2.0]]
+)
+def test_sum_of_floats_is_this_pythons(items):
+    def f(items):
+        return sum(items), sum(items, -0.0), sum([*items, np.float32(1), *items])
+
+    check(f, (items,), exact=True, fuse=False)
+
+
+def test_errstate_as_a_decorator_raises():
+    g = jit(np.errstate(divide="raise")(lambda x: 1 / x), strict=True, fuse=False)
+    assert_same(g(X), 1 / X)
+    with pytest.raises(FloatingPointError):
+        g(X * 0)
 
 
 def test_results_keep_their_identity():

@@ -1,12 +1,16 @@
 """Python's attribute lookup, on the values of the traced program."""
 
-from collections import namedtuple
+from collections import OrderedDict, defaultdict, namedtuple
+from functools import cached_property, lru_cache
 from types import (
     BuiltinFunctionType,
     ClassMethodDescriptorType,
     FunctionType,
+    GetSetDescriptorType,
+    MappingProxyType,
     MemberDescriptorType,
     MethodDescriptorType,
+    MethodType,
     ModuleType,
     SimpleNamespace,
     WrapperDescriptorType,
@@ -19,6 +23,7 @@ from ..calls.guards import MISSING, Read, class_attribute
 from .plain import COLLECTIONS, ITERATORS, is_atom, is_plain_class
 from .proxies import (
     Bound,
+    Flags,
     Function,
     Instance,
     Internal,
@@ -31,13 +36,17 @@ from .proxies import (
 )
 from .recorder import current
 from .rules import ATTRIBUTES, METHODS, adopt, is_known
-from .stops import Raised, Unsupported, vouched
+from .stops import STORE_IT, Raised, Unsupported, vouched
 from .traced import Form, Traced
 from .world import IMMUTABLE_TYPE, World
 
 _FIELD = type(namedtuple("_", "field").field)  # type: ignore[attr-defined]
-_GENERIC = [cls.__getattribute__ for cls in (object, SimpleNamespace, tuple, list, dict)]
+_LOOKUPS = (object, SimpleNamespace, tuple, list, dict, defaultdict, OrderedDict, int, float, str)
+_GENERIC = [cls.__getattribute__ for cls in (*_LOOKUPS, MappingProxyType)]
 _C_METHODS = (WrapperDescriptorType, MethodDescriptorType, ClassMethodDescriptorType)
+_C_FIELDS = (GetSetDescriptorType, MemberDescriptorType)
+CONSTRUCTORS = ("fromkeys", "from_iterable")  # class methods that only arrange their arguments
+CACHED = type(lru_cache(print))
 _NAMES = ("__name__", "__qualname__", "__module__")
 
 
@@ -53,7 +62,7 @@ def class_of(item: Any) -> type:
     if isinstance(item, Function):
         return FunctionType
     if isinstance(item, Proxy):
-        raise Unsupported("it asks for the type of a method or of a generator")
+        raise Unsupported("it looks into a method, a generator or a traceback")
     return type(item)
 
 
@@ -86,11 +95,15 @@ class Attributes:
 
     def get(self, item: Any, name: str) -> Any:
         if name == "__class__":
+            if class_attribute(class_of(item), name) is not vars(object)[name]:
+                raise Unsupported(f"it asks a {class_of(item).__name__} for the class it feigns")
             return self.class_value(class_of(item))
         if isinstance(item, Traced):
             return self._of_traced(item, name)
         if isinstance(item, Super):
             return self._of_super(item, name)
+        if isinstance(item, Flags):
+            return self._flag(item.array, name)
         if not isinstance(item, Proxy):
             return self._of_plain(item, name)
         cls = class_of(item)
@@ -112,18 +125,18 @@ class Attributes:
         """`directly` is `object.__setattr__`."""
         if not isinstance(item, Instance):
             label = item.label if isinstance(item, Outside) else class_of(item).__name__
-            raise Unsupported(
-                f"it sets {label}.{name}", "Return the new value, and store it in the caller"
-            )
+            raise Unsupported(f"it sets {label}.{name}", STORE_IT)
         cls = class_of(item)
         entry = self.in_class(cls, name)
         if not directly:
             current().call(self.special(item, "__setattr__"), name, value)
         elif class_of(entry) is property:
             current().call(self._part(entry, "fset"), item, value)
-        elif class_of(entry) is not MemberDescriptorType and (
-            self._is_data_descriptor(entry) or not cls.__dictoffset__
-        ):
+        elif class_of(entry) is MemberDescriptorType and entry.object.__name__ == name:
+            item.slots[name] = value
+        elif self._has(entry, "__set__"):
+            current().call(self.special(entry, "__set__"), item, value)
+        elif self._has(entry, "__delete__") or not cls.__dictoffset__:
             raise Unsupported(f"it sets {cls.__name__}.{name} through a descriptor")
         else:
             item.attributes[name] = value
@@ -132,6 +145,7 @@ class Attributes:
         """The descriptor protocol. `receiver` is MISSING for a lookup on the class itself."""
         if not isinstance(entry, Outside):
             is_method = is_known(entry) and hasattr(type(entry), "__get__")
+            is_method &= type(entry) is not MethodType
             return Bound(entry, (receiver,)) if is_method and receiver is not MISSING else entry
         kind = type(entry.object)
         if kind is staticmethod:
@@ -140,7 +154,7 @@ class Attributes:
             return Bound(self._part(entry, "__func__"), (self.class_value(cls),))
         if issubclass(kind, Transparent) and not entry.object.binds:
             return entry
-        if kind is FunctionType or kind in _C_METHODS or issubclass(kind, Transparent):
+        if kind in (FunctionType, CACHED, *_C_METHODS) or issubclass(kind, Transparent):
             return entry if receiver is MISSING else Bound(entry, (receiver,))
         if self.in_class(kind, "__get__") is MISSING:
             return entry
@@ -148,8 +162,16 @@ class Attributes:
             return current().call(self._part(entry, "fget"), receiver)
         if kind is _FIELD and isinstance(receiver, Record):
             return receiver.items[self.world.pin(entry).object.__reduce__()[1][0]]
-        if kind is MemberDescriptorType and isinstance(receiver, Instance):
-            return receiver.attributes.get(name, MISSING)
+        if kind is MemberDescriptorType and isinstance(receiver, Instance) and name != "__dict__":
+            return receiver.slots.get(self.world.pin(entry).object.__name__, MISSING)
+        if kind is cached_property and isinstance(receiver, Instance) and cls.__dictoffset__:
+            value = current().call(self.get(entry, "func"), receiver)
+            return receiver.attributes.setdefault(self.get(entry, "attrname"), value)
+        if kind is MemberDescriptorType and isinstance(receiver, Record) and name != "__dict__":
+            assert receiver.origin is not None  # such a tuple is made by C code
+            return self._part(receiver.origin, name)
+        if name == "__dict__" and kind in _C_FIELDS:
+            return self._entries(receiver)
         if kind is MemberDescriptorType and isinstance(receiver, Outside):
             return self._part(receiver, name)
         getter = self.special(entry, "__get__")
@@ -160,33 +182,57 @@ class Attributes:
     def _part(self, owner: Outside, name: str) -> Any:
         return self.world.get(Read.ATTRIBUTE, owner, name, f"{owner.label}.{name}")
 
-    def _is_data_descriptor(self, entry: Any) -> bool:
-        return (
-            isinstance(entry, Outside)
-            and self.in_class(type(entry.object), "__set__") is not MISSING
-        )
+    def _has(self, entry: Any, name: str) -> bool:
+        return isinstance(entry, Outside) and self.in_class(type(entry.object), name) is not MISSING
+
+    def _entries(self, item: Any) -> Any:
+        """`vars(item)`."""
+        item = item.origin if isinstance(item, Record) else item
+        if isinstance(item, Instance):
+            return item.attributes
+        if not isinstance(item, Outside):
+            raise Unsupported("it reads the __dict__ of a class or of a new tuple")
+        return self.world.get(Read.ATTRIBUTE, item, "__dict__", f"vars({item.label})")
 
     def _of_instance(self, item: Proxy, cls: type, name: str) -> Any:
         if issubclass(cls, np.ndarray | np.generic):
             raise unusable(item)
         hook = self.in_class(cls, "__getattribute__")
-        if not any(self.world.pin(hook).object is generic for generic in _GENERIC):
-            raise Unsupported(f"it reads {name} of a {cls.__name__}, which has its own lookup")
+        real = self.world.pin(hook).object if isinstance(hook, Outside) else hook
+        try:
+            if any(real is generic for generic in _GENERIC):
+                return self.generic(item, name)
+            if type(real) is not FunctionType:
+                raise Unsupported(f"it reads {name} of a {cls.__name__}, which has its own lookup")
+            return current().call(hook, item, name)
+        except Raised as raised:
+            if not isinstance(raised.error, AttributeError):
+                raise
+            if (hook := self.special(item, "__getattr__")) is MISSING:
+                raise
+        return current().call(hook, name)
+
+    def generic(self, item: Proxy, name: str) -> Any:
+        """`object.__getattribute__`."""
+        cls = class_of(item)
         entry, found = self.in_class(cls, name), MISSING
-        if not self._is_data_descriptor(entry):
-            if isinstance(item, Instance):
-                found = item.attributes.get(name, MISSING)
-            elif isinstance(item, Outside) and cls.__dictoffset__:
-                entries = self.world.read(
-                    Read.ATTRIBUTE, item.row, "__dict__", f"vars({item.label})"
-                )
+        is_data = self._has(entry, "__set__") or self._has(entry, "__delete__")
+        if not (is_data and self._has(entry, "__get__")):
+            owner = item.origin if isinstance(item, Record) else item
+            if isinstance(owner, Instance):
+                found = owner.attributes.get(name, MISSING)
+            elif isinstance(owner, Outside) and cls.__dictoffset__:
+                if type(class_attribute(cls, "__dict__")) not in _C_FIELDS:
+                    raise Unsupported(f"it reads {name} of a {cls.__name__}, which hides its dict")
+                label = owner.label
+                entries = self.world.read(Read.ATTRIBUTE, owner.row, "__dict__", f"vars({label})")
                 found = self.world.value(
-                    self.world.read(Read.ITEM, entries, name, f"{item.label}.{name}")
+                    self.world.read(Read.ITEM, entries, name, f"{label}.{name}")
                 )
         if found is MISSING and entry is not MISSING:
             found = self.bind(entry, item, cls, name)
-        if found is MISSING and (hook := self.special(item, "__getattr__")) is not MISSING:
-            return current().call(hook, name)
+        if found is MISSING:
+            raise Raised(AttributeError(name))
         return found
 
     def _of_module(self, module: Outside, name: str) -> Any:
@@ -194,12 +240,16 @@ class Attributes:
         found = self.world.get(Read.ITEM, entries, name, f"{module.label}.{name}")
         if found is not MISSING:
             return found
+        if class_attribute(ModuleType, name) is not MISSING:
+            raise Unsupported(f"it reads {module.label}.{name}")
         hook = self.world.get(Read.ITEM, entries, "__getattr__", f"{module.label}.__getattr__")
         return hook if hook is MISSING else current().call(hook, name)
 
     def _of_class(self, cls: Outside, name: str) -> Any:
         if name in _NAMES[:2]:
             return self._part(cls, name)
+        if class_attribute(type(cls.object), "__getattribute__") is not type.__getattribute__:
+            raise Unsupported(f"it reads {name} of {cls.label}, whose metaclass has its own lookup")
         entry = self.in_class(cls.object, name)
         if class_attribute(type(cls.object), name) is not MISSING or (
             entry is MISSING and class_attribute(type(cls.object), "__getattr__") is not MISSING
@@ -209,30 +259,52 @@ class Attributes:
         return entry if entry is MISSING else self.bind(entry, MISSING, cls.object, name)
 
     def _of_super(self, item: Super, name: str) -> Any:
-        cls = class_of(item.receiver)
+        cls, receiver = class_of(item.receiver), item.receiver
         if item.after not in cls.__mro__:
-            raise Unsupported("it calls super() outside an instance method")
+            if not issubclass(cls, type) or not isinstance(receiver, Outside):
+                raise TypeError("super() is given an object of another class")
+            cls, receiver = receiver.object, MISSING
         for base in cls.__mro__[cls.__mro__.index(item.after) + 1 :]:
+            entry = self.in_class(base, name)  # this guard fails if the base gets an entry later
             if name in vars(base):
-                return self.bind(self.in_class(base, name), item.receiver, cls, name)
+                return self.bind(entry, receiver, cls, name)
         raise Raised(AttributeError(name))
 
     def _of_traced(self, x: Traced, name: str) -> Any:
         if not hasattr(class_of(x), name):
             raise Raised(AttributeError(name))
+        if name == "flags":
+            return Flags(x)
+        if name == "device":
+            return "cpu"
+        if name == "__array_namespace__":
+            real = getattr(x.real(), name)
+            return Internal(lambda **options: self.world.fixed(real(**options), "np"))
         if name in ATTRIBUTES:
             return ATTRIBUTES[name](x)
         if name in METHODS:
             return Bound(METHODS[name], (x,))
         raise Unsupported(f"it uses {class_of(x).__name__}.{name}, which has no rule")
 
+    def _flag(self, x: Traced, name: str) -> Any:
+        if name != "writeable":
+            raise Unsupported(f"it reads flags.{name} of an array")
+        while x.view and x.view.op != "broadcast":
+            x = x.view.parent
+        if x.view or x.form is not Form.ARRAY or x.row is None:
+            return not x.view and x.form is Form.ARRAY
+        label = f"{self.world.rows[x.row].label}.flags"
+        flags = self.world.read(Read.ATTRIBUTE, x.row, "flags", label)
+        return self.world.value(self.world.read(Read.ATTRIBUTE, flags, name, f"{label}.{name}"))
+
     def _of_plain(self, item: Any, name: str) -> Any:
         kind = type(item)
         known = is_atom(item) or kind in COLLECTIONS | ITERATORS | {slice} or is_known(item)
-        if not known and not isinstance(item, BaseException):
+        if not known:  # nor an exception, since the tracer's own have other messages
             raise Unsupported(f"it reads {name} of a {kind.__name__}")
         found = vouched(getattr, item, name)
-        if type(found) is BuiltinFunctionType and found.__self__ is item and not is_known(item):
+        is_own = name in CONSTRUCTORS or not is_known(item)
+        if type(found) is BuiltinFunctionType and found.__self__ is item and is_own:
             if name.startswith("_"):
                 raise Unsupported(f"it uses {kind.__name__}.{name}")
             return found

@@ -60,6 +60,12 @@ _FIXED: dict[str, list[Step]] = {
     "PUSH_EXC_INFO": [("begin_handler", None)],
     "POP_EXCEPT": [("end_handler", None)],
     "CHECK_EXC_MATCH": [("match_error", None)],
+    "GET_YIELD_FROM_ITER": [("unary", iter)],
+    "END_SEND": [("swap", 2), ("pop", None)],
+    "GET_LEN": [("copy", 1), ("unary", len)],
+    "MATCH_SEQUENCE": [("match_kind", 1 << 5)],
+    "MATCH_MAPPING": [("match_kind", 1 << 6)],
+    "MATCH_KEYS": [("match_keys", None)],
     "RERAISE": [("raise", 1)],
 }
 
@@ -71,7 +77,7 @@ _NUMBERED = {
     "STORE_DEREF": "store_cell", "IS_OP": "is", "CONTAINS_OP": "contains", "BUILD_SLICE": "slice",
     "BUILD_MAP": "dict", "BUILD_CONST_KEY_MAP": "dict_of_keys", "MAP_ADD": "dict_add",
     "UNPACK_SEQUENCE": "unpack", "CALL": "call", "CALL_FUNCTION_EX": "call_unpacked",
-    "RAISE_VARARGS": "raise", "DICT_MERGE": "merge_keywords",
+    "RAISE_VARARGS": "raise", "DICT_MERGE": "merge_keywords", "MATCH_CLASS": "match_class",
 }  # fmt: skip
 _NAMED = {"STORE_ATTR": "set_attribute", "STORE_GLOBAL": "set_global", "IMPORT_NAME": "import"}
 _NAMED |= {"IMPORT_FROM": "import_from", "LOAD_CONST": "constant"}
@@ -168,6 +174,8 @@ def _translate(item: dis.Instruction, code: CodeType) -> Iterator[Step]:
         yield "unpack_starred", (number & 255, number >> 8)
     elif name == "FOR_ITER":
         yield "next", (value, VERSION >= (3, 12))  # then the loop's end pops the iterator
+    elif name == "SEND":
+        yield "delegate", (value, VERSION >= (3, 12))  # then END_SEND pops the iterator
     elif name.startswith(("JUMP", "POP_JUMP")):
         yield from _jump(name, value)
     elif name in ("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE"):

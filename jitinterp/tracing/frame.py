@@ -9,11 +9,12 @@ from typing import Any
 from jitinterp_ir import Location
 
 from ..calls.guards import MISSING
+from . import patterns
 from .budget import LoopStart
 from .bytecode import decode
 from .host import Host
 from .proxies import Cell, Function, Proxy
-from .stops import Raised, Unsupported
+from .stops import STORE_IT, Raised, Unsupported
 
 NULL = object()  # an empty place on the stack, or an unbound local
 DONE = object()
@@ -38,19 +39,22 @@ class Frame:
 
     def run(self) -> Any:
         """Run to the next `return` or `yield`, and give its value."""
-        self.host.frames.append(self)
+        frames = self.host.frames
+        frames.append(self)
+        depth = len(frames)
         while True:
+            del frames[depth:]  # an error leaves its frames, to be located by, until it is caught
             name, argument, self.line, handler = self.instructions[self.position]
             self.position += 1
             self.host.budget.spend_instruction()
             if name in ("return", "yield"):
                 self.finished = name == "return"
-                self.host.frames.pop()
+                frames.pop()
                 return self.stack.pop()
             try:
                 getattr(self, "do_" + name)(argument)
             except Raised as raised:
-                del self.host.frames[self.host.frames.index(self) + 1 :]
+                del frames[depth:]
                 if handler is None:
                     self.finished = True
                     raise
@@ -132,7 +136,7 @@ class Frame:
 
     def do_set_global(self, name: str) -> None:
         cause = f"it assigns to {name}, which lives outside the call"
-        raise Unsupported(cause, "Return the new value, and store it in the caller")
+        raise Unsupported(cause, STORE_IT)
 
     def do_attribute(self, name: str) -> None:
         self.stack.append(self.host.attributes.get(self.stack.pop(), name))
@@ -146,12 +150,7 @@ class Frame:
         self.stack.append(self.host.import_module(self.function, name, names, level))
 
     def do_import_from(self, name: str) -> None:
-        try:
-            self.stack.append(self.host.attributes.get(self.stack[-1], name))
-        except Raised:
-            raise Unsupported(
-                f"it imports {name}, which is not loaded", "Import it at the top"
-            ) from None
+        self.stack.append(self.host.import_from(self.stack[-1], name))
 
     # Operators and collections.
 
@@ -234,6 +233,25 @@ class Frame:
             if not argument[1]:
                 self.pop(2)
 
+    def do_delegate(self, argument: tuple[int, bool]) -> None:
+        """One step of `yield from`."""
+        iterator = self.stack[-2]
+        self.stack[-1] = next(iterator, DONE)
+        if self.stack[-1] is DONE:
+            self.pop(1 if argument[1] else 2)
+            self.stack.append(iterator.result if isinstance(iterator, Generator) else None)
+            self.do_jump(argument[0])
+
+    def do_match_kind(self, flag: int) -> None:
+        self.stack.append(patterns.has_flag(self.host, self.stack[-1], flag))
+
+    def do_match_keys(self, _: None) -> None:
+        self.stack.append(patterns.match_keys(self.host, self.stack[-2], self.stack[-1]))
+
+    def do_match_class(self, count: int) -> None:
+        subject, cls, names = self.pop(3)
+        self.stack.append(patterns.match_class(self.host, subject, cls, names, count))
+
     # Calls.
 
     def do_keywords(self, _: None) -> None:
@@ -298,7 +316,9 @@ class Frame:
 
     def do_exit_with_error(self, _: None) -> None:
         error = self.stack[-1]
-        self.push_call(self.stack[-4], self.host.attributes.class_value(type(error)), error, None)
+        traceback = Proxy()  # which is not None, and stops the trace if it is used
+        cls = self.host.attributes.class_value(type(error))
+        self.push_call(self.stack[-4], cls, error, traceback)
 
 
 class Generator(Proxy):
@@ -306,11 +326,13 @@ class Generator(Proxy):
 
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
+        self.result: Any = None  # what it has just returned
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
     def __next__(self) -> Any:
+        self.result = None
         if self.frame.finished:
             raise StopIteration
         try:
@@ -320,6 +342,7 @@ class Generator(Proxy):
                 raise RuntimeError("a generator raised StopIteration") from None
             raise
         if self.frame.finished:
+            self.result = value
             raise StopIteration
         self.frame.stack.append(None)  # the value of the `yield`
         return value

@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Callable
 from contextvars import Context
+from enum import EnumType
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
@@ -17,17 +18,20 @@ import numpy as np
 from jitinterp_ir import Location
 
 from ..calls.guards import MISSING, Check, Read
+from . import iterables, protocols, standard  # noqa: F401 (they register their handlers)
 from .arguments import bind_arguments
-from .attributes import Attributes, class_of, unusable
+from .attributes import CACHED, Attributes, class_of, unusable
+from .caches import call_cached
 from .checking import apply_checked, apply_with_out
+from .containers import call_plain_method, opened
 from .foreign import MARKED_CODE, record_opaque
 from .frame import Frame, Generator
 from .objects import construct
 from .plain import COLLECTIONS
-from .protocols import call_plain_method
 from .proxies import Bound, Function, Internal, Outside, Proxy, Record, Transparent
 from .recorder import Recorder
 from .rules import FOREIGN, HANDLERS, RULES, Rule, is_known, name_of
+from .special import python_method
 from .stops import Raised, Unsupported
 from .traced import Traced
 from .world import World
@@ -36,6 +40,8 @@ MAX_DEPTH = 100
 
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages())
 _NUMPY_FOLDER = np.__path__[0]
+_COPY_MODES = {"ALWAYS": True, "NEVER": False, "IF_NEEDED": None}
+_SEEN_BY_NUMPY = [f"__array{part}__" for part in ("", "_ufunc", "_function", "_priority", "_wrap")]
 
 
 class Interpreter:
@@ -77,6 +83,17 @@ class Interpreter:
                 self.recorder.builder.location = self.location()
                 marked, name = self.world.pin(function).object, name_of(function.object)
                 return record_opaque(self, name, marked, args, kwargs, may_return_views=True)
+            code = function.object.__code__ if kind is FunctionType else None
+            if code is standard.ERRSTATE_WRAPPER:
+                return standard.call_under_errstate(self, function, *args, **kwargs)
+            if code is standard.DISPATCHER:
+                return standard.call_generic(self, function, *args, **kwargs)
+            if kind is EnumType and len(args) == 1 and not kwargs:
+                return standard.member_of(self, function, *args)
+            if kind is CACHED:
+                return call_cached(self, function, args, kwargs)
+            if kind in standard.GETTERS:
+                return self.call(standard.open_getter(self, function), *args, **kwargs)
             if kind in FOREIGN:
                 return self._apply(FOREIGN[kind](function.object), args, kwargs)
             if kind is FunctionType:
@@ -123,11 +140,15 @@ class Interpreter:
 
     def operand(self, item: Any) -> Any:
         """`item` in a form that NumPy can be given: with no proxy left in it."""
-        if isinstance(item, Outside) and type(item.object) in (list, dict):
-            item = self.world.contents(item)
-        elif isinstance(item, Record):
-            item = item.items
-        elif isinstance(item, Proxy):
+        if isinstance(item, Outside) and type(item.object) is np._CopyMode:
+            return _COPY_MODES[self.world.pin(item).object.name]
+        if isinstance(item, Record):
+            hooks = (self.attributes.in_class(class_of(item), name) for name in _SEEN_BY_NUMPY)
+            if any(hook is not MISSING for hook in hooks) or any(
+                python_method(self, item, name) is not MISSING for name in ("iter", "getitem")
+            ):
+                raise unusable(item)
+        if isinstance(item := opened(self, item), Proxy):
             raise unusable(item)
         if type(item) is dict:
             return {key: self.operand(part) for key, part in item.items()}
@@ -195,10 +216,7 @@ class Interpreter:
         world, top = self.world, name.partition(".")[0]
         modules = world.fixed(sys.modules, "sys.modules")
         if top not in sys.modules and importlib.util.find_spec(top) is None:
-            # It could be installed later, so each call looks for it, as the plain function does.
-            search = world.fixed(partial(importlib.util.find_spec, top), f"find_spec({top!r})")
-            world.get(Read.ITEM, modules, top, top)
-            world.get(Read.RESULT, search, None, search.label)
+            self._note_absence(top)
             raise Raised(ModuleNotFoundError(f"No module named {top!r}", name=top))
         if sys.modules.get(name, MISSING) is not None:
             Context().run(builtins.__import__, name, fromlist=names or ())
@@ -206,6 +224,25 @@ class Interpreter:
         if found is None:
             raise Raised(ModuleNotFoundError(f"import of {name} halted", name=name))
         return found if names else world.get(Read.ITEM, modules, top, top)
+
+    def import_from(self, module: Outside, name: str) -> Any:
+        absent: list[Any] = []
+        if (found := self.call(getattr, module, name, absent)) is not absent:
+            return found
+        full = f"{self.attributes.get(module, '__name__')}.{name}"
+        is_package = self.call(hasattr, module, "__path__")
+        if full in sys.modules or (is_package and importlib.util.find_spec(full)):
+            raise Unsupported(f"it imports {name}, which is not loaded", "Import it at the top")
+        if is_package:
+            self._note_absence(full)
+        raise Raised(ImportError(name))
+
+    def _note_absence(self, name: str) -> None:
+        """A module could be installed later, so each call looks for it, as plain calls do."""
+        world = self.world
+        search = world.shared(name, partial(importlib.util.find_spec, name), f"find_spec({name!r})")
+        world.get(Read.ITEM, world.fixed(sys.modules, "sys.modules"), name, name)
+        world.get(Read.RESULT, search, None, search.label)
 
 
 def _no_rule(function: Any) -> Unsupported:

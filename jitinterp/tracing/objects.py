@@ -2,20 +2,19 @@
 
 import functools
 import operator
-from abc import ABCMeta, get_cache_token
-from types import UnionType
+from abc import ABCMeta
+from types import SimpleNamespace, UnionType
 from typing import Any
 
 import numpy as np
 
-from ..calls import errstate
 from ..calls.guards import MISSING, Check, Read, class_attribute
 from .attributes import class_of
 from .host import Host
 from .plain import is_plain, is_plain_class
-from .proxies import Bound, Function, Instance, Internal, Manager, Outside, Proxy, Record, Super
+from .proxies import Bound, Either, Function, Instance, Internal, Outside, Record, Super
 from .rules import handles, is_known
-from .stops import Raised, Unsupported, vouched
+from .stops import Raised, Unsupported
 from .traced import Form, Traced
 
 _ABSTRACT = 1 << 20
@@ -33,6 +32,9 @@ def same_object(host: Host, a: Any, b: Any) -> bool:
         return False
     if class_of(a) is bool:
         return bool(a) == bool(b)
+    if all(isinstance(item, Outside) and item.pinned for item in (a, b)):
+        return a.object is b.object
+    a, b = (x.origin if isinstance(x, Record) and x.origin is not None else x for x in (a, b))
     rows = [item.row for item in (a, b) if isinstance(item, Outside | Traced)]
     if len(rows) == 2 and rows[0] is not None and rows[1] is not None:
         world = host.world
@@ -41,7 +43,8 @@ def same_object(host: Host, a: Any, b: Any) -> bool:
         world.check(Check.SAME, rows[0], (rows[1], same), label)
         return same
     if any(isinstance(item, Traced) and item.form is not Form.ARRAY for item in (a, b)) or (
-        class_of(a) in (int, float, complex, str, bytes, tuple) or isinstance(a, Record | np.dtype)
+        class_of(a) in (int, float, complex, str, bytes, tuple, frozenset, range, slice)
+        or isinstance(a, np.dtype)
     ):
         if is_plain(a) and is_plain(b) and a != b:
             return False
@@ -56,22 +59,36 @@ def _type(host: Host, _: Any, item: Any) -> Any:
 
 @handles(isinstance, issubclass)
 def _is_a(host: Host, function: Any, item: Any, classes: Any) -> bool:
-    if type(classes) in (tuple, UnionType):
-        options = classes if type(classes) is tuple else classes.__args__
+    if (options := _options(host, classes)) is not None:
+        options = tuple(type(None) if option is None else option for option in options)
         return any(_is_a(host, function, item, option) for option in options)
     kind = class_of(item) if function is isinstance else _real_class(item)
     cls = _real_class(classes)
     if class_attribute(kind, "__class__") is not vars(object)["__class__"]:
         raise Unsupported(f"it tests the class of a {kind.__name__}, which disguises it")
-    check = class_attribute(type(cls), "__instancecheck__")
-    if check not in (vars(type)["__instancecheck__"], vars(ABCMeta)["__instancecheck__"]):
-        raise Unsupported(f"it tests for {cls.__name__}, whose metaclass decides")
+    for name in ("__instancecheck__", "__subclasscheck__"):
+        if class_attribute(type(cls), name) not in (vars(type)[name], vars(ABCMeta)[name]):
+            raise Unsupported(f"it tests for {cls.__name__}, whose metaclass decides")
     found = issubclass(kind, cls)
-    if isinstance(cls, ABCMeta) and not found:  # a later `register` could change that
-        token = host.world.fixed(get_cache_token, "abc.get_cache_token")
-        row = host.world.read(Read.RESULT, token.row, None, "abc.get_cache_token()")
-        host.world.check(Check.EQUAL, row, host.world.objects[row])
+    if isinstance(cls, ABCMeta) and not found:
+        host.world.note_registrations()
     return found
+
+
+def _options(host: Host, classes: Any) -> tuple[Any, ...] | None:
+    if isinstance(classes, Either):
+        return classes.options
+    if isinstance(classes, Outside) and class_of(classes) is UnionType:
+        classes = host.world.get(Read.ATTRIBUTE, classes, "__args__", f"{classes.label}.__args__")
+    if type(classes) is UnionType:
+        return classes.__args__
+    return classes if type(classes) is tuple else None
+
+
+def is_class(item: Any) -> bool:
+    """One that leaves `|` to `type`."""
+    kind = type(item.object if isinstance(item, Outside) else item)
+    return class_attribute(kind, "__or__") is vars(type)["__or__"]
 
 
 def _real_class(item: Any) -> type:
@@ -79,6 +96,11 @@ def _real_class(item: Any) -> type:
     if not issubclass(type(cls), type):
         raise Unsupported("it tests against something that is not a class")
     return cls  # type: ignore[no-any-return]
+
+
+@handles(vars)
+def _vars(host: Host, _: Any, item: Any) -> Any:
+    return host.attributes.get(item, "__dict__")
 
 
 @handles(getattr, hasattr)
@@ -94,7 +116,14 @@ def _getattr(host: Host, function: Any, item: Any, name: str, *default: Any) -> 
     return True if function is hasattr else found
 
 
-@handles(setattr, object.__setattr__)
+@handles(object.__getattribute__)
+def _getattribute(host: Host, _: Any, item: Any, name: str) -> Any:
+    if not isinstance(item, Outside | Instance | Record) or issubclass(class_of(item), type):
+        raise Unsupported(f"it calls object.__getattribute__ on a {class_of(item).__name__}")
+    return host.attributes.generic(item, name)
+
+
+@handles(setattr, object.__setattr__, SimpleNamespace.__setattr__)
 def _setattr(host: Host, function: Any, item: Any, name: str, value: Any) -> None:
     host.attributes.set(item, name, value, directly=function is not setattr)
 
@@ -133,6 +162,10 @@ def _new_instance(host: Host, _: Any, cls: Outside) -> Instance:
 
 @handles(tuple.__new__)
 def _new_record(host: Host, _: Any, cls: Outside, items: Any) -> Record:
+    if class_attribute(cls.object, "n_sequence_fields") is not MISSING:
+        raise Unsupported(f"it makes a {cls.label}")
+    if host.attributes.in_class(cls.object, "__del__") is not MISSING:
+        raise Unsupported(f"it makes a {cls.label}, which has a finaliser")
     return Record(cls, tuple(items))
 
 
@@ -151,22 +184,3 @@ def construct(host: Host, cls: Outside, args: tuple[Any, ...], kwargs: dict[str,
         if init.function is not object.__init__ or new is object.__new__:
             host.call(init, *args, **kwargs)
     return item
-
-
-@handles(np.errstate)
-def _errstate(host: Host, _: Any, **modes: Any) -> Proxy:
-    if "call" in modes or not is_plain(modes):
-        raise Unsupported("it sets an np.errstate callback")
-    with vouched(np.errstate, **modes):
-        watched = errstate.watched()
-    inside, outside = errstate.raising(watched), host.recorder.watched
-
-    def enter() -> None:
-        host.recorder.watch(watched)
-        inside.__enter__()
-
-    def leave(*_: Any) -> None:
-        inside.__exit__(None, None, None)
-        host.recorder.watch(outside)
-
-    return Manager(enter, leave)

@@ -25,6 +25,7 @@ ITERATORS = {
     *(zip, enumerate, map, filter, itertools.chain, itertools.product, itertools.islice),
     *(itertools.combinations, itertools.permutations, itertools.pairwise, itertools.zip_longest),
     *(itertools.repeat, itertools.count, itertools.combinations_with_replacement),
+    *(itertools.accumulate, itertools.starmap, itertools.cycle, itertools.compress),
 }
 
 _CLASSES = {

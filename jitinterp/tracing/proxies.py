@@ -16,6 +16,10 @@ from .recorder import current
 from .stops import Unsupported
 
 
+def _recorded(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: current().call(function, *operands)
+
+
 class Proxy:
     __array_ufunc__ = None
 
@@ -29,11 +33,12 @@ class Proxy:
     def __bool__(self) -> bool:
         return bool(current().call(bool, self))
 
-    def __eq__(self, other: object) -> Any:
-        return current().call(operator.eq, self, other)
+    def __index__(self) -> int:
+        return operator.index(current().call(operator.index, self))
 
-    def __ne__(self, other: object) -> Any:
-        return current().call(operator.ne, self, other)
+    __eq__, __ne__ = _recorded(operator.eq), _recorded(operator.ne)
+    __lt__, __le__ = _recorded(operator.lt), _recorded(operator.le)
+    __gt__, __ge__ = _recorded(operator.gt), _recorded(operator.ge)
 
     def __hash__(self) -> int:
         return int(current().call(hash, self))
@@ -60,7 +65,8 @@ class Instance(Proxy):
     """An instance of a Python class that the function itself made."""
 
     cls: Outside
-    attributes: dict[str, Any] = field(default_factory=dict)
+    attributes: dict[str, Any] = field(default_factory=dict)  # its __dict__
+    slots: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False, repr=False)
@@ -69,6 +75,7 @@ class Record(Proxy):
 
     cls: Outside
     items: tuple[Any, ...]
+    origin: Outside | None = None  # if it existed before the call
 
 
 @dataclass(eq=False, repr=False)
@@ -78,6 +85,20 @@ class Bound(Proxy):
     function: Any
     args: tuple[Any, ...]
     keywords: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False, repr=False)
+class Either(Proxy):
+    """`A | B` for classes. It serves `isinstance` alone."""
+
+    options: tuple[Any, ...]
+
+
+@dataclass(eq=False, repr=False)
+class Flags(Proxy):
+    """The `flags` of an array."""
+
+    array: Any
 
 
 @dataclass(eq=False, repr=False)

@@ -163,7 +163,7 @@ def _leaves(tracer: Interpreter, item: Any) -> Iterator[Any]:
             tracer.attributes.get(item, field.name) for field in dataclasses.fields(item.object)
         ]
     elif isinstance(item, Record | Instance):
-        item = item.items if isinstance(item, Record) else item.attributes
+        item = item.items if isinstance(item, Record) else item.slots | item.attributes
     if type(item) not in (list, tuple, dict):
         yield item
         return

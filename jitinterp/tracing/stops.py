@@ -6,6 +6,7 @@ from typing import Any
 from jitinterp_ir import Location
 
 MOVE_IT_OUT = "Move that out of the jitted function"
+STORE_IT = "Return the new value, and store it in the caller"
 
 
 class Unsupported(BaseException):

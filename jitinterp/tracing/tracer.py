@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
+from types import SimpleNamespace
 from typing import Any
 
 from jitinterp_ir import Graph, Location
@@ -200,12 +201,13 @@ class _ResultBuilder:
             return apply(dict, self._part(tuple(item.items())))
         if kind is slice:
             return apply(slice, *map(self._part, (item.start, item.stop, item.step)))
+        if isinstance(item, Record) and item.origin is not None:
+            return Found(item.origin.row)
         if isinstance(item, Record):
             return apply(tuple.__new__, self._part(item.cls), self._part(item.items))
         if isinstance(item, Instance):
-            return apply(
-                _instance, self._part(item.cls), self._part(tuple(item.attributes.items()))
-            )
+            parts = (item.cls, item.attributes, tuple(item.slots.items()))
+            return apply(_instance, *map(self._part, parts))
         if is_atom(item) or is_known(item):
             return Fixed(item)
         raise Unsupported(
@@ -214,8 +216,12 @@ class _ResultBuilder:
         )
 
 
-def _instance(cls: type, attributes: Sequence[tuple[str, Any]]) -> Any:
+def _instance(cls: type, attributes: dict[str, Any], slots: Sequence[tuple[str, Any]]) -> Any:
+    if cls is SimpleNamespace:
+        return SimpleNamespace(**attributes)
     item: Any = object.__new__(cls)
-    for name, value in attributes:
+    if cls.__dictoffset__:
+        object.__setattr__(item, "__dict__", attributes)
+    for name, value in slots:
         object.__setattr__(item, name, value)
     return item

@@ -1,7 +1,10 @@
 """Reads from outside. Each becomes a guard row, and an array or a changing number an input."""
 
+from abc import get_cache_token
+from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -19,20 +22,22 @@ from ..calls.guards import (
     Check,
     Read,
     Row,
+    class_attribute,
     describe_strides,
     same_value,
     written_inputs_overlap,
 )
 from .plain import ATOMS, is_plain, is_plain_class
-from .proxies import Bound, Outside, Record, Transparent
+from .proxies import Bound, Outside, Proxy, Record, Transparent
 from .recorder import Recorder
 from .rules import form_of, is_known
 from .stops import Unsupported
-from .traced import Traced
+from .traced import Form, Traced
 
 MAX_ROWS = 20_000
 IMMUTABLE_TYPE = 1 << 8
 _PINNED = (type, ModuleType, FunctionType, BuiltinFunctionType, np.ufunc, Transparent)
+_BY_IDENTITY = (object.__hash__, Enum.__hash__)
 
 
 @dataclass
@@ -67,6 +72,7 @@ class World:
         self._in_arguments: set[int] = set()
         self._input_names: dict[int | None, str] = {}
         self._names: set[str] = set()
+        self._shared: dict[Hashable, Any] = {}
 
     # Rows.
 
@@ -115,6 +121,16 @@ class World:
         """Like `fixed`, for an object of any kind."""
         return self.value(self.read(Read.OBJECT, 0, item, label))
 
+    def shared(self, key: Hashable, item: Any, label: str) -> Outside:
+        """Like `fixed`, for the first object that was given with this key."""
+        return self.fixed(self._shared.setdefault(key, item), label)
+
+    def note_registrations(self) -> None:
+        """Guard against a later `ABC.register`."""
+        token = self.fixed(get_cache_token, "abc.get_cache_token")
+        row = self.read(Read.RESULT, token.row, None, "abc.get_cache_token()")
+        self.check(Check.EQUAL, row, self.objects[row])
+
     def pin(self, item: Outside) -> Outside:
         self.check(Check.IS, item.row, item.object)
         return self.fixed(item.object, item.label)
@@ -124,26 +140,67 @@ class World:
         self.check(Check.LENGTH, sequence.row, length)
         return length
 
+    def key(self, item: Any) -> Any:
+        """The real object for a key, whose hash and equality depend on nothing unguarded."""
+        if type(item) is tuple:
+            return tuple(map(self.key, item))
+        if isinstance(item, Traced) and item.form is not Form.ARRAY:
+            return self.recorder.concrete(item)
+        if isinstance(item, Outside) and _is_safe_key(item.object):
+            return self.pin(item).object
+        if isinstance(item, Proxy | Traced) or not (is_plain(item) or is_known(item)):
+            raise Unsupported(f"it uses {self.describe_key(item)} as a key")
+        return item
+
+    def describe_key(self, key: Any) -> str:
+        return (
+            repr(key) if is_plain(key) else key.label if isinstance(key, Outside) else "an object"
+        )
+
     def keys(self, mapping: Outside) -> list[Any]:
-        keys = list(dict.keys(mapping.object))
-        if not is_plain(keys):
+        """The real keys, in the order of iteration."""
+        keys, kind = list(dict.keys(mapping.object)), type(mapping.object)
+        if not all(map(_is_safe_key, keys)):
             raise Unsupported(f"it goes through {mapping.label}, whose keys are objects")
         self.check(Check.KEYS, mapping.row, keys)
-        return keys
+        if not issubclass(kind, OrderedDict) and all(type(key) is str for key in keys):
+            return keys
+        # That check takes 1 for 1.0, and misses `move_to_end`. So each key is read as well.
+        if class_attribute(kind, "__iter__") not in (dict.__iter__, OrderedDict.__iter__):
+            raise Unsupported(f"it goes through {mapping.label}, which has its own order")
+        row, label = mapping.row, f"a key of {mapping.label}"
+        row = self.read(Read.RESULT, self.read(Read.ATTRIBUTE, row, "__iter__", label), None, label)
+        step = self.read(Read.ATTRIBUTE, row, "__next__", label)
+        rows = [self.read(Read.RESULT, step, index, label) for index in range(len(keys))]
+        for row in rows:
+            key = self.objects[row]
+            self.check(Check.EQUAL if type(key) in (*ATOMS, tuple) else Check.IS, row, key)
+        return [self.objects[row] for row in rows]
 
-    def item(self, owner: Outside, key: Any) -> Any:
-        """An entry of a dict, or of a list or a tuple whose length is guarded."""
+    def item(self, owner: Outside, key: Any, name: str = "") -> Any:
+        """An entry of a dict by its real key, or of a list or a tuple whose length is guarded."""
         kind = type(owner.object)
-        action = Read.LIST_ITEM if kind is list else Read.TUPLE_ITEM
+        action = Read.LIST_ITEM if issubclass(kind, list) else Read.TUPLE_ITEM
         action = Read.ITEM if issubclass(kind, dict) else action
-        return self.get(action, owner, key, f"{owner.label}[{key!r}]")
+        return self.get(action, owner, key, f"{owner.label}[{name or repr(key)}]")
+
+    def entry(self, mapping: Outside, key: Any) -> Any:
+        """An entry of a dict, by a key of the traced program's, or MISSING."""
+        real = self.key(key)
+        return self.item(mapping, real, self.describe_key(real if is_plain(real) else key))
 
     def contents(self, container: Outside) -> Any:
         """A copy of a list, a tuple or a dict, one level deep."""
-        if isinstance(container.object, dict):
-            return {key: self.item(container, key) for key in self.keys(container)}
+        kind = type(container.object)
+        if issubclass(kind, dict):
+            label = f"a key of {container.label}"
+            keys = (
+                key if is_plain(key) else self.known(key, f"{label} ({index})")
+                for index, key in enumerate(self.keys(container))
+            )
+            return {key: self.entry(container, key) for key in keys}
         items = [self.item(container, index) for index in range(self.length(container))]
-        return items if type(container.object) is list else tuple(items)
+        return items if issubclass(kind, list) else tuple(items)
 
     def finished_rows(self) -> tuple[Row, ...]:
         """The rows, with what the trace has come to rely on in each array."""
@@ -210,6 +267,15 @@ class World:
         if kind in (int, float, complex) and self.is_input(row, item):
             self.check(Check.TYPE, row, kind)
             return self.numeric(row, item, ())
+        if kind is range:  # equal ranges can differ in these
+            self.check(Check.TYPE, row, kind)
+            for name in ("start", "stop", "step"):
+                part = self.read(Read.ATTRIBUTE, row, name, f"{label}.{name}")
+                self.check(Check.EQUAL, part, self.objects[part])
+            return item
+        if kind is frozenset and is_plain(item) and any(type(part) is not str for part in item):
+            self.check(Check.IS, row, item)  # since {1} == {1.0}
+            return item
         if kind in ATOMS or issubclass(kind, np.dtype) or (kind is frozenset and is_plain(item)):
             self.check(Check.EQUAL, row, item)
             return item
@@ -227,8 +293,8 @@ class World:
 
         if kind is tuple:
             return self.contents(found)
-        if issubclass(kind, tuple) and not kind.__dictoffset__:
-            return Record(self.fixed(kind, kind.__name__), self.contents(found))
+        if issubclass(kind, tuple):
+            return Record(self.fixed(kind, kind.__name__), self.contents(found), found)
         if kind is slice:
             return slice(part("start"), part("stop"), part("step"))
         if kind is MethodType:
@@ -292,6 +358,17 @@ class World:
             sizes[name] = size
             shape.append(symbol(name))
         return tuple(shape)
+
+
+def _is_safe_key(item: Any) -> bool:
+    """Whether it is plain, or equal only to itself."""
+    kind = type(item)
+    if kind is tuple:
+        return all(map(_is_safe_key, item))
+    if is_plain(item):
+        return True
+    is_hashed = any(class_attribute(kind, "__hash__") is method for method in _BY_IDENTITY)
+    return is_hashed and class_attribute(kind, "__eq__") is vars(object)["__eq__"]
 
 
 def _overlaps_itself(array: Array) -> bool:

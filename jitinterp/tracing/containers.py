@@ -1,0 +1,189 @@
+"""Reading and changing lists, dicts, tuples and sets: the function's own, and those outside."""
+
+import gc
+import operator
+from collections import OrderedDict
+from types import MappingProxyType
+from typing import Any
+
+from ..calls.guards import MISSING, Check
+from .attributes import CONSTRUCTORS, class_of, unusable
+from .frame import Generator
+from .host import Host
+from .plain import COLLECTIONS, is_atom, is_plain
+from .proxies import Bound, Outside, Proxy, Record
+from .rules import adopt, handles, substitute
+from .special import python_method, run_builtin
+from .stops import STORE_IT, Raised, Unsupported, vouched
+from .traced import Form, Traced
+
+
+def is_container(item: Any) -> bool:
+    return isinstance(item, Outside) and type(item.object) in (list, dict)
+
+
+def _inherits(host: Host, item: Any, name: str, *bases: type) -> bool:
+    """Whether `item` is from outside, and has the special method of one of `bases`."""
+    if not isinstance(item, Outside) or not issubclass(class_of(item), bases):
+        return False
+    entry = host.attributes.in_class(class_of(item), name)
+    entry = host.world.pin(entry).object if isinstance(entry, Outside) else entry
+    return any(entry is getattr(base, name, MISSING) for base in bases)
+
+
+def _behind(host: Host, item: Any) -> Any:
+    """The dict that a MappingProxyType shows, which only the collector can see."""
+    if isinstance(item, Outside) and type(item.object) is MappingProxyType:
+        (shown,) = gc.get_referents(item.object)
+        if type(shown) is dict:
+            return host.world.known(shown, host.world.pin(item).label)
+    return item
+
+
+def opened(host: Host, item: Any, name: str = "") -> Any:
+    """A list, a dict or a tuple in place of a proxy for one. It is for reading only.
+
+    An instance of a subclass is opened too, if it inherits the special method `name`.
+    """
+    item = _behind(host, item) if name else item
+    if is_container(item) or (name and _inherits(host, item, name, list, dict, OrderedDict)):
+        return host.world.contents(item)
+    return item.items if isinstance(item, Record) else item
+
+
+def as_entries(host: Host, item: Any) -> Any:
+    """The argument of `dict` or of `dict.update`, which may be a mapping or give pairs."""
+    if not isinstance(item, Proxy) or isinstance(item, Generator):
+        return item
+    if _inherits(host, item, "__iter__", dict):
+        return host.world.contents(item)  # type: ignore[arg-type]
+    if not host.call(hasattr, item, "keys"):
+        return item
+    keys = host.call(iter, host.call(host.attributes.get(item, "keys")))
+    return {key: host.call(operator.getitem, item, key) for key in keys}
+
+
+@handles(len)
+def _len(host: Host, _: Any, item: Any) -> Any:
+    if (method := python_method(host, item, "len")) is not MISSING:
+        return host.call(operator.index, host.call(method))
+    if _inherits(host, item, "__len__", list):
+        return host.world.length(item)
+    if _inherits(host, item, "__len__", dict):
+        return len(host.world.keys(item))
+    if isinstance(item := opened(host, item, "__len__"), Proxy):
+        raise unusable(item)
+    return MISSING if isinstance(item, Traced) else vouched(len, item)
+
+
+@handles(operator.getitem)
+def _getitem(host: Host, _: Any, container: Any, key: Any) -> Any:
+    if isinstance(container, Traced):
+        return MISSING
+    if (method := python_method(host, container, "getitem")) is not MISSING:
+        return host.call(method, key)
+    if isinstance(key, Traced) and key.form is Form.ARRAY:
+        raise Unsupported(f"it indexes a {class_of(container).__name__} with an array")
+    if _inherits(host, container := _behind(host, container), "__getitem__", dict):
+        return _subscript(host, dict.__getitem__, container, key)
+    key = substitute(key, host.recorder.concrete)
+    if isinstance(key, Proxy | Traced) and type(container) is not dict:
+        key = operator.index(key)
+    if _inherits(host, container, "__getitem__", list) and type(key) is int:
+        return host.world.item(
+            container, vouched(range(host.world.length(container)).__getitem__, key)
+        )
+    if isinstance(container := opened(host, container, "__getitem__"), Proxy):
+        raise unusable(container)
+    return vouched(operator.getitem, container, key)
+
+
+@handles(dict.__getitem__)
+def _subscript(host: Host, _: Any, mapping: Any, key: Any) -> Any:
+    if not isinstance(mapping, Outside):
+        return host.call(operator.getitem, mapping, key)
+    found = host.world.entry(mapping, key)
+    if found is not MISSING:
+        return found
+    if (method := host.attributes.special(mapping, "__missing__")) is not MISSING:
+        return host.call(method, key)
+    raise Raised(KeyError())
+
+
+@handles(operator.setitem, operator.delitem)
+def _change_item(host: Host, function: Any, container: Any, *args: Any) -> Any:
+    if isinstance(container, Traced):
+        return MISSING
+    if (method := python_method(host, container, function.__name__)) is not MISSING:
+        return host.call(method, *args)
+    if isinstance(container, Proxy):
+        raise Unsupported(f"it changes {getattr(container, 'label', 'an object')}", STORE_IT)
+    return function(container, *args)
+
+
+@handles(operator.contains)
+def _contains(host: Host, _: Any, container: Any, item: Any) -> Any:
+    if (method := python_method(host, container, "contains")) is not MISSING:
+        return host.call(bool, host.call(method, item))
+    if _inherits(host, container := _behind(host, container), "__contains__", dict):
+        return host.world.entry(container, item) is not MISSING
+    if isinstance(container, Outside) and class_of(container) is set and is_plain(container.object):
+        host.world.check(Check.EQUAL, container.row, container.object.copy())
+        container = container.object
+    if isinstance(container := opened(host, container, "__contains__"), Proxy):
+        raise unusable(container)
+    if isinstance(container, Traced):
+        return host.call(bool, host.call(host.attributes.get(container == item, "any")))
+    if type(container) in (list, tuple) and isinstance(item, Traced) and item.row is not None:
+        return any(_is_or_equals(host, part, item) for part in container)
+    return run_builtin(operator.contains, container, item)
+
+
+def _is_or_equals(host: Host, a: Any, b: Traced) -> bool:
+    """A NaN is in a list that holds that very object."""
+    is_same = isinstance(a, Traced) and a.row is not None and host.call(operator.is_, a, b)
+    return bool(is_same or a == b)
+
+
+@handles(list.copy, list.count, list.index, tuple.count, tuple.index)
+@handles(dict.copy, dict.get, dict.items, dict.keys, dict.values)
+@handles(OrderedDict.items, OrderedDict.keys, OrderedDict.values)
+def _read_container(host: Host, function: Any, container: Any, *args: Any) -> Any:
+    kind = function.__objclass__
+    if not isinstance(container, Outside) or not issubclass(class_of(container), kind):
+        return run_builtin(function, opened(host, container), *args)
+    if function is dict.get:
+        found = host.world.entry(container, args[0])
+        return dict.get({}, None, *args[1:]) if found is MISSING else found
+    if kind is dict and issubclass(class_of(container), OrderedDict):
+        raise unusable(container)  # it has two orders
+    contents = host.world.contents(container)
+    return run_builtin(getattr(type(contents), function.__name__), contents, *args)
+
+
+@handles(*(getattr(MappingProxyType, name) for name in ("copy", "get", "items", "keys", "values")))
+def _read_through(host: Host, function: Any, view: Any, *args: Any) -> Any:
+    if (shown := _behind(host, view)) is view:
+        raise unusable(view)
+    return host.call(getattr(dict, function.__name__), shown, *args)
+
+
+def with_safe_key(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """A builtin must not call `key` behind the tracer's back."""
+    return kwargs if kwargs.get("key") is None else {**kwargs, "key": Bound(kwargs["key"], ())}
+
+
+def call_plain_method(
+    host: Host, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """A method of a plain value, or of a container that the function itself made."""
+    owner, name = method.__self__, method.__name__
+    if type(owner) is dict and name == "update":
+        args = tuple(as_entries(host, item) for item in args)
+    if type(owner) in COLLECTIONS or name in CONSTRUCTORS:
+        return method(*args, **with_safe_key(kwargs) if type(owner) is list else kwargs)
+    if name == "join":
+        args = tuple(list(item) for item in args)
+    if not is_atom(owner) or not is_plain((args, kwargs)):
+        raise Unsupported(f"it calls {type(owner).__name__}.{name} on a traced value")
+    return adopt(vouched(method, *args, **kwargs))

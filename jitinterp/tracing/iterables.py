@@ -1,0 +1,155 @@
+"""Iteration, and the builtins that go through iterables. The real ones do the work."""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..calls.guards import MISSING
+from .attributes import class_of
+from .bytecode import SUM_IS_COMPENSATED
+from .containers import as_entries, opened, with_safe_key
+from .frame import Generator
+from .host import Host
+from .plain import ITERATORS, is_plain
+from .proxies import Bound, Proxy
+from .recorder import current
+from .rules import handles
+from .special import python_method, run_builtin
+from .stops import Raised, Unsupported, vouched
+from .traced import Form, Traced
+
+
+class Stepper(Generator):
+    """Lets a real builtin advance an iterator whose `__next__` is written in Python."""
+
+    def __init__(self, iterator: Any) -> None:
+        self.iterator, self.result = iterator, None
+
+    def __next__(self) -> Any:
+        try:
+            return current().call(next, self.iterator)
+        except Raised as raised:
+            if isinstance(raised.error, StopIteration):
+                self.result = raised.error.value
+                raise StopIteration from None
+            raise
+
+
+@handles(iter)
+def _iter(host: Host, _: Any, item: Any) -> Any:
+    if (method := python_method(host, item, "iter")) is not MISSING:
+        item = host.call(method)
+        if python_method(host, item, "next") is not MISSING:
+            return Stepper(item)
+    if isinstance(item, Generator):
+        return item
+    if isinstance(item := opened(host, item, "__iter__"), Proxy):
+        raise Unsupported(f"it iterates over a {class_of(item).__name__}", "Make it a list first")
+    return MISSING if isinstance(item, Traced) else vouched(iter, item)
+
+
+@handles(next)
+def _next(host: Host, _: Any, iterator: Any, *default: Any) -> Any:
+    if (method := python_method(host, iterator, "next")) is not MISSING:
+        return next(Stepper(iterator), *default) if default else host.call(method)
+    if type(iterator) not in ITERATORS and not isinstance(iterator, Generator):
+        raise Unsupported("it advances an iterator that lives outside the call")
+    try:
+        return next(iterator, *default)
+    except StopIteration as error:
+        raise Raised(error) from None
+
+
+@handles(list, tuple, set, frozenset, any, all, sorted, zip, enumerate)
+@handles(*(kind for kind in ITERATORS if kind.__module__ == "itertools"))
+def _on_iterables(host: Host, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return run_builtin(function, *args, **with_safe_key(kwargs))
+
+
+@handles(map, filter, functools.reduce, itertools.starmap)
+def _with_function(host: Host, function: Any, first: Any, /, *args: Any) -> Any:
+    return function(None if first is None else Bound(first, ()), *args)
+
+
+@handles(itertools.accumulate)
+def _accumulate(host: Host, function: Any, iterable: Any, func: Any = None, **kwargs: Any) -> Any:
+    return function(iterable, Bound(operator.add if func is None else func, ()), **kwargs)
+
+
+@handles(dict)
+def _dict(host: Host, _: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return run_builtin(dict, *(as_entries(host, item) for item in args), **kwargs)
+
+
+@handles(reversed)
+def _reversed(host: Host, _: Any, item: Any) -> Any:
+    if (method := python_method(host, item, "reversed")) is not MISSING:
+        return host.call(method)
+    if python_method(host, item, "getitem") is not MISSING:
+        raise Unsupported(f"it reverses a {class_of(item).__name__}", "Make it a list first")
+    if isinstance(item, Traced):  # each item is read when its turn comes
+        return map(item.__getitem__, reversed(range(host.call(len, item))))
+    return run_builtin(reversed, opened(host, item, "__reversed__"))
+
+
+@handles(min, max)
+def _extreme(host: Host, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if len(args) > 1 and not kwargs and _are_alike(args):
+        return MISSING
+    return run_builtin(function, *args, **with_safe_key(kwargs))
+
+
+def _are_alike(items: tuple[Any, ...]) -> bool:
+    """Scalars of one type, of which min and max can choose without a branch."""
+    traced = [item for item in items if isinstance(item, Traced)]
+    if not traced or any(x.form is Form.ARRAY or x.dim is not None for x in traced):
+        return False
+    return len(set(map(class_of, items))) == 1
+
+
+@handles(sum)
+def _sum(host: Host, _: Any, iterable: Any, /, start: Any = 0) -> Any:
+    if is_plain((iterable, start)) or type(start) in (str, bytes):
+        return vouched(sum, iterable, start)
+    total, items = start, host.call(iter, iterable)
+    if SUM_IS_COMPENSATED:
+        while class_of(total) is int and (item := next(items, MISSING)) is not MISSING:
+            total = host.call(operator.add, total, item)
+        if class_of(total) is float:
+            total = _compensated_sum(host, total, items)
+    return functools.reduce(Bound(operator.add, ()), items, total)
+
+
+@handles(math.prod)
+def _product(host: Host, _: Any, iterable: Any, /, *, start: Any = 1) -> Any:
+    return functools.reduce(Bound(operator.mul, ()), iterable, start)
+
+
+def _compensated_sum(host: Host, total: Any, items: Iterator[Any]) -> Any:
+    """CPython's algorithm, up to and with the first item that is not a Python float or int."""
+    error: Any = 0.0
+    for item in items:
+        if class_of(item) is float:
+            rounded = total + item
+            lost = (total - rounded) + item, (item - rounded) + total
+            total, error = rounded, error + _choose(host, abs(total) >= abs(item), *lost)
+        elif class_of(item) in (int, bool):
+            total = total + item
+        else:
+            return host.call(operator.add, _corrected(host, total, error), item)
+    return _corrected(host, total, error)
+
+
+def _corrected(host: Host, total: Any, error: Any) -> Any:
+    return _choose(host, (error != 0) & (abs(error) < math.inf), total + error, total)
+
+
+def _choose(host: Host, condition: Any, yes: Any, no: Any) -> Any:
+    if type(condition) is bool:
+        return yes if condition else no
+    return host.call(np.where, condition, yes, no).in_form(Form.PYTHON)
