@@ -265,7 +265,8 @@ def members_and_products(x):
 
 @compiled
 def unions(x):
-    return isinstance(x, Pair | np.ndarray | None), isinstance(PAIR, NUMBER), isinstance(x, NUMBER)
+    found = isinstance(x, Pair | np.ndarray | None), isinstance(x, int | float | Pair)
+    return found, isinstance(PAIR, NUMBER), isinstance(x, NUMBER)
 
 
 @compiled

@@ -182,7 +182,7 @@ def namespaces(x):
         from math import no_such_function as act
     except ImportError:
         act = x.__array_namespace__().tanh
-    return act(quiet_inverse(x))
+    return act(quiet_inverse(x)), hasattr(np, "no_such_function")
 
 
 def nested_jit(x):

@@ -159,7 +159,8 @@ class Interpreter:
     def _open(self, found: Outside) -> Function:
         """A function from outside. The parts of a pinned one that cannot change need no guard."""
         world, function, label = self.world, found.object, found.label
-        if function.__code__.co_filename.startswith(_NUMPY_FOLDER):
+        is_lookup = function.__code__.co_name == "__getattr__"  # as in `hasattr(np, "trapz")`
+        if function.__code__.co_filename.startswith(_NUMPY_FOLDER) and not is_lookup:
             raise _no_rule(function)
         world.check(
             Check.IS, world.read(Read.CODE, found.row, None, f"{label}.__code__"), function.__code__

@@ -2,7 +2,7 @@
 
 import operator
 import sys
-from types import FunctionType
+from types import FunctionType, UnionType
 from typing import Any
 
 from ..calls.guards import MISSING, class_attribute
@@ -62,11 +62,14 @@ def _binary_on_objects(host: Host, function: Any, a: Any, b: Any) -> Any:
             if a.form is Form.SCALAR and python_method(host, b, reflected) is not MISSING:
                 raise unusable(b)
         return MISSING  # NumPy's method comes first
-    if name == "or" and all(x is None or isinstance(x, Either) or is_class(x) for x in (a, b)):
+    if name == "or" and all(
+        x is None or isinstance(x, Either | UnionType) or is_class(x) for x in (a, b)
+    ):
         return Either((a, b))
     if type(a) is list and function is operator.iadd and not isinstance(b, Outside | Instance):
-        a.extend(b)
-        return a
+        if python_method(host, b, "radd") is MISSING:
+            a.extend(b)
+            return a
     attempts = [(a, f"i{name}", b)] if function in IN_PLACE else []
     attempts.append((a, name, b))
     if name in _MIRRORS or class_of(a) is not class_of(b):

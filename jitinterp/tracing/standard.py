@@ -42,7 +42,8 @@ def open_getter(host: Host, getter: Outside) -> Any:
     return host.call(kind, *(host.world.known(key, getter.label) for key in keys))
 
 
-DISPATCHER = functools.singledispatch(print).__code__  # every generic function has it
+_GENERIC: Any = functools.singledispatch(print)
+DISPATCHER = _GENERIC.__code__  # every generic function has it
 
 
 def call_generic(host: Host, generic: Outside, /, *args: Any, **kwargs: Any) -> Any:
