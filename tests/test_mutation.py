@@ -210,6 +210,19 @@ def test_arguments_that_overlap(pick):
     assert g.stats.fallbacks == 0
 
 
+def test_a_captured_view_of_a_written_array_sees_the_write():
+    data = np.zeros(4)
+    tail = data[2:]
+
+    def f(step):
+        data[:] += step
+        return "high" if tail[0] > 1.5 else "low"
+
+    g = jit(f, strict=True)
+    assert [g(1.0), g(1.0), g(-1.0), g(1.0)] == ["low", "high", "low", "high"]
+    assert (data.tolist(), g.stats.fallbacks) == ([2] * 4, 0)
+
+
 def write(key, value):
     def f(x):
         x[key] = value

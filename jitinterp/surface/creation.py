@@ -11,7 +11,7 @@ from .core import as_shape, asarray, broadcast_to, op, with_unit_axes
 from .shapes import copy_in_order, is_c_contiguous, transpose
 
 pure(np.geomspace)
-pure(np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.broadcast_shapes)
+pure(np.isdtype, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.broadcast_shapes)
 
 
 @rule(np.array)

@@ -14,6 +14,7 @@ from ..ops import OPS, Kind, apply, infer_types
 from ..ops.updates import Path
 from ..ops.views import split_keys
 from .budget import Budget
+from .shadows import private_copy
 from .stops import Unsupported
 from .traced import ACTIVE, Form, Traced, ViewOf
 
@@ -114,7 +115,7 @@ class Recorder:
         if root.row is not None:
             self.before_outside_write(root)
         if not root.version:  # the example may be the caller's array, or be shared
-            root.set(root.value, _copy_with_strides(root.example), root.fixed)
+            root.set(root.value, private_copy(root.example), root.fixed)
         attrs: dict[str, Any] = {"path": path}
         if value.root is root and value.ndim == target.ndim == 1 and not indices:
             attrs["source"] = _path_to(value)
@@ -263,18 +264,6 @@ def _path_to(x: Traced) -> Path | None:
         steps.append((x.view.op, *x.view.attrs.values()))
         x = x.view.parent
     return tuple(reversed(steps))
-
-
-def _copy_with_strides(array: Array) -> Array:
-    """Later decisions ask about the layout. Pages between the elements are never touched."""
-    spans = [stride * (size - 1) for stride, size in zip(array.strides, array.shape, strict=True)]
-    if not array.size:
-        return array.copy()
-    memory = np.empty(sum(map(abs, spans)) + array.itemsize, np.uint8)
-    start = -sum(span for span in spans if span < 0)
-    copy = np.ndarray(array.shape, array.dtype, memory, start, array.strides)
-    copy[...] = array
-    return copy
 
 
 def current() -> Recorder:

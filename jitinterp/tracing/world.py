@@ -31,6 +31,7 @@ from .plain import ATOMS, is_plain, is_plain_class
 from .proxies import Bound, Outside, Proxy, Record, Transparent
 from .recorder import Recorder
 from .rules import form_of, is_known
+from .shadows import overlapping, shadows_of
 from .stops import Unsupported
 from .traced import Form, Traced
 
@@ -229,6 +230,21 @@ class World:
         if _overlaps_itself(array):
             raise Unsupported(f"it writes to {label}, whose elements overlap", "Copy it first")
         self.written[root.row] = root
+        self._share_memory()
+
+    def _share_memory(self) -> None:
+        """Let the examples of inputs see each other's writes, if the caller's arrays would."""
+        inputs = [x for x in self.inputs if x.form is Form.ARRAY and x.row is not None]
+        arrays = [self.objects[x.row or 0] for x in inputs]
+        for group in overlapping(arrays) if self.keeps_rows else ():
+            if not any(inputs[k].row in self.written for k in group):
+                continue
+            pairs = zip(
+                (inputs[k] for k in group), shadows_of([arrays[k] for k in group]), strict=True
+            )
+            for x, shadow in sorted(pairs, key=lambda pair: pair[0].version):  # the written last
+                shadow[...] = x.example
+                self.recorder.replace(x, Traced(x.value, shadow, x.form))
 
     def store_writes(self) -> None:
         """Give each array that was written its last value. Views are then of the caller's array."""
@@ -324,6 +340,8 @@ class World:
         value = self.recorder.builder.input(name, example.dtype, shape)
         self.inputs.append(Traced(value, example, form_of(item)))
         self.inputs[-1].row = row
+        if self.written and type(item) is np.ndarray:
+            self._share_memory()
         return self.inputs[-1]
 
     # The policy.
