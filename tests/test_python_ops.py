@@ -1,5 +1,6 @@
 """Calls that stay in the compiled graph: PythonOps, foreign ufuncs and random draws."""
 
+import math
 import types
 
 import numpy as np
@@ -99,6 +100,17 @@ def test_pure_numpy_functions_without_a_rule():
 
     check(f, (X,), (np.abs(X),), (normal(8),), (normal(10),))
     check(np.linalg.eigvals, (np.eye(2),), (np.array([[0.0, 1], [-1, 0]]),))
+
+
+def test_math_functions_without_a_rule():
+    def f(t, n):
+        special = math.erf(t) * math.gamma(t), math.hypot(t, t, 1), math.fsum([t, 1e-20, -t])
+        return special, round(t, 2), complex(t, n), math.comb(n, 2), math.frexp(t)
+
+    g = check(f, *((t, n) for n, t in enumerate([0.125, 1.5, 2.675, 9.0])))
+    assert g.stats.traces == 2
+    with pytest.raises(ValueError):
+        g(0.0, 1)
 
 
 def test_a_graph_with_a_python_op_runs_but_is_not_text():

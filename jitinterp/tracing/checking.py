@@ -26,7 +26,7 @@ def apply_checked(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[s
     try:
         return _with_rule(rule, args, kwargs)
     except Unsupported:
-        if not rule.is_numpy:
+        if not rule.may_stay_a_call:
             raise
         current().reads_layout = True  # for other strides, the result might be a view
         return record_opaque(host, rule.name, rule.function, args, kwargs)
@@ -45,7 +45,7 @@ def apply_with_out(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[
 def _without_rule(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     changing = [x for x in leaves((args, kwargs)) if not x.fixed]
     has_arrays = any(x.form is Form.ARRAY for x in leaves((args, kwargs)))
-    if rule.is_numpy and (has_arrays or changing):
+    if rule.may_stay_a_call and (has_arrays or changing):
         sized = rule.is_sized_by_values
         return record_opaque(host, rule.name, rule.function, args, kwargs, sized_by_values=sized)
     if any(x.ndim or x.dtype.kind not in "biu" for x in changing):

@@ -29,9 +29,10 @@ class Rule:
     is_sized_by_values: bool = False
 
     @property
-    def is_numpy(self) -> bool:
-        """Then a call that the rule cannot record may be a PythonOp."""
-        return self.name.startswith("np.") and not isinstance(self.function, type)
+    def may_stay_a_call(self) -> bool:
+        """Whether a call that the rule cannot record may be a PythonOp."""
+        is_library = self.name.startswith(("np.", "math.")) and not isinstance(self.function, type)
+        return is_library or self.function in (round, complex)
 
     @property
     def name(self) -> str:

@@ -233,7 +233,7 @@ class World:
         self._share_memory()
 
     def _share_memory(self) -> None:
-        """Let the examples of inputs see each other's writes, if the caller's arrays would."""
+        """Let the examples of inputs see each other's writes, as the caller's arrays would."""
         inputs = [x for x in self.inputs if x.form is Form.ARRAY and x.row is not None]
         arrays = [self.objects[x.row or 0] for x in inputs]
         for group in overlapping(arrays) if self.keeps_rows else ():
