@@ -42,7 +42,7 @@ class Recorder:
         self.sizes: dict[str, int] = {}  # the value of each symbol in this call
         self.reads_layout = False  # the trace holds only for inputs with these strides
         self.watched = 0  # the floating-point errors that must drop a run
-        self._may_fix_sizes = may_fix_sizes
+        self.may_fix_sizes = may_fix_sizes
         self._assumed: set[Dim] = set()
         self.budget = Budget()
         self.record: Callable[[Any, list[Any]], Any] = tuple.__new__  # makes a named tuple
@@ -246,7 +246,7 @@ class Recorder:
 
     def fix(self, dim: Dim) -> int:
         value = self.hint(dim)
-        if not self._may_fix_sizes and symbols_in(dim) - self._late:
+        if not self.may_fix_sizes and symbols_in(dim) - self._late:
             raise Unsupported(
                 f"it works only if the dynamic size {dim} is {value}",
                 "Name every axis of that size in dynamic_axes, and do not loop over it",
