@@ -142,6 +142,15 @@ def test_an_int_that_changes(f):
         assert_same(outcome(g, (normal(n), k)), outcome(f, (normal(n), k)))
 
 
+def test_ravel_gives_a_view_just_where_numpy_does():
+    a = np.ones((5, 4))
+    inside, outside = jit(lambda a, m, n: a[:m, :n].ravel()), jit(lambda a: a.ravel())
+    for m, n in [(2, 2), (3, 3), (3, 4), (3, 3), (1, 3), (4, 2), (2, 4)]:
+        is_view = np.shares_memory(a[:m, :n].ravel(), a)
+        assert np.shares_memory(inside(a, m, n), a) == is_view
+        assert np.shares_memory(outside(a[:m, :n]), a) == is_view
+
+
 def write_to_a_diagonal(a):
     np.einsum("ii->i", a)[...] = 0
 

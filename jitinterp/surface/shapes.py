@@ -120,14 +120,45 @@ def _reshape_method(x: Traced, *shape: Any, order: Any = "C") -> Traced:
 def is_c_contiguous(x: Traced) -> bool:
     """Asking ties the trace to the strides of its inputs."""
     current().reads_layout = True
+    if current().sizes and current().may_fix_sizes:
+        _guard_gaps(x)
     return bool(x.example.flags.c_contiguous)
+
+
+def _guard_gaps(x: Traced) -> None:
+    """Sizes open and close gaps too: `a[:, :k]` has none if it takes every column, or one row."""
+    recorder = current()
+    if not x.example.flags.c_contiguous or min(x.example.shape, default=2) < 2:
+        for dim in x.shape:
+            if not recorder.at_least(dim, 2):
+                recorder.fix(dim)
+    while x.view:
+        if x.view.op == "index" and x.view.parent.ndim > 1:
+            items = [item for item in x.view.attrs["key"] if item is not None]
+            for item, dim in zip(items, x.view.parent.shape, strict=True):
+                if isinstance(item, tuple):
+                    recorder.equal(item[2], dim)
+        x = x.view.parent
+    if not x.example.flags.forc:
+        for dim in x.shape[1:]:
+            recorder.fix(dim)
 
 
 @rule(np.ravel)
 @method("ravel")
 def ravel(a: Any, order: Any = "C") -> Traced:
     x = _walked(asarray(a), order)
-    return reshape(x, -1) if is_c_contiguous(x) else flatten(x)
+    return reshape(_seen_as_dense(x), -1) if is_c_contiguous(x) else flatten(x)
+
+
+def _seen_as_dense(x: Traced) -> Traced:
+    """The linker copies unless the shape shows that a slice takes one row or a whole axis."""
+    hint, owner = current().hint, x.root.shape
+    for axis in range(x.ndim if x.view and current().may_fix_sizes else 0):
+        size, outer = x.shape[axis], owner[axis] if len(owner) == x.ndim and axis else 1
+        if hint(size) in (1, hint(outer)):
+            x = core.with_shape(x, core.resized(x.shape, axis, 1 if hint(size) == 1 else outer))
+    return x
 
 
 @method("flatten")
