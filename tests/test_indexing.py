@@ -74,3 +74,20 @@ def test_a_position_out_of_range_raises_and_costs_no_trace():
         with pytest.raises(IndexError):
             g(A, i)
     assert g.stats.traces == 3
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: np.pad(a, 1),
+        lambda a: np.delete(a, 1, axis=0),
+        lambda a: np.gradient(a, axis=1),
+        lambda a: np.einsum("ijk,k->ji", a, a[0, 0]),
+        lambda a: a[[2, 0]],
+    ],
+)
+def test_a_results_memory_order_shows_as_in_numpy(f):
+    layouts = [A, np.asfortranarray(A), A.transpose(1, 0, 2)]
+    g = jit(lambda a: f(a).ravel(order="K"), strict=True, fuse=False)
+    for a in layouts * 2:
+        assert_same(g(a), f(a).ravel(order="K"))

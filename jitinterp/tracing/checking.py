@@ -118,8 +118,24 @@ def _with_aliasing(
     if not real.size and real.base is not None and mine_is_view:
         is_view = True  # for sizes that are symbolic, it is not always empty
     if not is_view and (mine_is_view or result.form is not Form.ARRAY):
-        return current().op("copy", result, order="K")
-    current().has_scalar_views |= is_view and not real.ndim
+        result = current().op("copy", result, order="K")
+    if not is_view:
+        return _in_order_of(real, result)
+    current().has_scalar_views |= not real.ndim
     if any(result is argument for argument, _ in arrays):
         return current().op("reshape", result, shape=result.shape)
     return result
+
+
+def _in_order_of(real: Any, result: Traced) -> Traced:
+    """A composite may lay out its result otherwise than NumPy, which `order="K"` would show."""
+    long = [axis for axis, size in enumerate(real.shape) if size > 1]
+    if len(long) < 2 or not real.size:
+        return result
+    theirs, mine = (sorted(long, key=lambda a: -abs(x.strides[a])) for x in (real, result.example))
+    if theirs == mine:
+        return result
+    recorder, order = current(), [*theirs, *(a for a in range(real.ndim) if a not in long)]
+    recorder.reads_layout = True
+    dense = recorder.op("copy", recorder.op("transpose", result, axes=tuple(order)), order="C")
+    return recorder.op("transpose", dense, axes=tuple(map(order.index, range(real.ndim))))
