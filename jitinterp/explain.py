@@ -39,7 +39,8 @@ def _sections(
     recording = record(compiler.function, args, kwargs, copy.deepcopy(compiler.history))
     rows = recording.binding.rows
     if recording.stop:
-        yield "Runs in Python", recording.stop.explain(name, "falls back to NumPy")
+        error = f"\n{recording.stop.__cause__!r}" if recording.raised else ""
+        yield "Runs in Python", recording.stop.explain(name, "falls back to NumPy") + error
     else:
         objects = run_guards(rows, args, kwargs)
         routine = Specialisation(recording, fuse=compiler.fuse).routine_for(objects)

@@ -108,7 +108,7 @@ def jit(f: Any = None, *, strict: bool = False, fuse: bool = True) -> Any:
     """Compile a NumPy function, without changing what it does. Use as `@jit` or `@jit(...)`.
 
     What cannot be compiled runs under NumPy with a FallbackWarning, or with `strict=True` raises
-    TraceError. With `fuse=False` there are no fused kernels, and results equal NumPy's bit for bit.
+    TraceError. With `fuse=False` there are no fused kernels, and each op gives NumPy's exact bits.
     """
     if f is None:
         return functools.partial(jit, strict=strict, fuse=fuse)

@@ -279,6 +279,7 @@ def test_explain_shows_each_part_and_changes_nothing():
         assert part in text
     assert "because the call broke the guard: mode == 'b'" in text
     assert g.stats == before
+    assert "lacks the argument 'mode'" in g.explain(X)
     assert "because it calls print" in jit(noisy).explain(X)
     assert "np.fft.fft at " in jit(lambda x: np.fft.fft(x)).explain(X).split("Runs in Python")[1]
 
