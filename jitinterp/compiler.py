@@ -75,7 +75,8 @@ class Compiler:
         """An Outcome means that the plain function must run."""
         while True:
             kept, dropped = self.kept, list[Specialisation]()
-            for candidate in sorted(kept, key=lambda known: known.stop is not None):
+            ordered = sorted(kept, key=lambda known: known.stop is not None)
+            for candidate in [known for known in kept if not known.rows] or ordered:
                 result = self._run(candidate, args, kwargs)
                 if result is Outcome.DROPPED:
                     dropped.append(candidate)
@@ -161,7 +162,8 @@ class Compiler:
             if verdict.recording is None:
                 self._attempts += 1
             else:
-                self._keep(verdict.recording, args, kwargs, fuse=False)
+                if not self._keep(verdict.recording, args, kwargs, fuse=False).rows:
+                    self.dispatcher.clear()  # trying each of them would slow every call
 
 
 def _stopped(recording: Recording, stop: Unsupported, was_dropped: bool) -> _Verdict | None:

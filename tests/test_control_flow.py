@@ -5,7 +5,7 @@ from collections import namedtuple
 import numpy as np
 import pytest
 
-from jitinterp import Code, FallbackWarning, cond, jit, parse, scan, trace, while_loop
+from jitinterp import Code, FallbackWarning, cond, jit, parse, python_op, scan, trace, while_loop
 from oracle import assert_same, check, normal, python_calls
 from workloads import kalman_arguments, kalman_step
 
@@ -179,3 +179,21 @@ def test_a_loop_that_is_too_long_falls_back_before_it_is_unrolled():
     with pytest.warns(FallbackWarning, match="too long to unroll"):
         assert_same(jit(f)(X), X)
     check(converges, (X,))
+
+
+def test_the_branch_that_is_not_taken_does_not_run():
+    def f(x):
+        grown = cond(x > 0, lambda: while_loop(lambda v: v < 1, lambda v: v * 2, x), lambda: x)
+        return cond(x > 0, lambda: python_log(x), lambda: grown)
+
+    seen = []
+    python_log = python_op(lambda x: seen.append(x) or np.log(x))
+    check(f, (np.float64(0),), (np.float64(0.1),))
+    assert min(seen) > 0
+
+
+def test_a_python_number_matches_a_numpy_scalar_in_the_other_branch():
+    def cusum(x):
+        return scan(lambda c, v: (cond(v > 0, lambda: c + v, lambda: 0.0), c), 0.0, x)
+
+    assert check(cusum, (X,), (-X,)).stats.traces == 1

@@ -232,8 +232,7 @@ def test_a_function_that_keeps_retracing_stops_and_says_why():
         for length in range(80):
             assert_same(g(X, "a" * length), X * length)
     assert (len(caught), g.stats.traces, g.stats.fallbacks) == (1, 64, 16)
-    g(X, "a")
-    assert g.stats.fallbacks == 16
+    assert python_calls(g, X, "a") == ["f"]
 
 
 def test_a_loop_past_the_budget_falls_back(monkeypatch):

@@ -323,3 +323,43 @@ def test_random_programs_of_views_and_writes(seed):
         assert sharing[0] == sharing[1]
     mine, theirs = M.copy(), M.copy()
     assert_same((g(mine, mine.T), mine), (scope["f"](theirs, theirs.T), theirs), exact=True)
+
+
+TOTAL = np.zeros(2)
+
+
+def test_augmented_assignment_to_outside_names():
+    class Slotted:
+        __slots__ = ("v",)
+
+    class Body:
+        pass
+
+    body, slotted, table, closed = Body(), Slotted(), {"x": [np.zeros(2)]}, np.zeros(2)
+    body.x, slotted.v, TOTAL[:] = np.zeros(2), np.ones(2), 0
+
+    def step(dt):
+        global TOTAL
+        nonlocal closed
+        slotted.v *= 2
+        body.x += dt * slotted.v
+        table["x"][0] -= dt
+        TOTAL += body.x
+        closed += 1
+
+    g = jit(step, strict=True)
+    g(1.0), g(0.5)
+    assert [a[0] for a in (slotted.v, body.x, table["x"][0], TOTAL, closed)] == [4, 4, -1.5, 6, 2]
+    Body.x = body.x  # now the assignment makes an attribute of the instance
+    del body.x
+    with pytest.raises(TraceError, match=r"sets body\.x"):
+        g(1.0)
+
+
+def test_an_argument_whose_elements_overlap_is_left_to_numpy():
+    g, mine, theirs = jit(add_in_place), np.zeros(5), np.zeros(5)
+    g(np.zeros((3, 3)))
+    with pytest.warns(FallbackWarning, match="elements overlap"):
+        for f, x in ((g, mine), (add_in_place, theirs)):
+            f(np.lib.stride_tricks.sliding_window_view(x, 3, writeable=True))
+    assert_same(mine, theirs)

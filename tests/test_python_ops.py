@@ -166,3 +166,21 @@ def test_draws_before_a_fallback_happen_once(capsys):
     g, mine, theirs = jit(f), np.random.default_rng(0), np.random.default_rng(0)
     with pytest.warns(FallbackWarning):
         assert [g(mine) for _ in range(9)] == [f(theirs) for _ in range(9)]
+
+
+def test_a_write_to_results_that_share_memory_is_left_to_numpy():
+    pair = python_op(lambda x: ((y := x * 2), y[:2]))
+
+    def f(x):
+        whole, head = pair(x)
+        whole[0] = 100
+        return head
+
+    with pytest.warns(FallbackWarning, match="shares"):
+        assert_same(jit(f)(X), f(X))
+
+
+def test_a_draw_from_constants_runs_no_python():
+    g, rng = jit(lambda x, rng: x + rng.normal(size=6), strict=True), np.random.default_rng(0)
+    assert_same(g(X, rng), X + np.random.default_rng(0).normal(size=6))
+    assert python_calls(g, X, rng) == []

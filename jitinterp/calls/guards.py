@@ -66,7 +66,7 @@ class ArrayPattern:
             return False
         return (
             array.flags.aligned == self.aligned
-            and (array.flags.writeable or not self.written)
+            and (not self.written or (array.flags.writeable and not overlaps_itself(array)))
             and (self.shape is None or bind_shape(self.shape, array.shape, sizes))
             and (self.strides is None or bind_shape(self.strides, array.strides, sizes))
         )
@@ -100,6 +100,15 @@ def describe_strides(array: Array, shape: Shape, sizes: Mapping[str, int]) -> Sh
             step = expected if evaluate(expected, sizes) == abs(stride) else abs(stride)
             strides[axis], expected = step if stride > 0 else -step, step * shape[axis]
     return tuple(strides)
+
+
+def overlaps_itself(array: Array) -> bool:
+    span = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < span and array.size:
+            return True
+        span += stride * (size - 1)
+    return False
 
 
 def written_inputs_overlap(inputs: Sequence[Any], written: Sequence[int]) -> bool:

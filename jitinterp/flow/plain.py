@@ -21,8 +21,14 @@ def _copied(tree: T) -> T:
 
 
 def cond(p: Any, then: Callable[..., T], otherwise: Callable[..., T], *operands: Any) -> T:
-    """`then(*operands)` if `p` is true, and else `otherwise(*operands)`."""
-    return _copied((then if p else otherwise)(*operands))
+    """`then(*operands)` if `p` is true, and else `otherwise(*operands)`.
+
+    Python numbers in the result become NumPy scalars, so that `0.0` matches a float64.
+    """
+    leaves, structure = flatten((then if p else otherwise)(*operands))
+    numbers = (np.array(x)[()] if type(x) in (bool, int, float, complex) else x for x in leaves)
+    result: T = _copied(unflatten(structure, numbers))
+    return result
 
 
 def while_loop(test: Callable[[T], Any], body: Callable[[T], T], carry: T) -> T:

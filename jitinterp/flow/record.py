@@ -50,10 +50,9 @@ def _cond(host: Host, _: Any, p: Any, then: Any, otherwise: Any, *operands: Any)
     if isinstance(p, Traced) and not p.fixed:
         depth = len(host.frames)
         try:
-            yes, no = (
-                trace_region(host, lambda _, f=f: host.call(f, *operands), [], 0, (f, operands))  # type: ignore[misc]
-                for f in (then, otherwise)
-            )
+            taken = bool(p.example)
+            yes = _trace_branch(host, then, operands, is_taken=taken)
+            no = _trace_branch(host, otherwise, operands, is_taken=not taken)
         except Effect:
             raise
         except (Unsupported, Exception):
@@ -64,7 +63,25 @@ def _cond(host: Host, _: Any, p: Any, then: Any, otherwise: Any, *operands: Any)
                     host.recorder.builder.location = host.location()
                     outputs = record(host, "cond", [_flag(p)], {"then": yes, "otherwise": no})
                     return _tree(host, yes.structure, _like(outputs, yes.results))
-    return _copied(host, host.call(then if host.call(bool, p) else otherwise, *operands))
+    return _copied(host, _branch(host, then if host.call(bool, p) else otherwise, operands))
+
+
+def _branch(host: Host, function: Any, operands: Sequence[Any]) -> Any:
+    leaves, structure = flatten(host, host.call(function, *operands))
+    return _tree(
+        host, structure, [x.in_form(Form.SCALAR) if x.form is Form.PYTHON else x for x in leaves]
+    )
+
+
+def _trace_branch(host: Host, function: Any, operands: Sequence[Any], *, is_taken: bool) -> Region:
+    recorder, before = host.recorder, host.recorder.is_speculating
+    recorder.is_speculating = before or not is_taken
+    try:
+        return trace_region(
+            host, lambda _: _branch(host, function, operands), [], 0, (function, operands)
+        )
+    finally:
+        recorder.is_speculating = before
 
 
 def _is_steady(body: Region, carry: Sequence[Traced]) -> bool:

@@ -50,6 +50,7 @@ def trace_region(
 ) -> Region:
     """`run` gets a parameter for each of `like`. `code` is what it calls, to check for effects."""
     recorder, depth, before = host.recorder, len(host.frames), list(_state(code, set()))
+    recorder.loop_depth += bool(like)
     try:
         with recorder.inner_region() as nodes:
             parameters = []
@@ -64,6 +65,7 @@ def trace_region(
             outputs = [x.value for x in results]
             recorder.capture(results)
     finally:
+        recorder.loop_depth -= bool(like)
         after = list(_state(code, set()))
         if len(before) != len(after) or any(a is not b for a, b in zip(before, after, strict=True)):
             raise Effect("a branch or a loop body changes a variable from outside it", "Return it")
@@ -125,6 +127,8 @@ def _run(host: Host, op: str, operands: Sequence[Traced], attrs: dict[str, Any])
     carriers = [Value(TensorType(np.dtype(bool), (symbol(name), 0)), name) for name in sizes]
     inputs = tuple(Value(x.value.type, f"x {k}") for k, x in enumerate(operands))
     outputs = tuple(map(Value, infer_types(op, [value.type for value in inputs], attrs)))
+    if host.recorder.is_speculating:  # on these values a loop might never end, so anything will do
+        return [np.ones([host.recorder.hint(dim) for dim in v.shape], v.dtype) for v in outputs]
     node = Node(op, inputs, outputs, attrs, host.recorder.builder.location)
     code = Code(Graph(op, (Stage((*carriers, *inputs), (node,), outputs),)), fuse=False)
     arguments = [np.empty((size, 0), bool) for size in sizes.values()]

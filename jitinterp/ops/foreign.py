@@ -14,6 +14,7 @@ def _infer_call(
     *operands: TensorType,
     function: Opaque,
     types: tuple[Any, ...],
+    direct: Opaque | None = None,
     sources: tuple[int, ...] = (),
     binds: tuple[str, ...] = (),
     typical: tuple[int, ...] = (),
@@ -22,6 +23,7 @@ def _infer_call(
 
     After the inputs it is given the objects that the guard rows in `sources` have found. It returns
     a tuple of C-ordered arrays. They may be shared, so nothing writes to them.
+    `direct` takes the same arguments, and returns the one result as it is, with no Python between.
     """
     require(isinstance(function, Opaque), "needs a Python function, which text cannot hold")
     check_binds(binds, typical, len(binds))

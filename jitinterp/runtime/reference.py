@@ -19,23 +19,23 @@ from .jumps import CONTROL
 
 
 # A failure is a RunError, and still of the class that NumPy raised.
-class _LinAlgError(RunError, np.linalg.LinAlgError): ...
+class LinAlgRunError(RunError, np.linalg.LinAlgError): ...
 
 
-class _ValueError(RunError, ValueError): ...
+class ValueRunError(RunError, ValueError): ...
 
 
-class _IndexError(RunError, IndexError): ...
+class IndexRunError(RunError, IndexError): ...
 
 
-class _FloatingPointError(RunError, FloatingPointError): ...
+class FloatingPointRunError(RunError, FloatingPointError): ...
 
 
 _FAILURES: dict[type[Exception], type[RunError]] = {
-    np.linalg.LinAlgError: _LinAlgError,
-    ValueError: _ValueError,
-    IndexError: _IndexError,
-    FloatingPointError: _FloatingPointError,
+    np.linalg.LinAlgError: LinAlgRunError,
+    ValueError: ValueRunError,
+    IndexError: IndexRunError,
+    FloatingPointError: FloatingPointRunError,
 }
 
 

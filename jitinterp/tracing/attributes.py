@@ -43,6 +43,7 @@ from .world import IMMUTABLE_TYPE, World
 _FIELD = type(namedtuple("_", "field").field)  # type: ignore[attr-defined]
 _LOOKUPS = (object, SimpleNamespace, tuple, list, dict, defaultdict, OrderedDict, int, float, str)
 _GENERIC = [cls.__getattribute__ for cls in (*_LOOKUPS, MappingProxyType)]
+_SETTERS = (object.__setattr__, SimpleNamespace.__setattr__)
 _C_METHODS = (WrapperDescriptorType, MethodDescriptorType, ClassMethodDescriptorType)
 _C_FIELDS = (GetSetDescriptorType, MemberDescriptorType)
 CONSTRUCTORS = ("fromkeys", "from_iterable")  # class methods that only arrange their arguments
@@ -123,6 +124,8 @@ class Attributes:
 
     def set(self, item: Any, name: str, value: Any, *, directly: bool = False) -> None:
         """`directly` is `object.__setattr__`."""
+        if isinstance(item, Outside) and self._holds_already(item, name, value):
+            return  # the last step of `self.x += y`
         if not isinstance(item, Instance):
             label = item.label if isinstance(item, Outside) else class_of(item).__name__
             raise Unsupported(f"it sets {label}.{name}", STORE_IT)
@@ -140,6 +143,23 @@ class Attributes:
             raise Unsupported(f"it sets {cls.__name__}.{name} through a descriptor")
         else:
             item.attributes[name] = value
+
+    def _holds_already(self, item: Outside, name: str, value: Any) -> bool:
+        cls = class_of(item)
+        if not isinstance(value, Traced) or value.row is None or issubclass(cls, type | ModuleType):
+            return False
+        hook = self.in_class(cls, "__setattr__")
+        if (self.world.pin(hook).object if isinstance(hook, Outside) else hook) not in _SETTERS:
+            return False
+        entry = self.in_class(cls, name)
+        if class_of(entry) is MemberDescriptorType:
+            return self._part(item, name) is value
+        if self._has(entry, "__set__") or self._has(entry, "__delete__"):
+            return False
+        if type(class_attribute(cls, "__dict__")) not in _C_FIELDS:
+            return False
+        entries = self.world.read(Read.ATTRIBUTE, item.row, "__dict__", f"vars({item.label})")
+        return self.world.read(Read.ITEM, entries, name, f"{item.label}.{name}") == value.row
 
     def bind(self, entry: Any, receiver: Any, cls: type, name: str) -> Any:
         """The descriptor protocol. `receiver` is MISSING for a lookup on the class itself."""

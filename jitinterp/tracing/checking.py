@@ -130,7 +130,7 @@ def _with_aliasing(
 def _in_order_of(real: Any, result: Traced) -> Traced:
     """A composite may lay out its result otherwise than NumPy, which `order="K"` would show."""
     long = [axis for axis, size in enumerate(real.shape) if size > 1]
-    if len(long) < 2 or not real.size:
+    if len(long) < 2 or not real.size or not real.flags.writeable:
         return result
     theirs, mine = (sorted(long, key=lambda a: -abs(x.strides[a])) for x in (real, result.example))
     if theirs == mine:

@@ -3,6 +3,7 @@
 import gc
 import operator
 from collections import OrderedDict
+from contextlib import suppress
 from types import MappingProxyType
 from typing import Any
 
@@ -116,6 +117,12 @@ def _change_item(host: Host, function: Any, container: Any, *args: Any) -> Any:
         return MISSING
     if (method := python_method(host, container, function.__name__)) is not MISSING:
         return host.call(method, *args)
+    if function is operator.setitem and class_of(container) in (list, dict):
+        key, value = args
+        if isinstance(container, Outside) and isinstance(value, Traced) and value.row is not None:
+            with suppress(Raised):
+                if host.call(operator.getitem, container, key) is value:
+                    return None  # the last step of `arrays[key] += y`
     if isinstance(container, Proxy):
         raise Unsupported(f"it changes {getattr(container, 'label', 'an object')}", STORE_IT)
     return function(container, *args)

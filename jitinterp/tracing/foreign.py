@@ -1,6 +1,7 @@
 """PythonOps: calls that stay calls, inside the compiled graph."""
 
 import functools
+import operator
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -53,6 +54,9 @@ def look_into(host: Host, item: Any) -> tuple[type, Any]:
     return type(item), item
 
 
+_ONE_ARRAY = (trees.Structure(None), [(np.ndarray, None)])
+
+
 @dataclass
 class _Caller:
     """Makes the call from the graph's inputs, and gives its result as the graph's outputs."""
@@ -63,6 +67,12 @@ class _Caller:
     forms: dict[int, Form | None]  # None is for an object
     expected: tuple[trees.Structure, list[tuple[type, Order]]] | None = None
 
+    @functools.cached_property
+    def keywords(self) -> tuple[str, ...] | None:
+        """The names of the last leaves, if no argument is nested."""
+        positional, named = self.structure.children
+        return None if any(c.kind for c in positional.children + named.children) else named.keys
+
     def result(self, *given: Any) -> Any:
         arguments = self.arguments.copy()
         for (place, form), item in zip(self.forms.items(), given, strict=True):
@@ -71,11 +81,21 @@ class _Caller:
             elif form is not None:
                 item = item[()] if form is Form.SCALAR else item.item()
             arguments[place] = item
-        args, kwargs = trees.unflatten(self.structure, arguments)
+        if self.keywords is None:
+            args, kwargs = trees.unflatten(self.structure, arguments)
+        else:
+            count = len(arguments) - len(self.keywords)
+            args, kwargs = (
+                arguments[:count],
+                dict(zip(self.keywords, arguments[count:], strict=True)),
+            )
         return self.function(*args, **kwargs)
 
     def __call__(self, *given: Any) -> tuple[Array, ...]:
-        parts, structure = trees.flatten(self.result(*given))
+        result = self.result(*given)
+        if type(result) is np.ndarray and self.expected == _ONE_ARRAY and result.flags.carray:
+            return (result,)  # the usual case, and being writeable it is no view of an input
+        parts, structure = trees.flatten(result)
         kinds = list(map(_kind, parts))
         if (structure, kinds) != self.expected:
             raise ValueError("the function has returned other types than it did when traced")
@@ -130,6 +150,8 @@ def record_opaque(
 ) -> Any:
     """Record a call. For a draw, `stand_in` is a copy of the generator, its first argument."""
     world, recorder = host.world, host.recorder
+    if recorder.is_speculating and not recorder.loop_depth:
+        raise Unsupported(f"{label} would be called in a branch that is not taken")
     parts, structure = trees.flatten((tuple(args), dict(kwargs)), lambda x: look_into(host, x))
     inputs = {k: x for k, x in enumerate(parts) if isinstance(x, Traced)}
     found = {k: x for k, x in enumerate(parts) if isinstance(x, Outside)}
@@ -151,6 +173,7 @@ def record_opaque(
     # Writes go to a copy. That differs from NumPy only if somebody else still has the memory.
     owners = [weakref.ref(_owner(array)) for array in arrays]
     borrowed = [x for x in inputs.values() if any(_shares(a, [x.example]) for a in arrays)]
+    twins = [_shares(a, arrays[:k] + arrays[k + 1 :]) for k, a in enumerate(arrays)]
     forms_out = list(map(form_of, results))
     arrays = [_in_c_order(a, order).copy() for a, (_, order) in zip(arrays, kinds, strict=True)]
     del real, results
@@ -158,6 +181,11 @@ def record_opaque(
     is_suspect = bool(symbols_in(tuple(x.shape for x in inputs.values())))
     attrs = _result_types(host, label, arrays, sized_by_values, is_suspect)
     call: Callable[..., Any] = caller
+    if stand_in and not inputs and shape.kind is None and not kinds[0][1] and world.keeps_rows:
+        # A draw of one result from constants has fixed types, so nothing need come between.
+        attrs["direct"] = Opaque(
+            label, operator.methodcaller(function.__name__, *args[1:], **kwargs)
+        )
     if found and world.keeps_rows:
         attrs["sources"] = tuple(x.row for x in found.values())
     elif found:
@@ -175,7 +203,8 @@ def record_opaque(
         else recorder.op("transpose", x, axes=tuple(np.argsort(order).tolist()))
         for x, form, (_, order) in zip(outputs, forms_out, kinds, strict=True)
     ]
-    shared = [x for x, owner in zip(values, owners, strict=True) if owner() is not None]
+    pairs = zip(values, owners, twins, strict=True)
+    shared = [x for x, owner, has_twin in pairs if has_twin or owner() is not None]
     for x in shared + borrowed:
         x.root.region = f"it writes to memory that it shares with the python_op {label}"
     return trees.unflatten(shape, values, recorder.record)

@@ -8,13 +8,14 @@ from typing import Any
 
 from jitinterp_ir import Location
 
-from ..calls.guards import MISSING
+from ..calls.guards import MISSING, Read
 from . import patterns
 from .budget import LoopStart
 from .bytecode import decode
 from .host import Host
 from .proxies import Cell, Function, Proxy
 from .stops import STORE_IT, Raised, Unsupported
+from .traced import Traced
 
 NULL = object()  # an empty place on the stack, or an unbound local
 DONE = object()
@@ -127,16 +128,22 @@ class Frame:
         self.stack.append(value)
 
     def do_store_cell(self, index: int) -> None:
-        if not isinstance(self.locals[index], Cell):
-            self.do_set_global(self.names[index])
-        self.locals[index].contents = self.stack.pop()
+        cell, name = self.locals[index], self.names[index]
+        if isinstance(cell, Cell):
+            cell.contents = self.stack.pop()
+        else:
+            self._put_back(name, self.host.load_cell(cell, name))
 
     def do_load_global(self, name: str) -> None:
         self.stack.append(self.host.load_global(self.function, name))
 
     def do_set_global(self, name: str) -> None:
-        cause = f"it assigns to {name}, which lives outside the call"
-        raise Unsupported(cause, STORE_IT)
+        self._put_back(name, self.host.world.get(Read.ITEM, self.function.globals, name, name))
+
+    def _put_back(self, name: str, present: Any) -> None:
+        """An outside variable may only be given the array that it has, as `x += y` does."""
+        if self.stack.pop() is not present or not isinstance(present, Traced):
+            raise Unsupported(f"it assigns to {name}, which lives outside the call", STORE_IT)
 
     def do_attribute(self, name: str) -> None:
         self.stack.append(self.host.attributes.get(self.stack.pop(), name))

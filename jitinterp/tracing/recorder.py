@@ -49,6 +49,8 @@ class Recorder:
         self.captured: dict[Value, Traced] = {}  # what regions have read, with its example
         self._lost: set[str] = set()  # late symbols that were bound inside a region
         self.region: object = None
+        self.is_speculating = False  # in a branch that this call does not take
+        self.loop_depth = 0
         self.before_outside_write: Callable[[Traced], None] = lambda root: None
         self.has_scalar_views = False  # 0-d arrays, which see writes as scalars do not
         self._has_reshapes = self._has_writes = False

@@ -125,9 +125,8 @@ def tracing(tracer: Interpreter) -> Iterator[None]:
 
 def from_error(error: Exception) -> Unsupported:
     cause = error.error if isinstance(error, Raised) else error
-    stop = Unsupported(
-        f"tracing it raised {type(cause).__name__}", "Test for that case instead of catching it"
-    )
+    remedy = f"If the function catches it, test for that case instead. The error was: {cause}"
+    stop = Unsupported(f"tracing it raised {type(cause).__name__}", remedy.rstrip(". ")[:300])
     stop.__cause__ = cause
     return stop
 

@@ -24,6 +24,7 @@ from ..calls.guards import (
     Row,
     class_attribute,
     describe_strides,
+    overlaps_itself,
     same_value,
     written_inputs_overlap,
 )
@@ -227,7 +228,7 @@ class World:
             raise ValueError(f"{label} is read-only")
         if not any(root is x for x in self.inputs):
             raise Unsupported(f"it writes to {label}, which is not an argument", "Pass it in")
-        if _overlaps_itself(array):
+        if overlaps_itself(array):
             raise Unsupported(f"it writes to {label}, whose elements overlap", "Copy it first")
         self.written[root.row] = root
         self._share_memory()
@@ -387,12 +388,3 @@ def _is_safe_key(item: Any) -> bool:
         return True
     is_hashed = any(class_attribute(kind, "__hash__") is method for method in _BY_IDENTITY)
     return is_hashed and class_attribute(kind, "__eq__") is vars(object)["__eq__"]
-
-
-def _overlaps_itself(array: Array) -> bool:
-    span = array.itemsize
-    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if size > 1 and stride < span and array.size:
-            return True
-        span += stride * (size - 1)
-    return False

@@ -104,6 +104,9 @@ class Dispatcher:
             _sweeper.watch(self)
         return program
 
+    def clear(self) -> None:
+        self.programs, self._table[Table.PROGRAMS] = [], []
+
     def free_idle_arena(self) -> None:
         """Free a large arena, unless there has been a call since the last time of asking."""
         calls, arena = int(self.counters[Counter.CALLS]), self._idle_arena[0]

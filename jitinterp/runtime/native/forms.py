@@ -231,9 +231,13 @@ def _python(work: Work, node: Node, inputs: list[View]) -> list[View]:
         state = Call(generators.save, found[0])
         restore = Call(generators.restore, found[0], state)
         work.steps.append(UndoStep(CallStep(state, note), CallStep(restore, note)))
+    options: dict[str, Any]
+    if direct := node.attrs.get("direct"):
+        drawn = Call(direct.object, *found)
+        options = {"note": f"{direct.label} at {node.location}", "can_fail": False, "watch": None}
+        return work.adopt(node, drawn, is_single=True, **options)
     lent = [replace(view, writeable=False) for view in work.as_arrays(inputs)]
     # A draw whose arguments never change has worked once, and so cannot fail.
     can_fail = node.op == "python" or bool(inputs or work.watched)
-    options: dict[str, Any]
     options = {"note": note, "lends": True, "can_fail": can_fail, "is_ours": node.op == "draw"}
     return work.adopt(node, Call(function.object, *lent, *found), **options)

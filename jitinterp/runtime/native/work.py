@@ -55,13 +55,25 @@ class Work:
         defaults = {"can_fail": OPS[node.op].can_fail(node), "watch": self.watched}
         self.steps.append(CallStep(call, **{"note": node.describe(), **defaults, **options}))
 
-    def adopt(self, node: Node, call: Call, *, is_ours: bool = True, **options: Any) -> list[View]:
+    def adopt(
+        self,
+        node: Node,
+        call: Call,
+        *,
+        is_ours: bool = True,
+        is_single: bool = False,
+        **options: Any,
+    ) -> list[View]:
         """Make a call that returns `node`'s outputs. Those that are ours may be written to."""
         binds = node.attrs.get("binds", ())
         self.sizes.define(binds, node.attrs.get("typical", ()))
         results = []
         for index, value in enumerate(node.outputs):
-            part = Call(operator.getitem, call, index) if OPS[node.op].multiple else call
+            part = (
+                Call(operator.getitem, call, index)
+                if OPS[node.op].multiple and not is_single
+                else call
+            )
             view = layout.allocate(
                 value.dtype, self.sizes.settle(value.shape), range(len(value.shape))
             )
