@@ -5,11 +5,9 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from .calls import errstate, generators
 from .calls.binding import build
-from .calls.guards import bind_shape, run_guards, written_inputs_overlap
+from .calls.guards import run_guards, written_inputs_overlap
 from .runtime.lowering import compile_graph
 from .runtime.native.dispatcher import Dispatcher, Outcome
 from .runtime.native.link import Routine
@@ -72,15 +70,9 @@ class Specialisation:
 
     def _run_in_python(self, objects: Sequence[Any]) -> Any:
         binding = self.routine.binding
-        inputs = [np.asarray(objects[row]) for row in binding.inputs]
-        sizes: dict[str, int] = {}
-        for kind, array in zip(self.routine.input_types, inputs, strict=True):
-            bind_shape(kind.shape, array.shape, sizes)
-        if any(
-            array.dtype != kind.dtype
-            for kind, array in zip(self.routine.input_types, inputs, strict=True)
-        ):
-            return Outcome.REFUSED  # an int of more than 64 bits
+        if (found := self.routine.read_inputs(objects)) is None:
+            return Outcome.REFUSED
+        inputs, sizes = found
         draws = (node for node in self._recording.graph.nodes if node.op == "draw")
         rows = {node.attrs["sources"][0] for node in draws}
         states = {row: generators.save(objects[row]) for row in rows}

@@ -1,6 +1,5 @@
 """Which floating-point errors the caller has asked to hear of."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,9 @@ import numpy as np
 FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
 
 
-def watched_in(modes: Mapping[str, Any]) -> int:
-    """The flags of the errors that do more than warn."""
-    return sum(FLAGS[kind] for kind, mode in modes.items() if mode not in ("ignore", "warn"))
-
-
 def watched() -> int:
-    return watched_in(np.geterr())
+    """The flags of the errors that do more than warn."""
+    return sum(FLAGS[kind] for kind, mode in np.geterr().items() if mode not in ("ignore", "warn"))
 
 
 def raising(flags: int) -> np.errstate:

@@ -48,6 +48,11 @@ def as_scalar(x: Traced) -> Traced:
 # Arrays.
 
 
+def is_array(x: Any) -> bool:
+    """An ndarray in the user's program, and not a scalar."""
+    return isinstance(x, Traced) and x.form is Form.ARRAY
+
+
 def is_weak(x: Any) -> bool:
     """A Python int, float or complex, which takes its dtype from the other operands."""
     if isinstance(x, Traced):

@@ -12,8 +12,8 @@ from ..ops.views import Key, KeyItem
 from ..tracing.recorder import current
 from ..tracing.rules import method, rule
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Form, Traced
-from .core import INT64, as_dim, as_scalar, asarray, broadcastable, cast, op, with_shape
+from ..tracing.traced import Traced
+from .core import INT64, as_dim, as_scalar, asarray, broadcastable, cast, is_array, op, with_shape
 
 
 class Selection(NamedTuple):
@@ -49,11 +49,11 @@ class Selection(NamedTuple):
 
 def select(x: Traced, key: Any) -> Selection:
     items = [_index_array(item) for item in (key if type(key) is tuple else (key,))]
-    arrays = [item for item in items if _is_array(item)]
+    arrays = [item for item in items if is_array(item)]
     if not arrays:
         return Selection(op("index", x, key=basic_key(x, items)), [], 0)
     # Each array becomes a whole slice. Integers go at once, but count in placing the new axes.
-    covered = [item.ndim if _is_array(item) and item.dtype == bool else 1 for item in items]
+    covered = [item.ndim if is_array(item) and item.dtype == bool else 1 for item in items]
     spare = x.ndim - sum(n for item, n in zip(items, covered, strict=True) if _takes_axis(item))
     basic: list[Any] = []
     axes: list[int] = []
@@ -63,10 +63,10 @@ def select(x: Traced, key: Any) -> Selection:
         if _takes_axis(item) and type(item) is not slice:
             first = first if marked else position
             marked.append(number)
-        if _is_array(item):
+        if is_array(item):
             axes += range(position, position + count)
-        basic += [slice(None)] * count if _is_array(item) else [item]
-        is_integer = marked[-1:] == [number] and not _is_array(item)
+        basic += [slice(None)] * count if is_array(item) else [item]
+        is_integer = marked[-1:] == [number] and not is_array(item)
         position += spare if item is ... else 0 if is_integer else count
     view = op("index", x, key=basic_key(x, basic))
     view = op("transpose", view, axes=(*axes, *(a for a in range(view.ndim) if a not in axes)))
@@ -89,10 +89,6 @@ def _index_array(item: Any) -> Any:
     if isinstance(item, Traced) and item.dtype.kind not in "biu":
         raise IndexError("an index must be an integer or a bool")
     return item
-
-
-def _is_array(item: Any) -> bool:
-    return isinstance(item, Traced) and item.form is Form.ARRAY
 
 
 def _takes_axis(item: Any) -> bool:

@@ -20,12 +20,8 @@ from ..tracing.rules import handles, method, rule
 from ..tracing.stops import Unsupported
 from ..tracing.traced import Form, Traced
 from . import core
-from .core import asarray, broadcast_to, call, cast, op, with_unit_axes
+from .core import asarray, broadcast_to, call, cast, is_array, op, with_unit_axes
 from .indexing import Selection, has_ellipsis, select
-
-
-def _is_array(item: Any) -> bool:
-    return isinstance(item, Traced) and item.form is Form.ARRAY
 
 
 def _fitted(value: Traced, shape: Shape) -> Traced:
@@ -57,7 +53,7 @@ def setitem(x: Traced, key: Any, value: Any) -> None:
 
 
 def _is_same_view(value: Any, view: Traced) -> bool:
-    if not (_is_array(value) and value.view and view.view):
+    if not (is_array(value) and value.view and view.view):
         return False
     return (
         value.view.parent is view.view.parent
@@ -88,7 +84,7 @@ def _scatter(chosen: Selection, value: Traced, combine: str | None = None) -> No
 
 @rule(np.ufunc.at, checked=False)
 def _at(function: np.ufunc, a: Any, indices: Any, b: Any) -> None:
-    if not _is_array(a) or UFUNCS.get(function.__name__) is not function:
+    if not is_array(a) or UFUNCS.get(function.__name__) is not function:
         raise Unsupported(f"it calls {function.__name__}.at on something that has no rule")
     value = asarray(b)
     if function.resolve_dtypes((a.dtype, value.dtype, None)) != (a.dtype,) * 3:
@@ -118,7 +114,7 @@ def _put(out: Traced, result: Traced, where: Any = True, casting: Any = "same_ki
 def _define_in_place(python: Any, plain: Any) -> None:
     @rule(python, checked=False)
     def record(target: Any, operand: Any) -> Any:
-        if not _is_array(target):
+        if not is_array(target):
             return call(plain, target, operand)
         result = call(plain, target, operand)
         if python is operator.imatmul and (
@@ -141,7 +137,7 @@ def ufunc_with_out(host: Host, function: np.ufunc, /, *args: Any, **kwargs: Any)
         return MISSING
     if (
         len(outs) != function.nout
-        or not all(map(_is_array, outs))
+        or not all(map(is_array, outs))
         or (args[function.nin :] and "out" in kwargs)
     ):
         raise Unsupported(
@@ -160,7 +156,7 @@ def ufunc_with_out(host: Host, function: np.ufunc, /, *args: Any, **kwargs: Any)
 
 @rule(np.copyto, checked=False)
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    if not _is_array(dst):
+    if not is_array(dst):
         raise TypeError("the destination must be an array")
     dtype: DType = core.result_type(dst, src)
     value = core.convert(src, dtype) if core.is_weak(src) else asarray(src)

@@ -11,7 +11,7 @@ from ..tracing.host import Host
 from ..tracing.proxies import Outside
 from ..tracing.rules import FOREIGN, Rule, handles, pure
 from ..tracing.stops import Unsupported
-from .core import only_default, ufunc
+from .pointwise import ufunc_rule
 
 # These have no effect, call no function of the user's, and never return a view.
 _PURE = """
@@ -40,12 +40,7 @@ def _foreign_ufunc(function: np.ufunc) -> Rule:
         raise Unsupported(
             f"it calls the ufunc {function.__name__}", "Wrap it in jitinterp.python_op"
         )
-
-    def record(*operands: Any, out: Any = None, dtype: Any = None) -> Any:
-        only_default(out=out if len(operands) <= function.nin else True)
-        return ufunc(function, *operands, dtype=dtype)
-
-    return Rule(function, record)
+    return Rule(function, ufunc_rule(function))
 
 
 FOREIGN[np.ufunc] = _foreign_ufunc

@@ -1,6 +1,7 @@
 """Ufuncs, the operators of arrays and NumPy scalars, `where`, `clip` and casts."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -46,11 +47,12 @@ OPERATORS: dict[Any, np.ufunc] = {
 _CAN_OVERFLOW = (np.add, np.subtract, np.multiply, np.negative, np.absolute, np.power)
 
 
-def _define_ufunc(function: np.ufunc) -> None:
-    @rule(function)
+def ufunc_rule(function: np.ufunc) -> Callable[..., Any]:
     def record(*operands: Any, out: Any = None, dtype: Any = None) -> Any:
         only_default(out=out if len(operands) <= function.nin else True)
         return ufunc(function, *operands, dtype=dtype)
+
+    return record
 
 
 def _define_operator(python: Any, function: np.ufunc) -> None:
@@ -92,7 +94,7 @@ def _scalar_power(base: Any, exponent: Any) -> Any:
 
 
 for _function in UFUNCS.values():
-    _define_ufunc(_function)
+    rule(_function)(ufunc_rule(_function))
 for _python, _function in OPERATORS.items():
     _define_operator(_python, _function)
 

@@ -53,7 +53,6 @@ def record(
                 raise Unsupported(
                     "it writes to arrays that overlap, and uses 0-d arrays", "Copy one"
                 )
-            _ResultBuilder(recorder).check(returned)
             world.store_writes()
             result = _ResultBuilder(recorder).template(returned)
         except Unsupported as unsupported:
@@ -72,7 +71,7 @@ def record(
 
 
 def _only_guards(graph: Graph) -> Graph:
-    """All that a stopped trace is for is to tell its path. It must end before any call or draw."""
+    """All that a stopped trace is for is to tell its path. So it has no call, draw or store."""
     nodes = list(takewhile(lambda node: not OPS[node.op].is_opaque, graph.nodes))
     while nodes and nodes[-1].op not in ("guard", "assume", "dimension"):
         nodes.pop()
@@ -168,10 +167,6 @@ class _ResultBuilder:
         template = self._part(result)
         self.recorder.builder.output(*(x.value for x in self.outputs))
         return template
-
-    def check(self, result: Any) -> None:
-        """Raise Unsupported now, before the graph has any `store`."""
-        self._part(result)
 
     def _part(self, item: Any) -> Template:
         if id(item) not in self._made:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jitinterp_ir import Dim, TensorType
+from jitinterp_ir import Array, Dim, TensorType
 
 from ... import settings
 from ...calls.binding import Binding
@@ -42,6 +42,15 @@ class Routine:
         first, names = len(self.input_types) - len(stage.parameters), stage.stored
         return [k for k, value in enumerate(stage.parameters, first) if value.name in names]
 
+    def read_inputs(self, objects: Sequence[Any]) -> tuple[list[Array], dict[str, int]] | None:
+        """The inputs as arrays, and their sizes. None if one does not fit, as a huge int won't."""
+        arrays = [np.asarray(objects[row]) for row in self.binding.inputs]
+        pairs, sizes = list(zip(self.input_types, arrays, strict=True)), dict[str, int]()
+        for kind, array in pairs:  # first, since one input's shape may use a later one's symbol
+            bind_shape(kind.shape, array.shape, sizes)
+        fit = all(a.dtype == t.dtype and bind_shape(t.shape, a.shape, sizes) for t, a in pairs)
+        return (arrays, sizes) if fit else None
+
 
 @dataclass(frozen=True, eq=False)
 class Program:
@@ -61,14 +70,10 @@ def link(routine: Routine, objects: Sequence[Any]) -> Program:
     """`objects` are what the guard rows found. Raises Unlinkable if the stage cannot run."""
     binding, types = routine.binding, routine.input_types
     items = [objects[row] for row in binding.inputs]
-    arrays = [np.asarray(item) for item in items]
-    sizes = Sizes({})
-    for kind, array in zip(types, arrays, strict=True):
-        bind_shape(kind.shape, array.shape, sizes.values)
-    views = []
+    if (found := routine.read_inputs(objects)) is None:
+        raise Unlinkable
+    arrays, sizes, views = found[0], Sizes(found[1]), []
     for kind, item, array in zip(types, items, arrays, strict=True):
-        if array.dtype != kind.dtype or not bind_shape(kind.shape, array.shape, sizes.values):
-            raise Unlinkable
         shape = sizes.settle(kind.shape)
         buffer = Buffer(is_given=True, is_shared=True, is_scalar=item is not array)
         views.append(View(buffer, kind.dtype, shape, describe_strides(array, shape, sizes.values)))
