@@ -29,7 +29,10 @@ if hasattr(os, "register_at_fork"):
 SYMBOL_PREFIX = "jitinterp."
 
 _PACKAGE = Path(__file__).parent.parent
+# Of LLVM's two linkers, only JITLink keeps the sections of an object file together.
+_HAS_JITLINK = sys.platform == "linux"
 _loaded: dict[str, int] = {}
+_exported: dict[str, int] = {}
 
 
 def load(text: str, define: Callable[[], Any], arity: int, *, is_kernel: bool = False) -> int:
@@ -48,9 +51,7 @@ def load(text: str, define: Callable[[], Any], arity: int, *, is_kernel: bool = 
 
                 code = compile_function(define(), arity, name, target_machine(), lean=is_kernel)
                 cache.write(key, code)
-            _engine().add_object_file(_llvm().ObjectFileRef.from_data(code))
-            _engine().finalize_object()
-            _loaded[text] = _engine().get_function_address(name)
+            _loaded[text] = _link(code, name, {} if is_kernel else _exported)
         return _loaded[text]
 
 
@@ -64,17 +65,16 @@ def loaded_count() -> int:
 
 def export(symbols: Mapping[str, int]) -> None:
     """Make addresses known by name to the code that is loaded afterwards."""
-    for name, address in symbols.items():
+    _exported.update(symbols)
+    for name, address in symbols.items():  # numba loads a copy of each helper that it compiles
         _llvm().add_symbol(SYMBOL_PREFIX + name, address)
 
 
 def target_machine() -> Any:
     llvm = _llvm()
-    triple = llvm.get_process_triple()
     # Constants near their code are operands of the instructions. The default loads each address.
-    is_near = triple.startswith("x86_64") and "linux" in triple
-    model = {"reloc": "pic", "codemodel": "small"} if is_near else {}
-    return llvm.Target.from_triple(triple).create_target_machine(
+    model = {"reloc": "pic", "codemodel": "small"} if _HAS_JITLINK else {}
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         cpu=llvm.get_host_cpu_name(), features=_cpu_features(), opt=3, jit=True, **model
     )
 
@@ -90,11 +90,18 @@ def _llvm() -> Any:
 
 @once
 def _engine() -> Any:
-    # llvmlite's own memory manager keeps the sections of an object file together.
-    empty = _llvm().parse_assembly("")
-    engine = _llvm().create_mcjit_compiler(empty, target_machine(), use_lmm=True)
+    engine = _llvm().create_lljit_compiler(use_jit_link=_HAS_JITLINK)
     engine._owned = True  # never free the code: daemon threads may still run it as Python exits
     return engine
+
+
+def _link(code: bytes, name: str, symbols: Mapping[str, int]) -> int:
+    builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
+    for symbol, address in symbols.items():
+        builder.import_symbol(SYMBOL_PREFIX + symbol, address)
+    library = builder.export_symbol(name).link(_engine(), name)
+    library._owned = True
+    return int(library[name])
 
 
 def _cpu_features() -> str:
