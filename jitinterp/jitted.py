@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 from . import settings
 from .compiler import Compiler
 from .explain import explain
+from .runtime.native import vectorcall
 from .runtime.native.entry import method_binder
 from .runtime.native.opcodes import Counter
 from .tracing.proxies import Transparent
@@ -31,10 +32,10 @@ class Stats:
     fallbacks: int  # runs of the plain function
 
 
-class Jitted(Transparent, Generic[P, R]):
+class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
     """A function under `jit`."""
 
-    # `__call__` is a slot that holds the native entry, since a method would put Python on the path.
+    # `__call__` is a slot, so that it can hold the native entry where vectorcall is not used.
     __slots__ = ("__call__", "__dict__", "__weakref__", "_compiler")
 
     if TYPE_CHECKING:
@@ -46,11 +47,18 @@ class Jitted(Transparent, Generic[P, R]):
     def __init__(self, function: Callable[P, R], strict: bool, fuse: bool) -> None:
         is_plain = isinstance(function, FunctionType)
         functools.update_wrapper(self, function, updated=("__dict__",) if is_plain else ())
-        self._compiler = Compiler(function, strict, fuse, self._set_entry)
-        self._set_entry(function if settings.disabled() else self._compiler.call)
+        vectorcall.detach(self)  # in case it is initialised again
+        self._compiler = Compiler(function, strict, fuse, self._go_native)
+        self._set_call(function if settings.disabled() else self._compiler.call)
 
-    def _set_entry(self, entry: Callable[..., Any]) -> None:
-        object.__setattr__(self, "__call__", entry)
+    def _set_call(self, call: Callable[..., Any]) -> None:
+        object.__setattr__(self, "__call__", call)
+
+    def _go_native(self, call: Callable[..., Any]) -> None:
+        dispatcher = self._compiler.dispatcher
+        if call is dispatcher.call and call is not self.__call__:
+            self._set_call(call)
+            dispatcher.serve(self)
 
     @property
     def stats(self) -> Stats:
@@ -93,7 +101,9 @@ class Jitted(Transparent, Generic[P, R]):
 def _method_class() -> Any:
     """For a jitted method that has been compiled: looking it up then runs no Python either."""
     members = {"__slots__": (), "__get__": method_binder(), "__module__": __name__}
-    return type("JittedMethod", (Jitted,), members)
+    kind = type("JittedMethod", (Jitted,), members)
+    vectorcall.enable(kind, binds=True)
+    return kind
 
 
 def _rebuild(function: Callable[P, R], strict: bool, fuse: bool) -> Jitted[P, R]:

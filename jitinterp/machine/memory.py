@@ -65,6 +65,12 @@ def load_byte(builder: Any, address: Any) -> Any:
     return builder.zext(builder.load(_pointer(builder, address, ir.IntType(8))), WORD)
 
 
+@emitter(types.none)
+def inline_this(builder: Any) -> None:
+    """Have LLVM inline the calling function everywhere. Each use makes compiling slower."""
+    builder.function.attributes.add("alwaysinline")
+
+
 SCRATCH_WORDS = 16
 
 

@@ -4,6 +4,7 @@ import ctypes
 import sys
 import sysconfig
 from collections.abc import Callable
+from types import CellType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,15 @@ import numpy as np
 from jitinterp_ir import DType
 
 # Word offsets into objects.
+OBJECT_REFERENCES = 0
 OBJECT_TYPE = 1
 OBJECT_SIZE = 2  # of a list or a tuple
 SCALAR_VALUE = 2  # of a float, a complex or a NumPy scalar
 LIST_ITEMS = 3
+CELL_CONTENTS = 2
+FUNCTION_CODE = 6
+DICT_VERSION = 3
+DICT_SPLIT_VALUES = 5  # 0 unless the dict holds an instance's attributes
 ARRAY_DATA = 2
 ARRAY_RANK = 3
 ARRAY_SHAPE = 4
@@ -31,6 +37,13 @@ MODE_BITS = 3
 MODE_WARN = 1
 PY_EQ = 2
 FASTCALL_WITH_KEYWORDS = 0x82
+ARGUMENT_COUNT_MASK = (1 << 63) - 1  # vectorcall keeps a flag in the top bit
+
+# An immortal object's count is negative as a C int, and must not change.
+HAS_IMMORTALS = sys.version_info >= (3, 12)
+# Every change to a dict gives it a version that no dict has had (PEP 509). Split dicts are left
+# out: an attribute can be stored without going through the dict.
+HAS_DICT_VERSIONS = sys.version_info < (3, 14)
 
 _PYTHON_FUNCTIONS = """
     Py_IncRef Py_DecRef PyDict_GetItem PyDict_Keys PyList_GetItem PyTuple_GetItem PyTuple_New
@@ -40,7 +53,7 @@ _PYTHON_FUNCTIONS = """
     PyCapsule_GetName PyEval_SaveThread PyEval_RestoreThread PyThread_allocate_lock
     PyThread_acquire_lock PyThread_acquire_lock_timed PyThread_release_lock
     PyThread_start_new_thread PyContextVar_Set PyContextVar_Reset PyErr_CheckSignals
-    PyErr_Fetch PyErr_Restore PyMethod_New
+    PyErr_Fetch PyErr_Restore PyMethod_New _PyObject_New
 """.split()  # noqa: SIM905
 
 # Places in NumPy's C API tables, which are stable.
@@ -103,6 +116,28 @@ def inner_loop(ufunc: Any, dtypes: tuple[DType, ...]) -> InnerLoop:
     return InnerLoop(_word(info, 0), _word(info, 1), _word(info, 2), needs_gil, capsule)
 
 
+def word_address(item: object, index: int) -> int:
+    return id(item) + WORD_BYTES * index
+
+
+def _counts_references() -> bool:
+    item = object()
+    before, holders = _word(id(item), OBJECT_REFERENCES), [item] * 3
+    counted = _word(id(item), OBJECT_REFERENCES) == before + len(holders)
+    return counted and (_int(id(None), OBJECT_REFERENCES) < 0) == HAS_IMMORTALS
+
+
+def _versions_dicts() -> bool:
+    names, other = {"a": 1}, {"a": 1}
+    versions = {_word(id(names), DICT_VERSION), _word(id(other), DICT_VERSION)}
+    for change in ({"a": 2}, {"b": 1}):
+        names.update(change)
+        versions.add(_word(id(names), DICT_VERSION))
+    del names["a"]
+    versions.add(_word(id(names), DICT_VERSION))
+    return len(versions - {0}) == 5 and _word(id(names), DICT_SPLIT_VALUES) == 0
+
+
 def check_layouts() -> None:
     """Raise RuntimeError, naming the object, unless the offsets above are right."""
     if sys.implementation.name != "cpython" or sysconfig.get_config_var("Py_GIL_DISABLED"):
@@ -111,12 +146,16 @@ def check_layouts() -> None:
         raise RuntimeError("it needs a 64-bit, little-endian machine")
     array, items, pair = np.zeros((3, 5))[:, ::2], [None, 1], (1, 2)
     numbers: list[Any] = [1.5, np.float64(1.5), 1.5 + 0j, np.complex128(1.5)]
-    at = id(array)
+    at, cell = id(array), CellType(array)
     with np.errstate(divide="ignore", over="warn", under="raise", invalid="ignore"):
         setting = errstate_setting()
     # Each test follows a pointer only after the words around it have proved to be as expected.
     tests: dict[str, Callable[[], bool]] = {
         "an object": lambda: _word(at, OBJECT_TYPE) == id(np.ndarray),
+        "a reference count": _counts_references,
+        "a dict": lambda: not HAS_DICT_VERSIONS or _versions_dicts(),
+        "a cell": lambda: _word(id(cell), CELL_CONTENTS) == at,
+        "a function": lambda: _word(id(symbols), FUNCTION_CODE) == id(symbols.__code__),
         "a tuple": lambda: _word(id(pair), OBJECT_SIZE) == 2,
         "a list": lambda: (
             _word(id(items), OBJECT_SIZE) == 2

@@ -1,6 +1,8 @@
 """Encodes the start of a program: the guards, and the checks that the inputs are as linked."""
 
 from collections.abc import Collection, Sequence
+from itertools import chain
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from jitinterp_ir import SymbolicDim, TensorType
 
 from ...calls.binding import Binding
-from ...calls.guards import MISSING, Check, Read
+from ...calls.guards import MISSING, Check, Read, Row
 from . import abi
 from .assembler import Assembler
 from .layout import View
@@ -21,6 +23,10 @@ _READ_AND_CHECK = {
     Read.CLASS_ATTRIBUTE: Op.CHECK_CLASS_ATTRIBUTE,
     Read.CODE: Op.CHECK_CODE,
 }
+_FIELDS: dict[tuple[Read, type], int] = {
+    (Read.CODE, FunctionType): abi.FUNCTION_CODE,
+    (Read.CELL, CellType): abi.CELL_CONTENTS,
+}
 
 
 def encode_guards(out: Assembler, binding: Binding) -> dict[int, int]:
@@ -29,27 +35,32 @@ def encode_guards(out: Assembler, binding: Binding) -> dict[int, int]:
     pinned = {
         row.subject: row.operand
         for row in rows
-        if row.action is Check.IS and rows[row.subject].action in _READ_AND_CHECK
+        if row.action is Check.IS and _can_pin(rows, rows[row.subject])
     }
+    known = {k: row.operand for k, row in enumerate(rows) if row.action is Read.OBJECT} | pinned
+    first_argument = None
     for index, row in enumerate(rows):
         action, operand, subject = row.action, row.operand, slots.get(row.subject, 0)
         if action is Read.OBJECT:
             slots[index] = out.constant(operand)
+        elif action is Read.ARGUMENT:
+            assert first_argument is not None, "the call is checked before its arguments are read"
+            slots[index] = first_argument + operand
         elif isinstance(action, Read) and index in pinned:
-            slots[index], found = out.constant(pinned[index]), pinned[index]
-            expected = 0 if found is MISSING else out.address(found)
-            op = _READ_AND_CHECK[action]
-            out.emit(op, subject, out.address(operand), expected, note=row.label)
+            slots[index] = out.constant(pinned[index])
+            _check_read(out, row, subject, known.get(row.subject), pinned[index])
         elif isinstance(action, Read):
-            is_position = action in (Read.ARGUMENT, Read.LIST_ITEM, Read.TUPLE_ITEM)
-            operands = [] if action is Read.ARGUMENT else [subject]
-            operands.append(operand if is_position else out.address(operand))
-            slots[index] = out.make(Op[action.name], *operands, note=row.label)
+            is_position = action in (Read.LIST_ITEM, Read.TUPLE_ITEM)
+            key = operand if is_position else out.address(operand)
+            slots[index] = out.make(Op[action.name], subject, key, note=row.label)
         if isinstance(action, Read) or (action is Check.IS and row.subject in pinned):
             continue
         op, operands = Op.CHECK_EQUAL, [subject, out.address(operand)]
         if action is Check.CALL:
-            op, operands = Op.CHECK_CALL, [operand[0], out.address(operand[1]) if operand[1] else 0]
+            positional, keywords = operand
+            count = positional + len(keywords or ())
+            first_argument, names = out.borrowed(count), out.address(keywords) if keywords else 0
+            op, operands = Op.CHECK_CALL, [positional, names, count, first_argument]
         elif action is Check.ERRSTATE:
             op, operands = Op.CHECK_ERRSTATE, [operand, out.address(abi.errstate_setting())]
         elif action is Check.SAME:
@@ -66,6 +77,25 @@ def encode_guards(out: Assembler, binding: Binding) -> dict[int, int]:
             op = Op[f"CHECK_{action.name}"]
         out.emit(op, *operands, note=row.label)
     return slots
+
+
+def _can_pin(rows: Sequence[Row], read: Row) -> bool:
+    if read.action is Read.CELL:
+        return rows[read.subject].action is Read.OBJECT
+    return read.action in _READ_AND_CHECK
+
+
+def _check_read(out: Assembler, row: Row, slot: int, subject: object, found: object) -> None:
+    """`subject` is the object in `slot` if that is the same in every call, and otherwise None."""
+    assert isinstance(row.action, Read)
+    expected, key = 0 if found is MISSING else out.address(found), out.address(row.operand)
+    is_name = row.action is Read.ITEM and type(subject) is dict and type(row.operand) is str
+    if is_name and abi.HAS_DICT_VERSIONS:
+        out.emit(Op.CHECK_NAME, out.address(subject), key, expected, 0, note=row.label)
+    elif (word := _FIELDS.get((row.action, type(subject)))) is not None:
+        out.emit(Op.CHECK_WORD, abi.word_address(subject, word), expected, note=row.label)
+    else:
+        out.emit(_READ_AND_CHECK[row.action], slot, key, expected, note=row.label)
 
 
 def encode_inputs(
@@ -85,7 +115,7 @@ def encode_inputs(
     for slot, item, _, view in inputs:
         data.append(out.new_number())
         if type(item) is np.ndarray:
-            layout = (len(view.shape), *view.shape, *view.strides)
+            layout = (len(view.shape), *chain(*zip(view.shape, view.strides, strict=True)))
             note = f"{view.dtype} {view.shape}, strides {view.strides}"
             kinds = (out.address(view.dtype), abi.ALIGNED | abi.WRITEABLE * (view in stored))
             out.emit(Op.BIND_ARRAY, data[-1], slot, *kinds, *layout, note=note)

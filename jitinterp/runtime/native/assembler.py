@@ -23,6 +23,7 @@ class Assembler:
         self.symbols: ChainMap[str, int] = self.scoped()  # the number slot of each
         self._computed: ChainMap[Dim | tuple[Op, int, int], int] = self.scoped()
         self._objects = 0
+        self._unowned: list[int] = []  # what the negative slots start with, from -1 down
         self._constants: dict[int, int] = {}
         self._numbers: list[int] = []
         self._labels: dict[int, int] = {}
@@ -80,7 +81,15 @@ class Assembler:
 
     def constant(self, item: Any) -> int:
         """A slot that holds `item` in every call. These count backwards, and own no reference."""
-        return self._constants.setdefault(self.address(item), -1 - len(self._constants))
+        if id(item) not in self._constants:
+            self._unowned.append(self.address(item))
+            self._constants[id(item)] = -len(self._unowned)
+        return self._constants[id(item)]
+
+    def borrowed(self, count: int) -> int:
+        """The first of `count` slots for objects that the caller keeps alive."""
+        self._unowned += [0] * count
+        return -len(self._unowned)
 
     def new_number(self, value: int = 0) -> int:
         self._numbers.append(value)
@@ -95,7 +104,7 @@ class Assembler:
     def finish(self) -> Array:
         for word, label in self._jumps.items():
             self.words[word] = self._labels[label]
-        self.words += reversed(self._constants)
+        self.words += reversed(self._unowned)
         self.words[Header.OBJECTS] = len(self.words)
         self.words[Header.NUMBERS] = len(self.words) + self._objects
         return np.array([*self.words, *[0] * self._objects, *self._numbers], np.int64)

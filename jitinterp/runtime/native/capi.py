@@ -3,11 +3,11 @@
 from typing import Any
 
 from ...machine.compiler import native
-from ...machine.memory import address_at, c_function, exported, load_int, words
+from ...machine.memory import address_at, c_function, exported, inline_this, load_int, words
 from . import abi
 
-incref = c_function("Py_IncRef")
-decref = c_function("Py_DecRef")  # accepts 0
+release = c_function("Py_DecRef")  # accepts 0. Where speed matters, use `decref`
+new_object = c_function("_PyObject_New")
 dict_item = c_function("PyDict_GetItem")
 dict_keys = c_function("PyDict_Keys")
 list_item = c_function("PyList_GetItem")
@@ -88,8 +88,21 @@ def array_int(array: int, field: int) -> Any:
 
 @native
 def owned(item: int) -> int:
-    incref(item)
+    """Py_NewRef. `item` must not be 0."""
+    if not abi.HAS_IMMORTALS or load_int(item) >= 0:
+        words(item)[abi.OBJECT_REFERENCES] += 1
     return item
+
+
+@native
+def decref(item: int) -> None:
+    """Py_DECREF. `item` must not be 0."""
+    inline_this()
+    count = load_int(item)
+    if count > 1:
+        words(item)[abi.OBJECT_REFERENCES] -= 1
+    elif not abi.HAS_IMMORTALS or count >= 0:
+        release(item)
 
 
 @native

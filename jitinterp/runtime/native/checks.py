@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...machine.compiler import constants, native
-from ...machine.memory import address_at, load_byte, scratch, words
+from ...machine.memory import address_at, inline_this, load_byte, scratch, words
 from . import abi, capi, opcodes
 
 Op = constants(opcodes.Op)
@@ -24,34 +24,44 @@ def look_up(code: int, subject: int, name: int) -> Any:
 @native
 def read(code: int, x: Any, objects: Any) -> Any:
     subject = objects[x[1]]
-    if code == Op.ITEM:
-        item = capi.owned(capi.dict_item(subject, x[2]))
+    if code == Op.RESULT or code == Op.ATTRIBUTE or code == Op.CELL:  # new references
+        if code == Op.RESULT:
+            item = capi.vectorcall(subject, 0, 0, 0)
+        elif code == Op.ATTRIBUTE:
+            item = capi.attribute(subject, x[2])
+        else:
+            item = capi.cell_contents(subject)
+        if item:
+            return item
+    elif code == Op.ITEM:
+        item = capi.dict_item(subject, x[2])
     elif code == Op.CODE:
-        item = capi.owned(capi.function_code(subject))
+        item = capi.function_code(subject)
     elif code == Op.LIST_ITEM:
-        item = capi.owned(capi.list_item(subject, x[2]))
+        item = capi.list_item(subject, x[2])
     elif code == Op.TUPLE_ITEM:
-        item = capi.owned(capi.tuple_item(subject, x[2]))
-    elif code == Op.CLASS_ATTRIBUTE:
-        item = capi.owned(capi.class_attribute(subject, x[2]))
-    elif code == Op.RESULT:
-        item = capi.vectorcall(subject, 0, 0, 0)
-    elif code == Op.ATTRIBUTE:
-        item = capi.attribute(subject, x[2])
+        item = capi.tuple_item(subject, x[2])
     else:
-        item = capi.cell_contents(subject)
-    if item:
-        return item
-    capi.clear_error()
-    return capi.owned(capi.missing())
+        item = capi.class_attribute(subject, x[2])
+    if not item:
+        capi.clear_error()
+        item = capi.missing()
+    return capi.owned(item)
 
 
 @native
-def check(code: int, x: Any, objects: Any, numbers: Any, count: int, keywords: int) -> Any:
-    if code == Op.CHECK_CALL:
-        return count == x[0] and capi.equal(keywords, x[1])
-    if code == Op.CHECK_ERRSTATE:
-        return watches(x[0], x[1])
+def check_name(x: Any) -> Any:
+    """Look a name up, and note the dict's version if that will vouch for it next time."""
+    names = words(x[0])
+    version = 0 if names[abi.DICT_SPLIT_VALUES] else names[abi.DICT_VERSION]
+    if capi.dict_item(x[0], x[1]) != x[2]:
+        return False
+    x[3] = version
+    return True
+
+
+@native
+def check(code: int, x: Any, objects: Any, numbers: Any) -> Any:
     if code == Op.CHECK_TRUTH:
         return (load_byte(numbers[x[0]] + x[1]) != 0) == (x[2] != 0)
     if code == Op.CHECK_OVERLAP:
@@ -77,7 +87,7 @@ def check(code: int, x: Any, objects: Any, numbers: Any, count: int, keywords: i
         if not keys:
             capi.clear_error()
         same = capi.equal(keys, expected)
-        capi.decref(keys)
+        capi.release(keys)
         return same
     if capi.type_of(subject) != capi.type_of(expected):
         return False
@@ -100,19 +110,14 @@ def any_overlap(written: int, count: int, spans: Any, numbers: Any) -> Any:
 
 
 @native
-def watches(flags: int, known_setting: int) -> Any:
-    """Whether np.errstate does more than warn for just these errors."""
-    found = scratch()
-    capi.context_get(capi.errstate_variable(), 0, address_at(found, 0))
-    setting, watched = found[0], flags
-    if setting != known_setting:
-        state = capi.capsule_pointer(setting, capi.capsule_name(setting))
-        modes, watched = words(state)[abi.ERRSTATE_MODES], 0
-        for kind in range(4):
-            mode = modes >> (kind * abi.MODE_BITS) & (1 << abi.MODE_BITS) - 1
-            watched |= (mode > abi.MODE_WARN) << kind
-    capi.decref(setting)
-    return watched == flags
+def watched_flags(setting: int) -> Any:
+    """The errors for which an np.errstate does more than warn."""
+    state = capi.capsule_pointer(setting, capi.capsule_name(setting))
+    modes, watched = words(state)[abi.ERRSTATE_MODES], 0
+    for kind in range(4):
+        mode = modes >> (kind * abi.MODE_BITS) & (1 << abi.MODE_BITS) - 1
+        watched |= (mode > abi.MODE_WARN) << kind
+    return watched
 
 
 @native
@@ -125,28 +130,33 @@ def is_array(item: int, dtype: int, aligned: int) -> Any:
 
 
 @native
+def fits(item: int, x: Any) -> Any:
+    """Whether `item` is the array that a BIND_ARRAY asks for."""
+    inline_this()
+    dtype, flags, rank, layout = x[2], x[3], x[4], words(address_at(x, 5))
+    if capi.type_of(item) != capi.ndarray_type() or capi.array_int(item, abi.ARRAY_RANK) != rank:
+        return False
+    if ~capi.array_int(item, abi.ARRAY_FLAGS) & flags:
+        return False
+    shape, strides = words(words(item)[abi.ARRAY_SHAPE]), words(words(item)[abi.ARRAY_STRIDES])
+    axis = 0
+    while axis < rank:
+        if shape[axis] != layout[2 * axis] or strides[axis] != layout[2 * axis + 1]:
+            return False
+        axis += 1
+    return words(item)[abi.ARRAY_DTYPE] == dtype or capi.equal(words(item)[abi.ARRAY_DTYPE], dtype)
+
+
+@native
 def bind(code: int, x: Any, subject: int, numbers: Any) -> Any:
-    if code == Op.BIND_ARRAY or code == Op.ADOPT:
-        has_strides = code == Op.BIND_ARRAY
-        flags = x[3] if has_strides else abi.C_CONTIGUOUS
-        layout = words(address_at(x, 3 + has_strides))
-        rank = layout[0]
-        if not is_array(subject, x[2], 1) or capi.array_int(subject, abi.ARRAY_RANK) != rank:
+    if code == Op.ADOPT:
+        if not is_array(subject, x[2], 1) or capi.array_int(subject, abi.ARRAY_RANK) != x[3]:
             return False
-        if capi.array_int(subject, abi.ARRAY_FLAGS) & flags != flags:
-            return False
-        shape = words(words(subject)[abi.ARRAY_SHAPE])
-        strides = words(words(subject)[abi.ARRAY_STRIDES])
-        for axis in range(rank):
-            if shape[axis] != layout[1 + axis]:
-                return False
-            if has_strides and strides[axis] != layout[1 + rank + axis]:
+        for axis in range(x[3]):
+            if words(words(subject)[abi.ARRAY_SHAPE])[axis] != x[4 + axis]:
                 return False
         numbers[x[0]] = capi.array_data(subject)
-        return True
-    if code == Op.BIND_SCALAR:
-        numbers[x[0]] = address_at(words(subject), abi.SCALAR_VALUE)
-        return capi.type_of(subject) == x[2]
+        return capi.array_int(subject, abi.ARRAY_FLAGS) & abi.C_CONTIGUOUS != 0
     if code == Op.READ_SIZE:
         if capi.type_of(subject) != capi.ndarray_type():
             return False

@@ -14,7 +14,7 @@ import numpy as np
 from ...calls.guards import run_guards
 from ...errors import FallbackWarning
 from ...machine.loader import LOCK
-from . import entry
+from . import entry, vectorcall
 from .link import Program, Routine, link
 from .opcodes import Counter, Table
 from .sizes import Unlinkable
@@ -103,6 +103,10 @@ class Dispatcher:
         if not isinstance(program.arena_bytes, int) or program.arena_bytes > LARGE_ARENA:
             _sweeper.watch(self)
         return program
+
+    def serve(self, caller: vectorcall.NativeCallable) -> None:
+        """Have calls of `caller` do what a native `call` does. It must keep this alive."""
+        vectorcall.attach(caller, entry.address(), self._table)
 
     def clear(self) -> None:
         self.programs, self._table[Table.PROGRAMS] = [], []

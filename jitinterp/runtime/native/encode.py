@@ -57,6 +57,8 @@ class BodyEncoder:
             case LaunchStep(op, function, views, total, parts, mode, call, note, watch, owner):
                 out.address(owner)
                 places = [word for view in views for word in at(view)]
+                if op is Op.KERNEL and mode is Mode.HOLD_GIL and parts == 1 and not watch:
+                    mode = Mode.DIRECT
                 words = (function, total, parts, mode, watch, len(views), *places)
                 note += f", in {parts} parts" if mode is Mode.THREADS else ""
                 out.emit(op, *words, *[0] * len(views), *call, note=note, deferred=deferred)
@@ -128,14 +130,20 @@ class BodyEncoder:
         out.emit(Op.ADOPT, data, slot, *kind, note=f"{view.dtype} {view.shape}")
         self.memory.add_array(view, slot, data)
 
+    def _box(self, view: View) -> int:
+        out, at, dtype = self.out, self.memory.at(view), view.dtype
+        is_word = dtype.kind in "fiu" and dtype.itemsize == abi.WORD_BYTES
+        if is_word and dtype.type.__basicsize__ == (abi.SCALAR_VALUE + 1) * abi.WORD_BYTES:
+            return out.make(Op.BOX_WORD, *at, out.address(dtype.type))
+        return out.make(Op.BOX, *at, out.address(dtype))
+
     def _build(self, part: Template) -> int:
         if part in self._built:
             return self._built[part]
         out = self.out
         match part:
             case Output(index, scalar) if scalar:
-                view = self.outputs[index]
-                slot = out.make(Op.BOX, *self.memory.at(view), out.address(view.dtype))
+                slot = self._box(self.outputs[index])
             case Output(index):
                 slot = self.memory.array(self.outputs[index])
             case Found(row):

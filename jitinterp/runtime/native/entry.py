@@ -48,6 +48,13 @@ def bind(table: list[Any]) -> Callable[..., Any]:
     return function
 
 
+def address() -> int:
+    """Of the native loop's entry point, which must be available."""
+    definition = _definition()
+    assert definition is not None
+    return int(definition.function)
+
+
 @cache
 def _definition() -> _MethodDefinition | None:
     try:
@@ -56,12 +63,12 @@ def _definition() -> _MethodDefinition | None:
         for name in ("run_part", "run_launch"):
             loader.export({name: _load("workers", name, arity=2)})
         POOL[Pool.WORKER_CODE] = _load("workers", "work", arity=1)
-        address = _load("loop", "entry", arity=4)
+        start = _load("loop", "entry", arity=4)
     except Exception as error:
         message = f"the native loop cannot run here, so the slower reference loop does: {error}"
         warnings.warn(message, FallbackWarning, stacklevel=2)
         return None
-    return _method(address)
+    return _method(start)
 
 
 @cache

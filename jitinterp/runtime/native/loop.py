@@ -3,13 +3,15 @@
 from typing import Any
 
 from ...machine.compiler import constants, native
-from ...machine.memory import address_at, load_byte, scratch, words
+from ...machine.memory import address_at, inline_this, load_byte, scratch, words
 from . import abi, capi, opcodes
-from .checks import bind, check, look_up, read
+from .checks import bind, check, check_name, fits, look_up, read, watched_flags
 from .opcodes import ARENA_ALIGNMENT, FIRST_OPERAND, LAST_MAKER
 
 Counter = constants(opcodes.Counter)
 Header = constants(opcodes.Header)
+Launch = constants(opcodes.Launch)
+Mode = constants(opcodes.Mode)
 Op = constants(opcodes.Op)
 Table = constants(opcodes.Table)
 
@@ -20,19 +22,24 @@ LARGEST_SIZE = 2.0**62
 
 
 def entry(table: int, arguments: int, count: int, keywords: int) -> Any:
-    """A METH_FASTCALL | METH_KEYWORDS function: try each program of `table` on the call."""
+    """Try each program of `table` on the call.
+
+    It is a METH_FASTCALL | METH_KEYWORDS function, and also the vectorcall function of a
+    `NativeCallable`, which has a table's items where a list has.
+    """
     slots = capi.list_items(table)
     counters = words(capi.array_data(slots[Table.COUNTERS]))
     counters[Counter.CALLS] += 1
+    count &= abi.ARGUMENT_COUNT_MASK
     programs = capi.owned(slots[Table.PROGRAMS])  # the list is replaced, never changed
-    result, handler = REFUSED, int(Table.ON_REFUSAL)
-    for index in range(words(programs)[abi.OBJECT_SIZE]):
-        program = capi.list_items(programs)[index]
-        result = run(program, slots[Table.ARENA], arguments, count, keywords)
+    result, handler, index = REFUSED, int(Table.ON_REFUSAL), 0
+    while index < words(programs)[abi.OBJECT_SIZE]:
+        result = run(capi.list_items(programs)[index], slots, arguments, count, keywords)
         if result == DROPPED:
             handler = int(Table.ON_DROP)
         elif result != REFUSED:
             break
+        index += 1
     capi.decref(programs)
     if result >= RAISED:
         return result
@@ -62,13 +69,17 @@ def take(cell: Any) -> Any:
 
 @native
 def give_back(cell: Any, item: int) -> None:
+    inline_this()
     if cell[0] == capi.none():
-        cell[0], item = item, capi.none()
+        cell[0] = item
+        item = capi.none()
     capi.decref(item)
 
 
 @native
-def run(program: int, arena_list: int, arguments: int, count: int, keywords: int) -> Any:
+def run(program: int, table: Any, arguments: int, count: int, keywords: int) -> Any:
+    """The instructions that most calls need are tested for equality, which makes a jump table."""
+    inline_this()
     idle_frame = words(address_at(capi.list_items(program), 1))
     lease = take(idle_frame) or capi.copy_array(capi.list_items(program)[0], 0)
     if not lease:
@@ -76,44 +87,63 @@ def run(program: int, arena_list: int, arguments: int, count: int, keywords: int
     frame = words(capi.array_data(lease))
     objects = words(address_at(frame, frame[Header.OBJECTS]))
     numbers = words(address_at(frame, frame[Header.NUMBERS]))
-    op = words(address_at(frame, Header.CODE))
-    filled, arena, deferred, passes, result = 0, 0, 0, 0, REFUSED
+    op, found = words(address_at(frame, Header.CODE)), scratch()
+    frame[Header.OUTCOME] = REFUSED
     while True:
         code, x = op[0], words(address_at(op, FIRST_OPERAND))
-        if code <= LAST_MAKER:
-            if code == Op.ARGUMENT:
-                item = capi.owned(words(arguments)[x[1]])
-            elif code <= Op.CODE:
-                item = read(code, x, objects)
-            elif code == Op.LEASE:
-                item = arena = lease_arena(x, numbers, capi.list_items(arena_list))
-            else:
-                item = make(code, x, op[1] - FIRST_OPERAND, objects, numbers)
-            if item <= RAISED:
-                result = item
+        if code == Op.BIND_ARRAY:
+            if not fits(objects[x[1]], x):
                 break
-            if objects[x[0]]:  # from an earlier pass of a loop
-                capi.decref(objects[x[0]])
-            objects[x[0]], filled = item, max(filled, x[0] + 1)
-        elif code <= Op.CHECK_CODE:
-            if look_up(code, objects[x[0]], x[1]) != x[2]:
+            numbers[x[0]] = capi.array_data(objects[x[1]])
+        elif code == Op.KERNEL:
+            if not launch(op, numbers):
                 break
-        elif code <= Op.CHECK_TRUTH:
-            if not check(code, x, objects, numbers, count, keywords):
+        elif code == Op.CHECK_NAME:
+            if words(x[0])[abi.DICT_VERSION] != x[3] and not check_name(x):
                 break
-        elif code <= Op.BIND_INT:
-            if not bind(code, x, objects[x[1]], numbers):
+        elif code == Op.CHECK_WORD:
+            if words(x[0])[0] != x[1]:
                 break
-        elif code <= Op.PUT:
-            if not calculate(code, x, frame, numbers):
+        elif code == Op.CHECK_CALL:
+            if count != x[0] or (keywords != x[1] and not capi.equal(keywords, x[1])):
                 break
-        elif code <= Op.LOOP:
-            if not capi.run_launch(address_at(op, 0), address_at(numbers, 0)):
+            borrowed, index = words(address_at(objects, x[3])), x[2]
+            while index:
+                index -= 1
+                borrowed[index] = words(arguments)[index]
+        elif code == Op.CHECK_ERRSTATE:
+            capi.context_get(capi.errstate_variable(), 0, address_at(found, 0))
+            capi.decref(found[0])  # the context, or else the variable, still holds it
+            if found[0] != x[1] and watched_flags(found[0]) != x[0]:
                 break
+        elif code == Op.BIND_SCALAR:
+            if capi.type_of(objects[x[1]]) != x[2]:
+                break
+            numbers[x[0]] = address_at(words(objects[x[1]]), abi.SCALAR_VALUE)
+        elif code == Op.ADMIT:
+            frame[Header.OUTCOME] = DROPPED
+        elif code == Op.NEW_ARRAY:
+            item = new_array(x[2], words(address_at(x, 4)), x[3], 0, 0)
+            if not fill(frame, objects, x[0], item):
+                break
+            numbers[x[1]] = capi.array_data(item)
+        elif code == Op.BOX_WORD:
+            item = capi.new_object(x[3])
+            if not fill(frame, objects, x[0], item):
+                break
+            words(item)[abi.SCALAR_VALUE] = words(numbers[x[1]] + x[2])[0]
+        elif code == Op.LEASE:
+            if not lease_arena(x, frame, objects, numbers, capi.list_items(table[Table.ARENA])):
+                break
+        elif code == Op.PATCH:
+            frame[x[0]] = numbers[x[1]]
+        elif code == Op.RETURN:
+            frame[Header.OUTCOME] = capi.owned(objects[x[0]])
+            break
         elif code == Op.JUMP:
-            passes += 1
-            if passes % PASSES_BETWEEN_PAUSES == 0 and not pause():
-                result = RAISED
+            frame[Header.PASSES] += 1
+            if frame[Header.PASSES] % PASSES_BETWEEN_PAUSES == 0 and not pause():
+                frame[Header.OUTCOME] = RAISED
                 break
             op = words(address_at(frame, x[0]))
             continue
@@ -122,23 +152,81 @@ def run(program: int, arena_list: int, arguments: int, count: int, keywords: int
                 op = words(address_at(frame, x[2]))
                 continue
         elif code == Op.DEFER:
-            x[0], deferred = deferred, address_at(op, 0)
+            x[0] = frame[Header.DEFERRED]
+            frame[Header.DEFERRED] = address_at(op, 0)
             op = words(address_at(op, op[1]))  # so that the instruction after it is skipped
-        elif code == Op.ADMIT:
-            result = DROPPED
-        else:
-            result = capi.owned(objects[x[0]]) if code == Op.RETURN else PLAIN
+        elif not run_other(op, frame, objects, numbers):
             break
         op = words(address_at(op, op[1]))
-    if result == DROPPED and deferred and not undo(deferred, objects, numbers):
-        result = RAISED
-    if arena:
-        give_back(capi.list_items(arena_list), capi.owned(arena))
-    for slot in range(filled):
-        capi.decref(objects[slot])
-        objects[slot] = 0
+    result = frame[Header.OUTCOME]
+    if frame[Header.DEFERRED]:
+        if result == DROPPED and not undo(frame[Header.DEFERRED], objects, numbers):
+            result = RAISED
+        frame[Header.DEFERRED] = 0
+    if frame[Header.ARENA]:
+        give_back(capi.list_items(table[Table.ARENA]), capi.owned(frame[Header.ARENA]))
+        frame[Header.ARENA] = 0
+    slot = 0
+    while slot < frame[Header.FILLED]:
+        if objects[slot]:
+            capi.decref(objects[slot])
+            objects[slot] = 0
+        slot += 1
+    frame[Header.FILLED] = 0
     give_back(idle_frame, lease)
     return result
+
+
+@native
+def run_other(op: Any, frame: Any, objects: Any, numbers: Any) -> Any:
+    """Returns whether the program goes on."""
+    code, x = op[0], words(address_at(op, FIRST_OPERAND))
+    if code <= LAST_MAKER:
+        if code <= Op.CODE:
+            item = read(code, x, objects)
+        else:
+            item = make(code, x, op[1] - FIRST_OPERAND, objects, numbers)
+        return fill(frame, objects, x[0], item)
+    if code <= Op.CHECK_CODE:
+        return look_up(code, objects[x[0]], x[1]) == x[2]
+    if code <= Op.CHECK_TRUTH:
+        return check(code, x, objects, numbers)
+    if code <= Op.BIND_INT:
+        return bind(code, x, objects[x[1]], numbers)
+    if code <= Op.PUT:
+        return calculate(code, x, numbers)
+    if code == Op.LOOP:
+        return capi.run_launch(address_at(op, 0), address_at(numbers, 0)) != 0
+    frame[Header.OUTCOME] = PLAIN
+    return False
+
+
+@native
+def fill(frame: Any, objects: Any, slot: int, item: int) -> bool:
+    """Give a slot a new reference. If `item` is an outcome instead, the program ends with it."""
+    inline_this()
+    if item <= RAISED:
+        frame[Header.OUTCOME] = item
+        return False
+    if slot >= frame[Header.FILLED]:
+        frame[Header.FILLED] = slot + 1
+    else:  # it may be full, from an earlier pass of a loop
+        capi.release(objects[slot])
+    objects[slot] = item
+    return True
+
+
+@native
+def launch(op: Any, numbers: Any) -> Any:
+    inline_this()
+    if op[Launch.MODE] != Mode.DIRECT:
+        return capi.run_launch(address_at(op, 0), address_at(numbers, 0)) != 0
+    places, k = words(address_at(op, Launch.OPERANDS)), op[Launch.COUNT]
+    call = words(address_at(places, 2 * k))
+    while k:
+        k -= 1
+        call[k] = numbers[places[2 * k]] + places[2 * k + 1]
+    return capi.call_kernel(op[Launch.FUNCTION], address_at(call, 0), 0, 0, op[Launch.TOTAL]) == 0
 
 
 @native
@@ -157,7 +245,7 @@ def undo(deferred: int, objects: Any, numbers: Any) -> Any:
             item = capi.call(op[FIRST_OPERAND + 1], objects[op[FIRST_OPERAND + 2]], 0)
             if not item:
                 return False
-            capi.decref(item)
+            capi.release(item)
         else:
             capi.run_launch(address_at(op, 0), address_at(numbers, 0))
         deferred = marker[FIRST_OPERAND]
@@ -173,7 +261,7 @@ def call_with(setting: int, function: int, arguments: int) -> Any:
     item, error = capi.call(function, arguments, 0), scratch()
     capi.fetch_error(address_at(error, 0), address_at(error, 1), address_at(error, 2))
     capi.context_reset(capi.errstate_variable(), token)
-    capi.decref(token)
+    capi.release(token)
     capi.restore_error(error[0], error[1], error[2])
     return item
 
@@ -181,6 +269,7 @@ def call_with(setting: int, function: int, arguments: int) -> Any:
 @native
 def new_array(dtype: int, layout: Any, c_order: int, data: int, flags: int) -> Any:
     """`layout` is the rank, the shape and the strides."""
+    inline_this()
     rank, shape = layout[0], address_at(layout, 1)
     strides = 0 if c_order else address_at(layout, 1 + rank)
     return capi.new_array(
@@ -190,16 +279,12 @@ def new_array(dtype: int, layout: Any, c_order: int, data: int, flags: int) -> A
 
 @native
 def make(code: int, x: Any, length: int, objects: Any, numbers: Any) -> Any:
-    if code == Op.NEW_ARRAY:
-        item = new_array(x[2], words(address_at(x, 4)), x[3], 0, 0)
-        if item:
-            numbers[x[1]] = capi.array_data(item)
-    elif code == Op.VIEW:
+    if code == Op.VIEW:
         base, data, dtype, may_write = objects[x[1]], numbers[x[2]] + x[3], x[4], x[5]
         flags = capi.array_int(base, abi.ARRAY_FLAGS) & abi.WRITEABLE * may_write
         item = new_array(dtype, words(address_at(x, 6)), 0, data, flags)
         if item and capi.set_base(item, capi.owned(base)) < 0:
-            capi.decref(item)
+            capi.release(item)
             item = RAISED
     elif code == Op.BOX:
         item = capi.new_scalar(numbers[x[1]] + x[2], x[3], 0)
@@ -217,23 +302,22 @@ def make(code: int, x: Any, length: int, objects: Any, numbers: Any) -> Any:
 
 
 @native
-def lease_arena(x: Any, numbers: Any, idle: Any) -> Any:
-    layout = scratch()
-    layout[0], layout[1] = 1, x[2] + ARENA_ALIGNMENT
-    arena = take(idle)
-    if not arena or words(words(arena)[abi.ARRAY_SHAPE])[0] < layout[1]:
-        capi.decref(arena)
+def lease_arena(x: Any, frame: Any, objects: Any, numbers: Any, idle: Any) -> Any:
+    inline_this()
+    size, arena = x[2] + ARENA_ALIGNMENT, take(idle)
+    if not arena or words(words(arena)[abi.ARRAY_SHAPE])[0] < size:
+        capi.release(arena)
+        layout = scratch()
+        layout[0], layout[1] = 1, size
         arena = new_array(capi.byte_dtype(), layout, 1, 0, 0)
     if arena:
+        frame[Header.ARENA] = arena
         numbers[x[1]] = (capi.array_data(arena) + ARENA_ALIGNMENT - 1) & -ARENA_ALIGNMENT
-    return arena
+    return fill(frame, objects, x[0], arena)
 
 
 @native
-def calculate(code: int, x: Any, frame: Any, numbers: Any) -> Any:
-    if code == Op.PATCH:
-        frame[x[0]] = numbers[x[1]]
-        return True
+def calculate(code: int, x: Any, numbers: Any) -> Any:
     if code == Op.DEFINE:
         numbers[x[0]] = words(numbers[x[1]] + x[2])[0] * x[3]
         return 0 <= numbers[x[0]] < LARGEST_SIZE

@@ -15,7 +15,6 @@ from enum import IntEnum, auto
 
 class Op(IntEnum):
     # Reads. Each fills an object slot.
-    ARGUMENT = auto()  # o, index
     ITEM = auto()  # o, dict, KEY
     LIST_ITEM = auto()  # o, list, index
     TUPLE_ITEM = auto()  # o, tuple, index
@@ -28,6 +27,7 @@ class Op(IntEnum):
     NEW_ARRAY = auto()  # o, n (gets the data), DTYPE, C order?, rank, shape..., strides...
     VIEW = auto()  # o, base, at, DTYPE, may write?, rank, shape..., strides...
     BOX = auto()  # o, at, DTYPE: a NumPy scalar
+    BOX_WORD = auto()  # o, at, TYPE: a NumPy scalar whose value is one word
     TUPLE = auto()  # o, items...
     CALL = auto()  # o, FUNCTION, arguments tuple, does an exception only drop?, SETTING or 0
     LEASE = auto()  # o, n (gets the data), bytes: take the idle arena, or make one
@@ -35,7 +35,9 @@ class Op(IntEnum):
     CHECK_ITEM = auto()  # dict, KEY, OBJECT or 0 for none
     CHECK_CLASS_ATTRIBUTE = auto()  # class, NAME, OBJECT or 0
     CHECK_CODE = auto()  # function, unused, CODE
-    CHECK_CALL = auto()  # positional count, KEYWORDS or 0
+    CHECK_NAME = auto()  # DICT, KEY, OBJECT or 0, the dict's version when this last held
+    CHECK_WORD = auto()  # address, OBJECT or 0: a known function's code, or a known cell's contents
+    CHECK_CALL = auto()  # positional count, KEYWORDS or 0, count, the first o to borrow them into
     CHECK_ERRSTATE = auto()  # watched flags, a SETTING known to have them
     CHECK_IS = auto()  # o, OBJECT
     CHECK_SAME = auto()  # o, o, expected
@@ -50,7 +52,7 @@ class Op(IntEnum):
     CHECK_TRUTH = auto()  # at, expected: a guard inside the graph
     # Inputs. Each checks an object, and puts something in a number slot.
     READ_SIZE = auto()  # n, o, axis
-    BIND_ARRAY = auto()  # n, o, DTYPE, flags, rank, shape..., strides...
+    BIND_ARRAY = auto()  # n, o, DTYPE, flags, rank, each axis's size and stride
     ADOPT = auto()  # n, o, DTYPE, rank, shape...: an array in C order, from a call
     BIND_SCALAR = auto()  # n, o, TYPE: a float or a NumPy scalar, read where it lies
     BIND_INT = auto()  # n, o, a word to hold the value
@@ -61,7 +63,7 @@ class Op(IntEnum):
     PATCH = auto()  # word, n: set an operand of a later instruction
     DEFINE = auto()  # n, at, sign: a late symbol; a negative one fails
     PUT = auto()  # at, value
-    # Work. Both have the layout of `Launch`.
+    # Work. Both have the layout of `Launch`. A kernel fails by returning anything but 0.
     KERNEL = auto()
     LOOP = auto()
     # Control.
@@ -86,7 +88,13 @@ class Relation(IntEnum):
 class Header(IntEnum):
     OBJECTS = 0  # the word at which the object slots start
     NUMBERS = 1
-    CODE = 2
+    # The state of a run is kept here, which leaves the processor's registers to the dispatch.
+    OUTCOME = 2  # what the program gives if it ends now
+    FILLED = 3  # the object slots from this one on are empty
+    ARENA = 4  # the one that is leased, or 0
+    DEFERRED = 5  # the last DEFER that was passed, or 0
+    PASSES = 6  # jumps taken
+    CODE = 7
 
 
 class Launch(IntEnum):
@@ -118,6 +126,7 @@ class Mode(IntEnum):
     HOLD_GIL = auto()
     RELEASE_GIL = auto()
     THREADS = auto()
+    DIRECT = auto()  # a kernel in one part that holds the GIL: the loop calls it itself
 
 
 class Table(IntEnum):
@@ -145,6 +154,7 @@ class Pool(IntEnum):
     STARTED = 3
     NAP_LOCK = 4
     JOB = 5
+    FAILED = 6  # whether a part of the job has
     NEXT_PART = 16
     WORKERS = 32
 

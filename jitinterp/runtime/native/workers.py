@@ -81,19 +81,18 @@ def run_part(launch: int, part: int) -> int:
     call = address_at(op, Launch.OPERANDS + 2 * op[Launch.COUNT])
     if op[0] == Op.LOOP:
         return run_inner_loops(op, words(call), begin, end)
-    capi.call_kernel(op[Launch.FUNCTION], call, part, begin, end)
-    return True
+    return int(capi.call_kernel(op[Launch.FUNCTION], call, part, begin, end) == 0)
 
 
 @native
 def claim_parts(pool: Any) -> None:
-    """Launches that can fail are never shared out, so there is no status to report."""
     launch = atomic_load(address_at(pool, Pool.JOB))
     while True:
         part = atomic_add(address_at(pool, Pool.NEXT_PART), 1)
         if part >= words(launch)[Launch.PARTS]:
             return
-        capi.run_part(launch, part)
+        if not capi.run_part(launch, part):
+            atomic_swap(address_at(pool, Pool.FAILED), 1)
 
 
 def work(me: int) -> int:
@@ -146,7 +145,9 @@ def start_workers(pool: Any, wanted: int) -> Any:
 
 
 @native
-def share_out(op: Any, pool: Any, helpers: int) -> None:
+def share_out(op: Any, pool: Any, helpers: int) -> Any:
+    """Returns whether every part succeeded."""
+    pool[Pool.FAILED] = 0
     atomic_swap(address_at(pool, Pool.JOB), address_at(op, 0))
     atomic_swap(address_at(pool, Pool.NEXT_PART), 0)
     for number in range(helpers):
@@ -163,6 +164,7 @@ def share_out(op: Any, pool: Any, helpers: int) -> None:
             spins += 1
             if spins > 10 * SPINS:
                 capi.acquire_lock_timed(pool[Pool.NAP_LOCK], NAP_MICROSECONDS, 0)
+    return atomic_load(address_at(pool, Pool.FAILED)) == 0
 
 
 def run_launch(launch: int, number_slots: int) -> int:
@@ -179,11 +181,11 @@ def run_launch(launch: int, number_slots: int) -> int:
     has_pool = mode == Mode.THREADS and atomic_replace(busy, 0, 1)
     if has_pool:
         helpers = start_workers(pool, min(pool[Pool.WANTED], op[Launch.PARTS]) - 1)
-    if mode != Mode.HOLD_GIL:
+    if mode == Mode.RELEASE_GIL or mode == Mode.THREADS:
         thread = capi.release_gil()
     good = True
     if helpers:
-        share_out(op, pool, helpers)
+        good = share_out(op, pool, helpers)
     else:
         if watch:
             capi.clear_float_flags()
