@@ -16,7 +16,7 @@ def has_room_for(source: str) -> bool:
 def kernel_address(source: str) -> int:
     if not loader.is_loaded(source):
         settings.debug("kernels", "a new kernel", lambda: source)
-    return loader.load(source, lambda: _define(source), arity=4)
+    return loader.load(source, lambda: _define(source), arity=4, is_kernel=True)
 
 
 def _define(source: str) -> Any:

@@ -29,11 +29,13 @@ if hasattr(os, "register_at_fork"):
 SYMBOL_PREFIX = "jitinterp."
 
 _PACKAGE = Path(__file__).parent.parent
-_COMPILED_FOLDERS = ("machine", "kernels", "runtime/native")
+# Of LLVM's two linkers, only JITLink keeps the sections of an object file together.
+_HAS_JITLINK = sys.platform == "linux"
 _loaded: dict[str, int] = {}
+_exported: dict[str, int] = {}
 
 
-def load(text: str, define: Callable[[], Any], arity: int) -> int:
+def load(text: str, define: Callable[[], Any], arity: int, *, is_kernel: bool = False) -> int:
     """The address of a C function of `arity` 64-bit words that returns one.
 
     `define` gives its Python source function, and is called only on a cache miss. `text` must
@@ -41,17 +43,15 @@ def load(text: str, define: Callable[[], Any], arity: int) -> int:
     """
     with LOCK:
         if text not in _loaded:
-            key = hashlib.sha256((_fingerprint() + text).encode()).hexdigest()[:40]
+            key = hashlib.sha256((_fingerprint(is_kernel) + text).encode()).hexdigest()[:40]
             name = f"jitinterp_{key}"
             code = cache.read(key)
             if code is None:
                 from .compiler import compile_function  # imports numba
 
-                code = compile_function(define(), arity, name, target_machine())
+                code = compile_function(define(), arity, name, target_machine(), lean=is_kernel)
                 cache.write(key, code)
-            _engine().add_object_file(_llvm().ObjectFileRef.from_data(code))
-            _engine().finalize_object()
-            _loaded[text] = _engine().get_function_address(name)
+            _loaded[text] = _link(code, name, {} if is_kernel else _exported)
         return _loaded[text]
 
 
@@ -65,14 +65,17 @@ def loaded_count() -> int:
 
 def export(symbols: Mapping[str, int]) -> None:
     """Make addresses known by name to the code that is loaded afterwards."""
-    for name, address in symbols.items():
+    _exported.update(symbols)
+    for name, address in symbols.items():  # numba loads a copy of each helper that it compiles
         _llvm().add_symbol(SYMBOL_PREFIX + name, address)
 
 
 def target_machine() -> Any:
     llvm = _llvm()
+    # Constants near their code are operands of the instructions. The default loads each address.
+    model = {"reloc": "pic", "codemodel": "small"} if _HAS_JITLINK else {}
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=llvm.get_host_cpu_name(), features=_cpu_features(), opt=3, jit=True
+        cpu=llvm.get_host_cpu_name(), features=_cpu_features(), opt=3, jit=True, **model
     )
 
 
@@ -87,9 +90,18 @@ def _llvm() -> Any:
 
 @once
 def _engine() -> Any:
-    engine = _llvm().create_mcjit_compiler(_llvm().parse_assembly(""), target_machine())
+    engine = _llvm().create_lljit_compiler(use_jit_link=_HAS_JITLINK)
     engine._owned = True  # never free the code: daemon threads may still run it as Python exits
     return engine
+
+
+def _link(code: bytes, name: str, symbols: Mapping[str, int]) -> int:
+    builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
+    for symbol, address in symbols.items():
+        builder.import_symbol(SYMBOL_PREFIX + symbol, address)
+    library = builder.export_symbol(name).link(_engine(), name)
+    library._owned = True
+    return int(library[name])
 
 
 def _cpu_features() -> str:
@@ -100,7 +112,7 @@ def _cpu_features() -> str:
 
 
 @once
-def _fingerprint() -> str:
+def _fingerprint(is_kernel: bool) -> str:
     """Everything besides a function's own text that decides its machine code."""
     llvm = _llvm()
     options = {k: v for k, v in sorted(os.environ.items()) if k.startswith("NUMBA_")}
@@ -109,7 +121,7 @@ def _fingerprint() -> str:
     facts = [sys.version_info[:2], metadata.version("numba"), llvm.llvm_version_info, options]
     facts += [llvm.get_process_triple(), llvm.get_host_cpu_name(), _cpu_features()]
     digest = hashlib.sha256(repr(facts).encode())
-    for folder in _COMPILED_FOLDERS:
-        for path in sorted((_PACKAGE / folder).glob("*.py")):
+    for folder in ("machine", "kernels" if is_kernel else "runtime/native"):
+        for path in sorted((_PACKAGE / folder).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()

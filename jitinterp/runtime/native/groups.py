@@ -80,5 +80,6 @@ def launch_kernel(work: Work, plan: launches.KernelPlan, operands: Sequence[View
     note = f"kernel {work.kernels.setdefault(plan.source, len(work.kernels))}"
     function = build.kernel_address(plan.source)
     geometry = (plan.total, plan.parts, plan.mode, plan.call)
-    work.steps.append(LaunchStep(Op.KERNEL, function, tuple(operands), *geometry, note))
+    step = LaunchStep(Op.KERNEL, function, tuple(operands), *geometry, note)
+    work.steps.append(replace(step, can_fail=plan.can_fail))
     return True

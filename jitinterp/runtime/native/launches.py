@@ -66,6 +66,7 @@ class KernelPlan(NamedTuple):
     mode: Mode
     call: tuple[Dim, ...]
     partial: bool
+    can_fail: bool = False
 
 
 def plan_kernel(
