@@ -17,7 +17,8 @@ def _infer_matmul(a: TensorType, b: TensorType, /, *, tiny: bool = False) -> Ten
     return TensorType(a.dtype, (*batch, *a.shape[-2:-1], *columns))
 
 
-def _infer_solve(a: TensorType, b: TensorType, /) -> TensorType:
+def _infer_solve(a: TensorType, b: TensorType, /, *, tiny: bool = False) -> TensorType:
+    """`tiny` allows a kernel in place of LAPACK, and so other rounding."""
     check_same_dtype([a, b])
     require(a.dtype in (np.float64, np.complex128), "works in float64 or complex128, as NumPy does")
     require(a.ndim >= 2 and a.shape[-1] == a.shape[-2], f"{a} is not square")
@@ -26,4 +27,4 @@ def _infer_solve(a: TensorType, b: TensorType, /) -> TensorType:
 
 
 define(Op("matmul", Kind.OTHER, _infer_matmul, lambda tiny=False: np.matmul))
-define(Op("solve", Kind.OTHER, _infer_solve, lambda: np.linalg.solve, can_fail=always))
+define(Op("solve", Kind.OTHER, _infer_solve, lambda tiny=False: np.linalg.solve, can_fail=always))

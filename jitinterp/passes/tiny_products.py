@@ -1,15 +1,17 @@
-"""Marks the matrix products that take less time than entering BLAS does."""
+"""Marks the products and linear systems whose matrices are too small for BLAS or LAPACK to pay."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from jitinterp_ir import Graph, Node
-from jitinterp_ir.dims import product
 
 from .rewrite import rewrite
 
-MAX_MULTIPLICATIONS = 128
+MAX_MULTIPLICATIONS = 8192  # in one product of a stack
+MAX_HELD = 64  # elements of a right operand that stays in registers, for any number of rows
+MAX_TERMS = 512  # BLAS adds longer sums in blocks, which is more accurate
+MAX_UNKNOWNS = 8
 
 
 def mark_tiny_products(graph: Graph) -> Graph:
@@ -17,8 +19,13 @@ def mark_tiny_products(graph: Graph) -> Graph:
 
 
 def _is_tiny(node: Node) -> bool:
-    if node.op != "matmul" or node.outputs[0].dtype not in (np.float32, np.float64):
+    if node.op not in ("matmul", "solve") or node.outputs[0].dtype not in (np.float32, np.float64):
         return False
     a, b = (value.shape for value in node.inputs)
-    work = product(a + b[1:])
-    return max(len(a), len(b)) <= 2 and isinstance(work, int) and work <= MAX_MULTIPLICATIONS
+    rows, terms, columns = a[-2] if len(a) > 1 else 1, a[-1], b[-1] if len(b) > 1 else 1
+    if not (isinstance(terms, int) and isinstance(columns, int) and terms and columns):
+        return False
+    if node.op == "solve":
+        return max(terms, columns) <= MAX_UNKNOWNS
+    is_small = isinstance(rows, int) and rows * terms * columns <= MAX_MULTIPLICATIONS
+    return terms * columns <= MAX_HELD or (is_small and terms <= MAX_TERMS)

@@ -11,19 +11,16 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.linalg import _umath_linalg
 
 from jitinterp_ir import Array, Node
 
-from ...calls import errstate, generators
+from ...calls import generators
 from ...calls.binding import Found
 from ...kernels.expressions import fusable
-from ...kernels.products import product_source
 from ...ops import OPS, REDUCTIONS, UFUNCS, apply
-from . import launches, layout, placement
-from .groups import launch_kernel, schedule_alone, schedule_group
+from . import layout, placement
+from .groups import schedule_alone, schedule_group
 from .layout import View
-from .opcodes import Mode
 from .steps import Call, CallStep, DefineStep, GuardStep, SizeStep, UndoStep
 from .work import Work
 
@@ -141,37 +138,6 @@ def _in_kernel(work: Work, node: Node, inputs: list[View], out: View) -> bool:
 def builtin(function: Any) -> Any:
     """The C function behind one of NumPy's, without the Python that dispatches to it."""
     return getattr(function, "__wrapped__", function)
-
-
-@form("matmul", "solve")
-def _linear_algebra(work: Work, node: Node, inputs: list[View]) -> list[View]:
-    (a, b), (result,) = inputs, placement.allocate(node, inputs, work.sizes)
-    out = result
-    if len(b.shape) == 1:
-        b, out = layout.with_unit_axes(b, [1]), layout.with_unit_axes(out, [len(out.shape)])
-    if len(a.shape) == 1:
-        a, out = layout.with_unit_axes(a, [0]), layout.with_unit_axes(out, [len(out.shape) - 1])
-    if node.attrs.get("tiny") and not work.watched and _tiny_product(work, a, b, out):
-        return [result]
-    if node.op == "matmul" and 0 not in out.shape:
-        core = (*a.shape[-2:], b.shape[-1])
-        step = launches.gufunc_launch(np.matmul, [a, b, out], (2, 2, 2), core, work.sizes)
-        work.steps.append(replace(step, watch=work.watched))
-    elif node.op == "solve" and 0 not in out.shape[:-1]:
-        # LAPACK's wrapper reports a singular matrix as an invalid operation.
-        solve = _umath_linalg.solve
-        step = launches.gufunc_launch(solve, [a, b, out], (2, 2, 2), b.shape[-2:], work.sizes)
-        work.steps.append(replace(step, watch=errstate.FLAGS["invalid"]))
-    return [result]
-
-
-def _tiny_product(work: Work, a: View, b: View, out: View) -> bool:
-    if len(out.shape) != 2 or out.dtype not in (np.float32, np.float64):
-        return False
-    steps = [stride // out.dtype.itemsize for x in (a, b) for stride in x.steps_over(x.shape)]
-    call = (*b.shape, *steps)
-    plan = launches.KernelPlan(product_source(out.dtype), a.shape[0], 1, Mode.HOLD_GIL, call, False)
-    return launch_kernel(work, plan, [a, b, out])
 
 
 # Guards and sizes.

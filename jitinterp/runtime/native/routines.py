@@ -12,6 +12,7 @@ from ...calls import errstate
 from ...ops import UFUNCS
 from ...ops.sequences import CORRELATION_MODES
 from . import launches, layout, placement
+from . import linear_algebra as linear_algebra
 from .forms import form
 from .layout import View
 from .steps import Call, SizeStep
