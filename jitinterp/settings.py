@@ -3,9 +3,11 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 DEBUG_STAGES = ("trace", "passes", "bytecode", "kernels", "native")
+DEFAULT_CACHE_MB = 256
 
 
 def _is_on(value: str) -> bool:
@@ -20,6 +22,14 @@ def cache_dir() -> Path:
     if chosen := os.environ.get("JITINTERP_CACHE_DIR"):
         return Path(os.path.expanduser(chosen))
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "jitinterp"
+
+
+def cache_bytes() -> int:
+    """The size limit of the disk cache. A value that is not a size is ignored."""
+    with suppress(ValueError, OverflowError):
+        if (megabytes := float(os.environ.get("JITINTERP_CACHE_MB", ""))) >= 0:
+            return int(megabytes * 2**20)
+    return DEFAULT_CACHE_MB * 2**20
 
 
 def debug(stage: str, title: str, text: Callable[[], object]) -> None:

@@ -112,6 +112,60 @@ def test_a_failed_write_leaves_no_draft(folder):
     assert [path.name for path in folder.iterdir()] == ["key.code"]
 
 
+def key(number):
+    return f"{number:040x}"
+
+
+def test_the_least_recently_used_files_go_first(folder, monkeypatch):
+    for number in range(8):
+        cache.write(key(number), bytes(100_000))
+        os.utime(folder / f"{key(number)}.code", (number, number))
+    assert cache.read(key(0))
+    monkeypatch.setenv("JITINTERP_CACHE_MB", "0.5")
+    cache.write(key(8), bytes(100_000))
+    assert sorted(path.stem for path in folder.iterdir()) == [key(n) for n in (0, 6, 7, 8)]
+
+
+def test_only_our_own_files_and_stale_drafts_are_deleted(folder, monkeypatch):
+    folder.mkdir()
+    others = ["notes.txt", "main.code", "film.part", f"{key(1)}.code.bak"]
+    for name in [*others, f"{key(1)}.code", f"{key(2)}.stale.part"]:
+        (folder / name).write_text("old")
+        os.utime(folder / name, (0, 0))
+    (folder / f"{key(3)}.fresh.part").write_text("being written")
+    monkeypatch.setenv("JITINTERP_CACHE_MB", "0")
+    cache.write(key(4), b"machine code")
+    assert {path.name for path in folder.iterdir()} == {*others, f"{key(3)}.fresh.part"}
+
+
+def test_few_writes_list_the_folder(folder, monkeypatch):
+    trims = []
+    monkeypatch.setattr(cache, "_trim", lambda *arguments: trims.append(arguments))
+    for number in range(300):
+        cache.write(key(number), bytes(3000))
+    assert len(trims) < 5
+
+
+def test_racing_processes_keep_to_the_limit(folder, monkeypatch):
+    monkeypatch.setenv("JITINTERP_CACHE_MB", "0.25")
+    script = """
+from jitinterp.machine import cache
+for number in range({0}, 300, 3):
+    key, code = "%040x" % number, bytes([number % 256]) * 10_000
+    cache.write(key, code)
+    assert cache.read(key) in (code, None)
+"""
+    for process in [start(script.format(first), folder) for first in range(3)]:
+        finish(process)
+    assert 0 < sum(path.stat().st_size for path in folder.iterdir()) <= 2**18
+
+
+@pytest.mark.parametrize("value", ["", "lots", "-1", "nan", "inf"])
+def test_a_limit_that_is_no_size_is_ignored(monkeypatch, value):
+    monkeypatch.setenv("JITINTERP_CACHE_MB", value)
+    assert settings.cache_bytes() == 256 * 2**20
+
+
 def test_a_warm_process_runs_natively_without_numba():
     text = "graph g { stage(%x: f64[3]) { %0: f64[3] = tanh(%x) return(%0) } }"
     expected = Code(parse(text))(np.arange(3.0))
