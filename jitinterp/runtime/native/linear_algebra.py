@@ -27,7 +27,7 @@ MAX_LANES = 1024  # a longer column is shared out by rows, with no kernel for ea
 @form("matmul")
 def _matmul(work: Work, node: Node, inputs: list[View]) -> list[View]:
     (result,) = placement.allocate(node, inputs, work.sizes)
-    a, b, out = _as_matrices(*inputs, result)
+    a, b, out = _as_matrices(inputs[0], inputs[1], result)
     if 0 not in out.shape and not (_is_tiny(work, node) and _tiny_product(work, a, b, out)):
         core = (*a.shape[-2:], b.shape[-1])
         step = launches.gufunc_launch(np.matmul, [a, b, out], (2, 2, 2), core, work.sizes)
@@ -38,7 +38,7 @@ def _matmul(work: Work, node: Node, inputs: list[View]) -> list[View]:
 @form("solve")
 def _solve(work: Work, node: Node, inputs: list[View]) -> list[View]:
     (result,) = placement.allocate(node, inputs, work.sizes)
-    a, b, out = views = _as_matrices(*inputs, result)
+    a, b, out = views = _as_matrices(inputs[0], inputs[1], result)
     if 0 in out.shape[:-1]:
         return [result]
     step = launches.gufunc_launch(_umath_linalg.solve, views, (2, 2, 2), b.shape[-2:], work.sizes)

@@ -58,7 +58,7 @@ def enable(kind: type, *, binds: bool = False) -> bool:
 
     `binds` promises that its `__get__` is a function's, so a method call needs no bound method.
     """
-    if NativeCallable is object or not issubclass(kind, NativeCallable):  # type: ignore[comparison-overlap]
+    if NativeCallable is object or not issubclass(kind, NativeCallable):
         return False
     offset, flags = _word(kind, _TYPE_VECTORCALL_OFFSET), _word(kind, _TYPE_FLAGS)
     as_expected = (

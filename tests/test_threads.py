@@ -1,0 +1,110 @@
+"""The thread pool: its size, its sleep, forks, and kernels that fail on its threads."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import jitinterp
+from graph_helpers import graph_of, programs
+from jitinterp import Code
+from jitinterp.runtime.native import linear_algebra
+from jitinterp.runtime.native.dispatcher import Outcome
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc and CPU affinity")
+
+PRELUDE = """
+import os, time, numpy as np, jitinterp
+from jitinterp.runtime.native.opcodes import Pool
+from jitinterp.runtime.native.threads import POOL
+x = np.arange(2_000_000.0)
+g = jitinterp.jit(lambda x: x * x + 1, strict=True)
+def works():
+    return np.array_equal(g(x), x * x + 1)
+"""
+SIZES = PRELUDE + "assert works(); print(jitinterp.get_num_threads(), POOL[Pool.STARTED])"
+
+
+def output_of(script, **variables):
+    environment = {k: v for k, v in os.environ.items() if k != "OMP_NUM_THREADS"} | variables
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@on_linux
+def test_the_pool_respects_cpu_affinity():
+    pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+    assert output_of(pin + SIZES, OMP_NUM_THREADS="8") == ["1", "0"]
+
+
+@on_linux
+@pytest.mark.parametrize(("value", "limit"), [("1", 1), ("1,4", 1), ("2", 2), ("junk", 64)])
+def test_the_pool_respects_omp_num_threads(value, limit):
+    threads, workers = map(int, output_of(SIZES, OMP_NUM_THREADS=value))
+    assert threads == min(limit, len(os.sched_getaffinity(0)))
+    assert min(1, threads - 1) <= workers < threads
+
+
+@on_linux
+def test_idle_workers_sleep_and_wake():
+    script = """
+def state(thread):
+    return open(f"/proc/self/task/{thread}/stat").read().rpartition(")")[2].split()[0]
+jitinterp.set_num_threads(1)
+assert works()
+others = set(os.listdir("/proc/self/task"))
+jitinterp.set_num_threads(3)
+for _ in range(2):
+    assert works()
+    workers = set(os.listdir("/proc/self/task")) - others
+    while any(state(thread) != "S" for thread in workers):
+        time.sleep(0.01)
+    print(len(workers))
+"""
+    assert output_of(PRELUDE + script) == ["2", "2"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_starts_workers_of_its_own():
+    script = """
+jitinterp.set_num_threads(3)
+assert works()
+if (child := os.fork()) == 0:
+    print(POOL[Pool.STARTED], works(), POOL[Pool.STARTED], flush=True)
+    os._exit(0)
+print(os.waitpid(child, 0)[1], works())
+"""
+    assert output_of(PRELUDE + script) == ["0", "True", "2", "0", "True"]
+
+
+FAILS_ON_A_NEGATIVE = """
+def kernel(call, part, begin, end):
+    a = source(words(call)[0], float64)
+    for i in range(begin, end):
+        if a[2 * i] < 0:
+            return 1
+    return 0
+"""
+
+
+@pytest.mark.parametrize(("rows", "threads"), [(10, 1), (200_000, 1), (200_000, 3)])
+def test_a_kernel_that_fails_in_any_part_drops_the_run(monkeypatch, rows, threads):
+    monkeypatch.setattr(linear_algebra, "product_source", lambda *_, **__: FAILS_ON_A_NEGATIVE)
+    a, b = np.ones((rows, 2)), np.ones((2, 2))
+    code = Code(graph_of(lambda builder, a, b: builder.op("matmul", a, b), a, b))
+    code(a, b)
+    assert ("parts" in programs(code)[0].listing()) == (rows > 10)
+    call, before = code._stages[0]._dispatcher.call, jitinterp.get_num_threads()
+    jitinterp.set_num_threads(threads)
+    try:
+        for row in range(0, rows, rows // 10):
+            a[row, 0] = -1
+            assert call(a, b) is Outcome.DROPPED
+            a[row, 0] = 1
+            assert call(a, b) is not Outcome.DROPPED
+    finally:
+        jitinterp.set_num_threads(before)
