@@ -24,11 +24,15 @@ def check(answer: Any, expected: Any, *, same_types: bool) -> None:
         for part, expected_part in zip(answer, expected, strict=True):
             check(part, expected_part, same_types=same_types)
         return
-    answer = np.asarray(answer)
+    answer, expected = np.asarray(answer), np.asarray(expected)
     if answer.shape != expected.shape:
         raise WrongAnswer(f"got shape {answer.shape}, not {expected.shape}")
     if same_types and answer.dtype != expected.dtype:
         raise WrongAnswer(f"got {answer.dtype}, not {expected.dtype}")
+    if expected.dtype not in TOLERANCE:
+        if not np.array_equal(answer, expected):
+            raise WrongAnswer("its elements differ")
+        return
     error = np.max(np.abs(answer - expected)) / np.max(np.abs(expected))
     if not error <= TOLERANCE[expected.dtype]:  # written so that NaN fails
         raise WrongAnswer(f"off by {error:.1e} of the largest element")

@@ -33,7 +33,7 @@ def reference_loop(rounds: int) -> tuple[float, float]:
         code = jitinterp.Code(jitinterp.trace(function, *arguments), fuse=fuse, native=False)
         calls[name] = Call(code, arguments)
         check(calls[name](), function(*arguments), same_types=True)
-    seconds = interleave(calls, rounds=rounds, sample=0.04, pause=0.02)
+    seconds = interleave(calls, rounds=rounds, sample=0.04)
     return seconds["unfused"] / seconds["plain"], seconds["fused"] / seconds["plain"]
 
 

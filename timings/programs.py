@@ -14,7 +14,7 @@ import numpy as np
 import workloads
 from answers import check
 from jitinterp import jit, scan
-from run import print_table
+from tables import print_table
 from timer import Call, interleave
 
 ROUNDS = 7
@@ -22,7 +22,7 @@ Row = tuple[str, str]
 
 
 def compare(calls: dict[str, Call], sample: float = 0.05) -> dict[str, float]:
-    return interleave(calls, rounds=ROUNDS, sample=sample, pause=0.0)
+    return interleave(calls, rounds=ROUNDS, sample=sample)
 
 
 def fallback() -> Iterator[Row]:

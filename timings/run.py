@@ -7,27 +7,25 @@ import argparse
 import os
 import platform
 import statistics
-import sys
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
+import bandwidth
+import groups
 import jitinterp
 import overheads
 import peers
 from answers import WrongAnswer, check
 from peers import Peer, Workload
+from tables import figure, note, print_table
 from timer import Call, interleave
-from workloads import LARGE, SMALL
 
-GROUPS = {"small": SMALL, "large": LARGE}
+COPY = "copy"  # timed beside the engines, on as many bytes as a large workload must move
+TRAFFIC = "traffic"  # those bytes
 
 # For each engine, its seconds a call, or the word that says why it has none.
 Row = dict[str, float | str]
-
-
-def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 def peer_calls(peer: Peer, workload: Workload, expected: object) -> tuple[dict[str, Call], str]:
@@ -72,32 +70,17 @@ def measure(workload: Workload, rivals: Sequence[Peer], rounds: int) -> Row:
         variants, row[peer.title] = peer_calls(peer, workload, expected)
         calls |= {(peer.title, name): call for name, call in variants.items()}
 
-    # Only large workloads wake thread pools, and OpenBLAS's spins for about 0.1 s.
-    sample, pause = (0.1, 0.15) if workload.large else (0.04, 0.02)
-    seconds = interleave(calls, rounds=rounds, sample=sample, pause=pause)
+    if workload.large:
+        row[TRAFFIC] = traffic = bandwidth.least_traffic([workload.arguments, expected])
+        calls[COPY, ""] = bandwidth.copy_with(traffic)
+    seconds = interleave(calls, rounds=rounds, sample=0.04 if workload.large else 0.015)
     check_jitinterp()
     for engine in {engine for engine, _ in seconds}:
         row[engine] = min(time for (owner, _), time in seconds.items() if owner == engine)
     return row
 
 
-def figure(value: float) -> str:
-    """At least three significant digits, with no exponent."""
-    decimals = 0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3
-    return f"{value:,.{decimals}f}"
-
-
-def print_table(title: str, rows: Sequence[Sequence[str]]) -> None:
-    """The first row is the heading. The first column is text, and the others are figures."""
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    rule = ["-" * first, *("-" * (width - 1) + ":" for width in widths)]
-    print(f"\n## {title}\n")
-    for name, *cells in [rows[0], rule, *rows[1:]]:
-        padded = [cell.rjust(width) for cell, width in zip(cells, widths, strict=True)]
-        print(f"| {name.ljust(first)} | {' | '.join(padded)} |", flush=True)
-
-
-def print_speeds(group: str, rows: dict[str, Row], engines: Sequence[str]) -> None:
+def print_speeds(title: str, rows: dict[str, Row], engines: Sequence[str]) -> None:
     table = [["Workload", "NumPy µs", "jitinterp µs", *engines]]
     speed_ups: dict[str, list[float]] = {engine: [] for engine in engines}
     for name, row in rows.items():
@@ -117,7 +100,43 @@ def print_speeds(group: str, rows: dict[str, Row], engines: Sequence[str]) -> No
         return f"{figure(statistics.geometric_mean(values))}x{coverage}" if values else "none"
 
     table.append(["**Geometric mean**", "", "", *map(mean, speed_ups.values())])
-    print_table(f"{group.upper()}: time a call, and speed-up over NumPy", table)
+    print_table(f"{title}: time a call, and speed-up over NumPy", table)
+
+
+def print_leads(title: str, rows: dict[str, Row], rivals: Sequence[str]) -> None:
+    """jitinterp against the fastest of `rivals` on each row, among those that can run it."""
+    table, leads = [["Workload", "Peer", "Peer µs", "jitinterp µs", "Lead"]], []
+    for name, row in rows.items():
+        ours = float(row["jitinterp"])
+        if times := {peer: time for peer in rivals if isinstance(time := row[peer], float)}:
+            best = min(times, key=times.__getitem__)
+            leads.append(times[best] / ours)
+            cells = [best, figure(times[best] * 1e6), figure(ours * 1e6), f"{figure(leads[-1])}x"]
+            table.append([name, *cells])
+    if leads:
+        mean, coverage = statistics.geometric_mean(leads), f"{len(leads)} of {len(rows)}"
+        table.append(["**Geometric mean**", coverage, "", "", f"{figure(mean)}x"])
+        table.append(["**Lowest**", "", "", "", f"{figure(min(leads))}x"])
+        print_table(title, table)
+
+
+def print_bandwidth(title: str, rows: dict[str, Row]) -> None:
+    """A row that is bound by memory comes near 100%. One that is bound by arithmetic cannot."""
+    table = [["Workload", "Arguments and results MB", "jitinterp GB/s", "Copy GB/s", "Share"]]
+    for name, row in rows.items():
+        traffic, ours, copy = (float(row[key]) for key in (TRAFFIC, "jitinterp", COPY))
+        sizes = [traffic / 1e6, traffic / ours / 1e9, traffic / copy / 1e9]
+        table.append([name, *map(figure, sizes), f"{copy / ours:.0%}"])
+    print_table(f"{title}: share of the bandwidth of a copy on all cores", table)
+
+
+def print_group(group: groups.Group, rows: dict[str, Row], rivals: Sequence[str]) -> None:
+    print_speeds(group.title, rows, ["jitinterp", *rivals])
+    if group.size == "large":
+        print_leads(f"{group.title}: lead over the fastest peer", rows, rivals)
+        print_bandwidth(group.title, rows)
+    elif "numba" in rivals:
+        print_leads(f"{group.title}: lead over numba", rows, ["numba"])
 
 
 def print_overheads(rounds: int) -> None:
@@ -164,29 +183,24 @@ def print_header(rivals: Sequence[Peer], rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    known = [*GROUPS, *SMALL, *LARGE]
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(known)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="a workload, module or size")
     parser.add_argument("--no-peers", action="store_true", help="time only NumPy and jitinterp")
     parser.add_argument("--no-overheads", action="store_true", help="skip the last table")
-    parser.add_argument("--rounds", type=int, default=7, help="samples of each engine (default 7)")
+    parser.add_argument("--rounds", type=int, default=5, help="samples of each engine (default 5)")
     options = parser.parse_args()
-    if unknown := [name for name in options.names if name not in known]:
-        parser.error(f"no workload is called {unknown[0]}; choose from {', '.join(known)}")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    chosen = options.names or list(GROUPS)
+    chosen = groups.choose(parser, options.names)
     rivals = [] if options.no_peers else peers.installed()
     print_header(rivals, options.rounds)
-    for group, members in GROUPS.items():
+    for group in chosen:
         rows = {}
-        for name, (function, make_arguments) in members.items():
-            if group in chosen or name in chosen:
-                note(f"timing {name}")
-                workload = Workload(name, function, make_arguments(), large=members is LARGE)
-                rows[name] = measure(workload, rivals, options.rounds)
-        if rows:
-            print_speeds(group, rows, ["jitinterp", *(peer.title for peer in rivals)])
+        for name, (function, make_arguments) in group.members.items():
+            note(f"timing {name}")
+            workload = Workload(name, function, make_arguments(), large=group.size == "large")
+            rows[name] = measure(workload, rivals, options.rounds)
+        print_group(group, rows, [peer.title for peer in rivals])
     if not options.no_overheads:
         print_overheads(options.rounds)
 

@@ -11,6 +11,8 @@ Key = TypeVar("Key")
 
 UNROLL = 10
 UNROLL_BELOW_SECONDS = 20e-6
+GLANCE_SECONDS = 0.012  # more than a tick, at which other threads' time is counted
+LONGEST_WAIT_IN_GLANCES = 50
 
 
 @dataclass(frozen=True)
@@ -60,20 +62,26 @@ class Loop:
         return elapsed / (done * self.copies)
 
 
-def interleave(
-    calls: Mapping[Key, Call], *, rounds: int, sample: float, pause: float
-) -> dict[Key, float]:
+def wait_until_idle() -> None:
+    """Thread pools spin for a while after their work: OpenBLAS's for about 0.1 s."""
+    for _ in range(LONGEST_WAIT_IN_GLANCES):
+        before = time.process_time()
+        time.sleep(GLANCE_SECONDS)
+        if time.process_time() - before < 0.1 * GLANCE_SECONDS:
+            return
+
+
+def interleave(calls: Mapping[Key, Call], *, rounds: int, sample: float) -> dict[Key, float]:
     """Each call's median seconds over `rounds` samples that last `sample` seconds.
 
-    The calls take turns, so a machine that speeds up or slows down affects them all alike. Thread
-    pools spin for a while after their work, and `pause` lets one engine's stop before the next
-    engine needs the cores.
+    The calls take turns, so a machine that speeds up or slows down affects them all alike. Each
+    starts only once the threads of the one before have gone idle.
     """
     loops = [(key, Loop(call)) for key, call in calls.items()]
     samples: dict[Key, list[float]] = {key: [] for key in calls}
     for _ in range(rounds):
         for key, loop in loops:
-            time.sleep(pause)
+            wait_until_idle()
             loop.run_for(sample / 2)  # Wake its threads and refill the caches.
             samples[key].append(loop.run_for(sample))
         loops.reverse()  # so that none always runs after the same neighbour
