@@ -39,6 +39,8 @@ PIPELINE = [
     passes.merge_common_subexpressions,
     passes.remove_dead_code,
     lambda graph: passes.hoist_splits(graph, fusable),
+    lambda graph: passes.hoist_slices(graph, fusable),
+    lambda graph: passes.gather_update_runs(graph, fusable),
     passes.gather_scalar_runs,
     fuse,
     passes.unfuse,

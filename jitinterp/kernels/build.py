@@ -20,8 +20,8 @@ def kernel_address(source: str) -> int:
 
 
 def _define(source: str) -> Any:
-    from .prelude import NAMES  # imports numba, which a cached kernel does not need
+    from . import loop_prelude, prelude  # these import numba, which a cached kernel does not need
 
-    namespace = {"__name__": __name__, **NAMES}
+    namespace = {"__name__": __name__, **prelude.NAMES, **loop_prelude.NAMES}
     exec(compile(source, "<jitinterp kernel>", "exec"), namespace)
     return namespace["kernel"]

@@ -140,6 +140,8 @@ def fusable(node: Node) -> bool:
     op = OPS[node.op]
     if op.multiple or not all(is_native(value.dtype) for value in node.inputs + node.outputs):
         return False
+    if node.op in ("gather", "argmax", "argmin"):
+        return True
     if op.kind is Kind.REDUCTION:
         return cast_template(node.inputs[0].dtype, node.outputs[0].dtype) is not None
     return op.kind is Kind.JOIN or (op.kind is Kind.POINTWISE and template(node) is not None)

@@ -8,6 +8,18 @@ from jitinterp_ir import Graph, Node, Shape, Value
 from ..ops import OPS, Kind
 
 
+class Read(NamedTuple):
+    """Reads an input of the group, or a concatenation of them, broadcast against the nest's shape.
+
+    The first `indexed` axes of a gather's table follow its indices, not the loops. Those indices
+    stop `skipped` axes short of the nest's last.
+    """
+
+    value: Value
+    indexed: int = 0
+    skipped: int = 0
+
+
 class Store(NamedTuple):
     """Writes `value` to the group's `output`: to all of it, or to one `piece` of a join."""
 
@@ -18,39 +30,52 @@ class Store(NamedTuple):
 
 @dataclass(frozen=True)
 class Nest:
-    """One pass over `shape`. Its operands are its sources, its stores, then the reduction's."""
+    """One pass over `shape`. Its operands are its reads, its stores, then its reductions' results.
+
+    The reductions are all over the same axes.
+    """
 
     shape: Shape
-    sources: tuple[Value, ...]
+    reads: tuple[Read, ...]
     nodes: tuple[Node, ...]
     stores: tuple[Store, ...]
-    reduction: Node | None
+    reductions: tuple[Node, ...]
+
+
+def reads_of(node: Node) -> list[Read]:
+    if node.op != "gather":
+        return [Read(value) for value in node.inputs]
+    table, *indices = node.inputs
+    rest = len(table.shape) - len(indices)
+    return [Read(table, indexed=len(indices)), *(Read(index, skipped=rest) for index in indices)]
 
 
 def split_into_nests(body: Graph) -> list[Nest]:
     maker = {node.outputs[0]: node for node in body.nodes}
     stores: dict[Shape, list[Store]] = {}
-    reductions: dict[Shape, Node] = {}
+    reductions: dict[Shape, list[Node]] = {}
     for output in body.outputs:
         node = maker[output]
         kind = OPS[node.op].kind
         if kind is Kind.REDUCTION:
-            reductions[node.inputs[0].shape] = node
+            reductions.setdefault(node.inputs[0].shape, []).append(node)
             stores.setdefault(node.inputs[0].shape, [])
         elif kind is Kind.JOIN:
             for piece, value in enumerate(node.inputs):
                 stores.setdefault(value.shape, []).append(Store(value, output, piece))
         else:
             stores.setdefault(output.shape, []).append(Store(output, output))
-    return [_nest(body, shape, found, reductions.get(shape)) for shape, found in stores.items()]
+    return [_nest(body, shape, found, reductions.get(shape, [])) for shape, found in stores.items()]
 
 
-def _nest(body: Graph, shape: Shape, stores: list[Store], reduction: Node | None) -> Nest:
-    needed = {store.value for store in stores}.union(reduction.inputs if reduction else ())
-    nodes = []
+def _nest(body: Graph, shape: Shape, stores: list[Store], reductions: list[Node]) -> Nest:
+    results = [store.value for store in stores] + [node.inputs[0] for node in reductions]
+    needed, nodes = set(results), list[Node]()
     for node in reversed(list(body.nodes)):
-        if node.outputs[0] in needed:
-            nodes.append(node)
+        if node.outputs[0] in needed and node.op != "concatenate":
+            nodes.insert(0, node)
             needed.update(node.inputs)
-    sources = tuple(value for value in body.inputs if value in needed)
-    return Nest(shape, sources, tuple(reversed(nodes)), tuple(stores), reduction)
+    made = {node.outputs[0] for node in nodes}
+    every = [*(read for node in nodes for read in reads_of(node)), *map(Read, results)]
+    reads = dict.fromkeys(read for read in every if read.value not in made)
+    return Nest(shape, tuple(reads), tuple(nodes), tuple(stores), tuple(reductions))

@@ -1,178 +1,198 @@
-"""Writes the numba source of one loop nest.
+"""Writes the numba source of a kernel from its outline."""
 
-A kernel is `kernel(call, part, begin, end)`. It runs `begin:end` of its outermost loop, which is
-share number `part` of the whole. `call` points at words: each operand's address, the sizes of the
-inner loops, and then, operand by operand, each step that is not fixed. Steps count elements.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from enum import Enum
+from itertools import count
 
 import numpy as np
 
-from jitinterp_ir import DType, Node
+from jitinterp_ir import Node
 
-from .expressions import cast_template, template, type_name
-from .nests import Nest
+from .expressions import template, type_name
+from .nests import Read, reads_of
+from .outline import Loops, Number, Outline, Place, Role
+from .reducers import BLOCK, combination, identity, row_reducer, term_template
 
-# Floats are summed in blocks of this many, in float64, and the blocks are added with compensation.
-SUM_BLOCK = 128
-
-
-class Step(Enum):
-    """How an operand moves along one loop."""
-
-    NONE = 0
-    ONE = 1
-    GIVEN = 2
+_PREFIXES = {Role.SOURCE: "in", Role.TARGET: "out", Role.CONSTANT: "c", Role.LOCAL: "kept"}
 
 
-@dataclass(frozen=True)
-class Loops:
-    """All that a kernel knows of its layout.
-
-    `steps[k][d]` is for operand `k` in loop `d`. The loops in `reduced` are adjacent, and at most
-    one lies inside them. If they come first, each share writes its own row of the result, and the
-    step between rows is the last word of `call`.
-    """
-
-    rank: int
-    steps: tuple[tuple[Step, ...], ...]
-    reduced: range = range(0)
+def kernel_source(outline: Outline) -> str:
+    return _Writer(outline).write()
 
 
-def kernel_source(nest: Nest, loops: Loops) -> str:
-    return _Writer(nest, loops).write()
+def _times(index: str, step: Number) -> list[str]:
+    return [] if step == 0 else [index if step == 1 else f"{index} * {step}"]
 
 
 class _Writer:
-    def __init__(self, nest: Nest, loops: Loops) -> None:
-        self.nest, self.loops = nest, loops
+    def __init__(self, outline: Outline) -> None:
+        self.outline = outline
         self.lines = ["def kernel(call, part, begin, end):"]
         self.depth = 1
-        self.results = [store.value for store in nest.stores]
-        self.results += nest.reduction.outputs if nest.reduction else ()
-        self.operands = [f"in{k}" for k in range(len(nest.sources))]
-        self.operands += [f"out{k}" for k in range(len(self.results))]
-        self.has_rows = nest.reduction is not None and loops.reduced.start == 0
+        self.counter = count()  # no name is used twice, so each keeps one type
+        self.arrays = [f"{_PREFIXES[array.role]}{k}" for k, array in enumerate(outline.arrays)]
 
     def write(self) -> str:
+        nests, shared = self.outline.nests, self.outline.shared
+        can_fail = any(place.indexed for loops in nests for place in loops.places)
         self.read_arguments()
-        if self.nest.reduction is None:
-            with self.nested(range(self.loops.rank)):
-                self.compute()
-        else:
-            with self.nested(range(self.loops.reduced.start)):
-                along_rows = self.loops.reduced.stop == self.loops.rank
-                (self.reduce_row if along_rows else self.reduce_columns)(self.nest.reduction)
-        self.line("return 0")
+        self.emit(["failed = False"] * can_fail)
+        with self.nested(nests[0], range(shared)):
+            for loops in nests:
+                if loops.nest.reductions:
+                    with self.nested(loops, range(shared, loops.reduced.start)):
+                        along_rows = loops.reduced.stop == len(loops.sizes)
+                        (self.reduce_row if along_rows else self.reduce_columns)(loops)
+                elif loops.tile:
+                    self.in_tiles(loops, *loops.tile)
+                else:
+                    with self.nested(loops, range(shared, len(loops.sizes))):
+                        self.compute(loops)
+        self.line("return int64(failed)" if can_fail else "return 0")
         return "\n".join(self.lines) + "\n"
 
     def line(self, text: str) -> None:
         self.lines.append("    " * self.depth + text)
 
-    @contextmanager
-    def block(self, header: str) -> Iterator[None]:
-        self.line(header)
-        self.depth += 1
-        yield
-        self.depth -= 1
+    def emit(self, lines: Iterable[str], **names: object) -> None:
+        for text in lines:
+            self.line(text.format(**names))
+
+    def let(self, prefix: str, expression: str) -> str:
+        name = f"{prefix}{next(self.counter)}"
+        self.line(f"{name} = {expression}")
+        return name
 
     @contextmanager
-    def nested(self, loops: range) -> Iterator[None]:
-        with ExitStack() as stack:
-            for loop in loops:
-                bounds = "begin, end" if loop == 0 else f"size{loop}"
-                stack.enter_context(self.block(f"for i{loop} in range({bounds}):"))
+    def blocks(self, *headers: str) -> Iterator[None]:
+        for header in headers:
+            self.line(header)
+            self.depth += 1
+        yield
+        self.depth -= len(headers)
+
+    def bounds(self, loops: Loops, loop: int) -> tuple[Number, Number]:
+        return ("begin", "end") if loop == 0 else (0, loops.sizes[loop])
+
+    @contextmanager
+    def nested(self, loops: Loops, which: range) -> Iterator[None]:
+        ranges = ["begin, end" if loop == 0 else loops.sizes[loop] for loop in which]
+        with self.blocks(*map("for i{} in range({}):".format, which, ranges)):
             yield
 
     def read_arguments(self) -> None:
         self.line("arguments = words(call)")
-        for k, value in enumerate(self.nest.sources):
-            self.line(f"in{k} = source(arguments[{k}], {type_name(value.dtype)})")
-        for k, value in enumerate(self.results):
-            word = len(self.nest.sources) + k
-            self.line(f"out{k} = target(arguments[{word}], {type_name(value.dtype)}, {k})")
-        numbers = [f"size{loop}" for loop in range(1, self.loops.rank)]
-        for name, steps in zip(self.operands, self.loops.steps, strict=True):
-            numbers += [f"{name}_step{d}" for d, step in enumerate(steps) if step is Step.GIVEN]
-        numbers += ["row_step"] if self.has_rows else []
-        for word, name in enumerate(numbers, len(self.operands)):
-            self.line(f"{name} = arguments[{word}]")
+        words = count()
+        for role in Role:
+            for name, (dtype, own, detail) in zip(self.arrays, self.outline.arrays, strict=True):
+                if own is role:
+                    word = None if role is Role.LOCAL else next(words)
+                    kind = type_name(dtype)
+                    text = {
+                        Role.SOURCE: f"source(arguments[{word}], {kind})",
+                        Role.TARGET: f"target(arguments[{word}], {kind}, {detail})",
+                        Role.CONSTANT: f"source(call + {8 * (word or 0)}, {kind})[0]",
+                        Role.LOCAL: f"local({kind}, {detail})",
+                    }
+                    self.line(f"{name} = {text[role]}")
+        for name in self.outline.numbers:
+            self.line(f"{name} = arguments[{next(words)}]")
 
-    def element(self, operand: int) -> str:
-        name = self.operands[operand]
-        terms = ["part * row_step"] if self.has_rows and name == self.operands[-1] else []
-        for loop, step in enumerate(self.loops.steps[operand]):
-            if step is not Step.NONE:
-                terms.append(f"i{loop}" if step is Step.ONE else f"i{loop} * {name}_step{loop}")
-        return f"{name}[{' + '.join(terms) or 0}]"
+    def element(self, place: Place, extra: Sequence[str] = ()) -> str:
+        terms = _times("part", place.part_step)
+        for loop, step in enumerate(place.steps):
+            terms += _times(f"i{loop}", step)
+        terms += [*extra, str(place.offset)] if place.offset else extra
+        return f"{self.arrays[place.array]}[{' + '.join(terms) or 0}]"
 
-    def compute(self) -> str:
-        """Write the work for one element. Returns the term for the reduction, if there is one."""
-        names = {}
-        for k, value in enumerate(self.nest.sources):
-            names[value] = f"x{k}"
-            self.line(f"x{k} = {self.element(k)}")
-        for k, node in enumerate(self.nest.nodes):
-            names[node.outputs[0]] = f"t{k}"
-            self.line(f"t{k} = {(template(node) or '').format(*map(names.get, node.inputs))}")
-        for k, store in enumerate(self.nest.stores, len(self.nest.sources)):
-            self.line(f"{self.element(k)} = {names[store.value]}")
-        if self.nest.reduction is None:
-            return ""
-        (term,), (result,) = self.nest.reduction.inputs, self.nest.reduction.outputs
-        return (cast_template(term.dtype, result.dtype) or "").format(names[term])
+    def compute(self, loops: Loops) -> list[str]:
+        """Write the work for one element. Returns the term for each reduction."""
+        nest, names = loops.nest, dict[Read, str]()
+        places = dict(zip(nest.reads, loops.places, strict=False))
+        for read, place in places.items():
+            if self.outline.arrays[place.array].role is Role.CONSTANT:
+                names[read] = self.arrays[place.array]
+            elif not read.indexed:
+                names[read] = self.let("x", self.element(place))
+        for node in nest.nodes:
+            first, *others = reads_of(node)
+            if first.indexed:
+                text = self.gather(places[first], [names[read] for read in others])
+            else:
+                text = (template(node) or "").format(*(names[read] for read in (first, *others)))
+            names[Read(node.outputs[0])] = self.let("t", text)
+        for store, place in zip(nest.stores, loops.places[len(places) :], strict=False):
+            self.line(f"{self.element(place)} = {names[Read(store.value)]}")
+        terms = [term_template(n).format(names[Read(n.inputs[0])]) for n in nest.reductions]
+        return [term if term.isidentifier() else self.let("t", term) for term in terms]
 
-    def reduce_row(self, node: Node) -> None:
-        dtype = node.outputs[0].dtype
-        if node.op == "sum" and dtype.kind == "f":
-            self.sum_row(dtype)
-            return
-        self.line(f"total = {_identity(node.op, dtype)}")
-        with self.nested(self.loops.reduced):
-            self.line(f"total = {_combine(node.op, dtype).format('total', self.compute())}")
-        self.line(f"{self.element(-1)} = total")
+    def gather(self, table: Place, indices: Sequence[str]) -> str:
+        """An index that is out of bounds reads the first element, and fails the kernel."""
+        terms = []
+        for index, (size, step) in zip(indices, table.indexed, strict=True):
+            position = self.let("p", f"position({index}, {size})")
+            self.line(f"failed |= {position} < 0")
+            terms += _times(f"max_of_numbers({position}, 0)", step)
+        return self.element(table, terms)
 
-    def sum_row(self, dtype: DType) -> None:
-        last = self.loops.rank - 1
-        first, stop = ("begin", "end") if last == 0 else ("0", f"size{last}")
-        self.line("total = lost = 0.0")
-        with (
-            self.nested(self.loops.reduced[:-1]),
-            self.block(f"for start in range({first}, {stop}, {SUM_BLOCK}):"),
+    def in_tiles(self, loops: Loops, *shape: int) -> None:
+        rank = len(loops.sizes)
+        tiles, inside = [], []
+        for loop, size in enumerate(shape, rank - 2):
+            first, stop = self.bounds(loops, loop)
+            tiles.append(f"for tile{loop} in range({first}, {stop}, {size}):")
+            last = f"min_of_numbers({stop}, tile{loop} + {size})"
+            inside.append(f"for i{loop} in range(tile{loop}, {last}):")
+        with self.nested(loops, range(rank - 2)), self.blocks(*tiles, *inside):
+            self.compute(loops)
+
+    def results(self, loops: Loops) -> list[tuple[Node, str]]:
+        reductions = loops.nest.reductions
+        places = loops.places[len(loops.places) - len(reductions) :]
+        return list(zip(reductions, map(self.element, places), strict=True))
+
+    def reduce_row(self, loops: Loops) -> None:
+        last, reductions = len(loops.sizes) - 1, loops.nest.reductions
+        is_short = len(loops.reduced) == 1 and isinstance(loops.sizes[last], int)
+        is_dense = all(p.steps[last] in (0, 1) and not p.indexed for p in loops.places)
+        is_dense &= len(loops.reduced) == 1 or loops.is_long
+        reducers = {
+            next(self.counter): row_reducer(
+                node, is_long=loops.is_long, is_short=is_short, is_dense=is_dense
+            )
+            for node in reductions
+        }
+
+        def write(part: str, terms: Sequence[str] = ("",) * len(reductions)) -> None:
+            for (suffix, reducer), term in zip(reducers.items(), terms, strict=True):
+                self.emit(getattr(reducer, part), v=suffix, x=term, i=f"i{last}")
+
+        write("before")
+        with ExitStack() as stack:
+            stack.enter_context(self.nested(loops, loops.reduced[:-1]))
+            inner = self.nested(loops, loops.reduced[-1:])
+            if any(reducer.after_block for reducer in reducers.values()):
+                first, stop = self.bounds(loops, last)
+                size = BLOCK << all(node.inputs[0].dtype == np.float32 for node in reductions)
+                stack.enter_context(self.blocks(f"for start in range({first}, {stop}, {size}):"))
+                self.line(f"stop = min_of_numbers({stop}, start + {size})")
+                write("before_block")
+                inner = self.blocks(f"for i{last} in range(start, stop):")
+            with inner:
+                write("each", self.compute(loops))
+            write("after_block")
+        for (suffix, reducer), (_, result) in zip(
+            reducers.items(), self.results(loops), strict=True
         ):
-            self.line("block = 0.0")
-            with self.block(f"for i{last} in range(start, min(start + {SUM_BLOCK}, {stop})):"):
-                self.line(f"block = add_in_any_order(block, {self.compute()})")
-            self.line("lost += rounding_error(total, block)")
-            self.line("total += block")
-        self.line(f"{self.element(-1)} = {type_name(dtype)}(total + lost)")
+            self.line(f"{result} = {reducer.result.format(v=suffix)}")
 
-    def reduce_columns(self, node: Node) -> None:
+    def reduce_columns(self, loops: Loops) -> None:
         """Accumulate one row after another in the result, as NumPy does."""
-        dtype, result = node.outputs[0].dtype, self.element(-1)
-        with self.nested(range(self.loops.reduced.stop, self.loops.rank)):
-            self.line(f"{result} = {_identity(node.op, dtype)}")
-        with self.nested(range(self.loops.reduced.start, self.loops.rank)):
-            self.line(f"{result} = {_combine(node.op, dtype).format(result, self.compute())}")
-
-
-def _identity(op: str, dtype: DType) -> str:
-    if dtype.kind == "b":
-        return str(op in ("prod", "min", "all"))
-    limits = ("-inf", "inf") if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    values = {"sum": 0, "prod": 1, "max": limits[0], "min": limits[1]}
-    return f"{type_name(dtype)}({values[op]})"
-
-
-def _combine(op: str, dtype: DType) -> str:
-    if dtype.kind == "b":
-        return "{0} & ({1})" if op in ("prod", "min", "all") else "{0} | ({1})"
-    if dtype.kind == "f":
-        forms = {"sum": "{0} + {1}", "prod": "{0} * {1}"}
-        return forms.get(op, op + "imum({0}, {1})")
-    forms = {"sum": "wrapping_add({0}, {1})", "prod": "wrapping_multiply({0}, {1})"}
-    return forms.get(op, op + "({0}, {1})")
+        results, rank = self.results(loops), len(loops.sizes)
+        with self.nested(loops, range(loops.reduced.stop, rank)):
+            for node, result in results:
+                self.line(f"{result} = {identity(node.op, node.outputs[0].dtype)}")
+        with self.nested(loops, range(loops.reduced.start, rank)):
+            for (node, result), term in zip(results, self.compute(loops), strict=True):
+                step = combination(node.op, node.outputs[0].dtype)
+                self.line(f"{result} = {step.format(result, term)}")

@@ -1,14 +1,15 @@
-"""A kernel's operands: `source(address, dtype)` and `target(address, dtype, number)`.
+"""A kernel's operands: `source(address, dtype)`, `target(address, dtype, number)` and `local`.
 
-Both index like flat arrays, with no bounds check. The sources together, and each target alone,
-are a class in LLVM's alias analysis, so loops vectorise with no run-time test of overlap. No
-target may therefore share an element with another operand.
+They index like flat arrays, with no bounds check. The sources together, and the targets of
+each number, are a class in LLVM's alias analysis, so loops vectorise with no run-time test of
+overlap. No target may therefore share an element with an operand of another class.
 """
 
 import operator
 from typing import Any
 
 from numba import types
+from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
@@ -23,7 +24,7 @@ class _Elements(types.Type):  # type: ignore[misc]
 
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: _Elements) -> None:
-        super().__init__(manager, kind, WORD)
+        super().__init__(manager, kind, manager[kind.dtype].get_data_type().as_pointer())
 
 
 register_model(_Elements)(_Model)
@@ -31,7 +32,7 @@ register_model(_Elements)(_Model)
 
 def _operand(dtype: Any, alias_class: str) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return values[0]
+        return builder.inttoptr(values[0], context.get_value_type(signature.return_type))
 
     return _Elements(dtype.instance_type, alias_class), generate
 
@@ -46,6 +47,17 @@ def _target(_: Any, address: Any, dtype: Any, number: Any) -> Any:
     return result(address, dtype, number), generate
 
 
+def _local(_: Any, dtype: Any, count: Any) -> Any:
+    """Room for a fixed number of elements on the stack."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = context.get_data_type(dtype.instance_type)
+        return cgutils.alloca_once(builder, kind, count.literal_value)
+
+    return _Elements(dtype.instance_type, "local")(dtype, count), generate
+
+
+local = intrinsic(prefer_literal=True)(_local)
 source = intrinsic(_source)
 target = intrinsic(prefer_literal=True)(_target)
 
@@ -62,8 +74,7 @@ class _Indexing(AbstractTemplate):  # type: ignore[misc]
         )
 
 
-def _element(context: Any, builder: Any, kind: _Elements, address: Any, index: Any) -> Any:
-    start = builder.inttoptr(address, context.get_data_type(kind.dtype).as_pointer())
+def _element(builder: Any, start: Any, index: Any) -> Any:
     return builder.gep(start, [index], inbounds=True)
 
 
@@ -75,7 +86,7 @@ def _tag(access: Any, builder: Any, kind: _Elements) -> None:
 
 def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind = signature.args[0]
-    value = builder.load(_element(context, builder, kind, *values))
+    value = builder.load(_element(builder, *values))
     _tag(value, builder, kind)
     return (
         builder.icmp_unsigned("!=", value, value.type(0)) if kind.dtype == types.boolean else value
@@ -85,7 +96,7 @@ def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind, (address, index, value) = signature.args[0], values
     value = context.get_value_as_data(builder, kind.dtype, value)
-    _tag(builder.store(value, _element(context, builder, kind, address, index)), builder, kind)
+    _tag(builder.store(value, _element(builder, address, index)), builder, kind)
     return context.get_dummy_value()
 
 

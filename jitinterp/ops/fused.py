@@ -11,7 +11,8 @@ def _infer(*operands: TensorType, body: Graph) -> list[TensorType]:
     require(isinstance(body, Graph) and len(body.stages) == 1, "needs a body of one stage")
     for node in body.nodes:
         op = OPS.get(node.op)
-        require(op and op.kind in _MEMBERS and not op.multiple, f"cannot hold {node.op}")
+        is_member = node.op == "gather" or (op and op.kind in _MEMBERS and not op.multiple)
+        require(is_member, f"cannot hold {node.op}")
     made = {value for node in body.nodes for value in node.outputs}
     distinct = len(made.intersection(body.outputs)) == len(body.outputs)
     require(distinct, "its body must return each output once, and compute it")

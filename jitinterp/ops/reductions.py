@@ -18,6 +18,13 @@ REDUCTIONS: dict[str, np.ufunc] = {
 }
 
 
+SEARCHES = ("argmax", "argmin")
+
+
+def reduced_axes(node: Node) -> tuple[int, ...]:
+    return (node.attrs["axis"],) if node.op in SEARCHES else tuple(node.attrs["axes"])
+
+
 def _define(name: str, ufunc: np.ufunc) -> None:
     # The dtype is an attribute, not a cast beforehand, because NumPy casts in buffers, and their
     # size decides the order of a sum.

@@ -64,7 +64,7 @@ def _define_extreme(name: str) -> None:
     def reference(*, axis: int) -> Function:
         return lambda x: getattr(x, name)(axis)
 
-    define(Op(name, Kind.OTHER, _infer_extreme, reference, can_fail=_may_be_empty))
+    define(Op(name, Kind.REDUCTION, _infer_extreme, reference, can_fail=_may_be_empty))
 
 
 def _infer_sort(x: TensorType, /, *, axis: int, stable: bool) -> TensorType:

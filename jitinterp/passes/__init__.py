@@ -11,9 +11,11 @@ from .dead_code import remove_dead_code
 from .fresh_outputs import copy_constant_outputs
 from .fusion import Fusable, fuse, unfuse
 from .scalar_runs import gather_scalar_runs
+from .slices import hoist_slices
 from .splits import hoist_splits
 from .subgraphs import expand_scans, in_subgraphs
 from .tiny_products import mark_tiny_products
+from .update_runs import gather_update_runs
 
 
 def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -> Graph:
@@ -33,6 +35,8 @@ def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -
         passes["dead code"] = remove_dead_code
     if fusable and not keep_all:
         passes["splits"] = lambda graph: remove_dead_code(hoist_splits(graph, fusable))
+        passes["slices"] = lambda graph: remove_dead_code(hoist_slices(graph, fusable))
+        passes["update runs"] = lambda graph: remove_dead_code(gather_update_runs(graph, fusable))
         passes["scalar runs"] = gather_scalar_runs
         passes["tiny products"] = mark_tiny_products
         passes["fusion"] = lambda graph: fuse(graph, fusable)

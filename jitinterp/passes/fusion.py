@@ -1,4 +1,4 @@
-"""Gathers pointwise nodes, with a reduction or a join that ends them, into `fused` nodes.
+"""Makes `fused` nodes of pointwise ops and gathers, with the reductions or join that end them.
 
 The walk goes backwards. A group sits where its last node was, and a node may join it only if
 nothing before that place reads the node. So work is only ever delayed, and no cycle can form.
@@ -6,11 +6,14 @@ nothing before that place reads the node. So work is only ever delayed, and no c
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import TypeAlias
 
 from jitinterp_ir import Graph, Node, Shape, Stage, Value
+from jitinterp_ir.dims import product
 
 from ..ops import OPS, Kind
+from ..ops.reductions import reduced_axes
 from .rewrite import rename, rewrite, users
 
 Fusable: TypeAlias = Callable[[Node], bool]
@@ -18,6 +21,14 @@ Fusable: TypeAlias = Callable[[Node], bool]
 # These bound a kernel's compile time, and keep its loop within LLVM's will to vectorise.
 MAX_NODES = 96
 MAX_OPERANDS = 40
+MAX_REDUCTIONS = 6
+MAX_PIECES = 3  # of a concatenation that a kernel reads in place
+LARGE = 1 << 14  # elements; from here on a temporary costs more than the launches that avoid it
+
+
+def is_large(shape: Shape) -> bool:
+    size = product(shape)
+    return not isinstance(size, int) or size >= LARGE
 
 
 @dataclass(eq=False)
@@ -26,20 +37,48 @@ class _Group:
     shapes: set[Shape]  # a member has one of these, so that no element is computed twice
     nodes: list[Node] = field(default_factory=list)  # last first
     inputs: set[Value] = field(default_factory=set)
+    whole: set[Value] = field(default_factory=set)  # the inputs that must be in memory
+    axes: tuple[int, ...] | None = None  # that its reductions are over
+    ends: int = 0  # its reductions and joins
+    pieces: set[Value] = field(default_factory=set)  # of the concatenations that it reads
 
     def add(self, node: Node) -> None:
         self.nodes.append(node)
         self.inputs = self.inputs.difference(node.outputs).union(node.inputs)
+        kind = OPS[node.op].kind
+        if kind is Kind.JOIN and len(self.nodes) > 1:
+            self.pieces.update(node.inputs)
+        self.ends += kind in (Kind.REDUCTION, Kind.JOIN)
+        if kind is Kind.REDUCTION:
+            self.axes = reduced_axes(node)
+        elif node.op == "gather":
+            takes_rows = len(node.inputs[0].shape) >= len(node.inputs)
+            self.whole.update(node.inputs if takes_rows else node.inputs[:1])
 
     def has_room(self, node: Node) -> bool:
-        operands = len(self.inputs.union(node.inputs))
-        fits = len(self.nodes) < MAX_NODES and operands <= MAX_OPERANDS
-        return fits and node.outputs[0].shape in self.shapes
+        operands, (result,) = len(self.inputs.union(node.inputs)), node.outputs
+        if len(self.nodes) >= MAX_NODES or operands > MAX_OPERANDS or result in self.whole:
+            return False
+        if node.op == "concatenate":
+            is_read = result in self.pieces or result.shape in self.shapes
+            is_simple = len(node.inputs) <= MAX_PIECES and not (self.axes is not None or self.whole)
+            return is_read and is_simple and is_large(result.shape)
+        if result in self.pieces or (node.op == "gather" and self.pieces):
+            return False
+        if OPS[node.op].kind is Kind.REDUCTION:
+            agrees = not self.ends or self.axes == reduced_axes(node)
+            return agrees and self.ends < MAX_REDUCTIONS and _shape(node) in self.shapes
+        return _shape(node) in self.shapes
+
+
+def _shape(node: Node) -> Shape:
+    """The shape that a node's loops run over."""
+    return (node.inputs if OPS[node.op].kind is Kind.REDUCTION else node.outputs)[0].shape
 
 
 def fuse(graph: Graph, fusable: Fusable) -> Graph:
     readers = users(graph)
-    group_of: dict[Node, _Group] = {}
+    group_of: dict[Node | None, _Group] = {}
     for stage in graph.stages:
         group_of |= _form_groups(stage, readers, fusable)
 
@@ -54,24 +93,34 @@ def fuse(graph: Graph, fusable: Fusable) -> Graph:
 
 def _form_groups(
     stage: Stage, readers: Mapping[Value, list[Node | None]], fusable: Fusable
-) -> dict[Node, _Group]:
-    end = len(stage.nodes)
+) -> dict[Node | None, _Group]:
+    end = next_write = len(stage.nodes)
+    members = {node.outputs[0]: node for node in stage.nodes if fusable(node)}
     runs_at: dict[Node | None, int] = {}
-    group_of: dict[Node, _Group] = {}
+    group_of: dict[Node | None, _Group] = {}
     group_at: dict[int, _Group] = {}
     latest: dict[Shape, _Group] = {}
     for place in reversed(range(end)):
         node = stage.nodes[place]
-        runs_at[node] = place
-        if not fusable(node) or len(node.inputs) > MAX_OPERANDS:
+        runs_at[node], kind = place, OPS[node.op].kind
+        next_write = place if node.op == "write" else next_write
+        if not (node.outputs and node.outputs[0] in members) or len(node.inputs) > MAX_OPERANDS:
             continue
-        group = None
-        if OPS[node.op].kind is Kind.POINTWISE:
-            shapes = {node.outputs[0].shape}
+        group, shapes = None, {value.shape for value in node.inputs}
+        if kind is not Kind.JOIN:
+            shapes = {_shape(node)}
             needed = min((runs_at.get(user, end) for user in readers[node.outputs[0]]), default=end)
-            group = _choose(node, needed, group_at.get(needed), latest.get(node.outputs[0].shape))
-        else:
-            shapes = {value.shape for value in node.inputs}
+            reader, sibling = group_at.get(needed), latest.get(_shape(node))
+            if reader and kind is not Kind.REDUCTION and reader.has_room(node):
+                group = reader
+            elif sibling and sibling.place < needed and sibling.has_room(node):
+                group = sibling if _shares_a_pass(node, sibling, members) else None
+            if group and node.op == "gather" and group.place > next_write:
+                group = None  # the write would have to save all of the table first
+        elif node.op == "concatenate":
+            found = {group_of.get(user) for user in readers[node.outputs[0]]}
+            if len(found) == 1 and (reader := found.pop()) and reader.has_room(node):
+                group = reader
         if group is None:
             group = group_at[place] = _Group(place, shapes)
             latest |= dict.fromkeys(shapes, group)
@@ -80,15 +129,16 @@ def _form_groups(
     return group_of
 
 
-def _choose(node: Node, needed: int, reader: _Group | None, other: _Group | None) -> _Group | None:
-    """The group of the node's first reader, or else a sibling that it shares a pass with."""
-    if reader and reader.has_room(node):
-        return reader
-    if other and other.place < needed and other.has_room(node):
-        shares_a_pass = any(value.shape and value in other.inputs for value in node.inputs)
-        if shares_a_pass or not node.outputs[0].shape:
-            return other
-    return None
+def _shares_a_pass(node: Node, group: _Group, members: Mapping[Value, Node]) -> bool:
+    """Whether the node, or the pointwise work before it, reads an array that `group` does."""
+    shape, found = _shape(node), list(node.inputs)
+    for value in islice(found, MAX_NODES):  # the list grows on the way
+        if value.shape and value in group.inputs:
+            return True
+        maker = members.get(value)
+        if maker and value.shape == shape and OPS[maker.op].kind is Kind.POINTWISE:
+            found += maker.inputs
+    return not shape
 
 
 def _fused_node(nodes: list[Node], readers: Mapping[Value, list[Node | None]]) -> Node:

@@ -1,34 +1,71 @@
 """Schedules fused groups, as launches of generated kernels."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
-from jitinterp_ir import Graph, Node, Stage, TensorType, Value
+from jitinterp_ir import Graph, Node, Shape, Stage, TensorType, Value
+from jitinterp_ir.dims import product
 
 from ...kernels import build
 from ...kernels.nests import Nest, Store, split_into_nests
 from ...ops import OPS, Kind
-from . import launches, layout, placement
-from .layout import Buffer, View
+from ...ops.reductions import SEARCHES, reduced_axes
+from . import layout, placement, seams
+from .launches import KernelPlan, count_parts
+from .layout import Buffer, Order, View
 from .opcodes import Op
-from .steps import LaunchStep
+from .outlines import plan_kernel
+from .steps import LaunchStep, Step
+from .sweeps import Sweep, make_sweep
 from .work import Work
 
 # Bounds the time to link. Further groups run op by op, in NumPy's loops.
-MAX_KERNELS = 48
+MAX_KERNELS = 64
+MAX_BOXES = 343
+THIN = 16  # a box with at most this fraction of the elements
+ROWS_PER_PART = 16  # keeps the partial results of a reduction small beside its input
+
+
+@dataclass(frozen=True)
+class KernelStep(Step):
+    """A launch whose kernel is not compiled yet, since a later pass may change it."""
+
+    plan: KernelPlan
+    views: tuple[View, ...]
+    sweeps: tuple[Sweep, ...] = ()
+    shared: int = 0
+    local: Collection[Buffer] = ()
+
+    @property
+    def may_fail(self) -> bool:
+        return self.plan.can_fail
 
 
 def schedule_group(work: Work, body: Graph, inputs: Sequence[View]) -> list[View] | None:
-    """The group's outputs, or None if there is no room for its kernels."""
+    """The group's outputs, or None if kernels cannot run it."""
     # Inner values get a layout too, which the outputs' follow. No step uses their memory.
     views = dict(zip(body.inputs, inputs, strict=True))
     pieces: dict[Value, list[View]] = {}
+    joined: dict[Value, seams.Pieces] = {}
     for node in body.nodes:
         (result,) = node.outputs
         (views[result],) = placement.allocate(node, [views[v] for v in node.inputs], work.sizes)
-        if OPS[node.op].kind is Kind.JOIN:
+        if node.op == "concatenate" and result not in body.outputs:
+            if 0 in views[result].shape or any(work.sizes.is_late(v.shape) for v in node.inputs):
+                return None
+            axis = node.attrs["axis"]
+            parts = [joined.get(value) or seams.whole(views[value]) for value in node.inputs]
+            lengths = tuple(views[value].shape[axis] for value in node.inputs)
+            joined[result] = seams.concatenation(parts, lengths, axis)
+        elif OPS[node.op].kind is Kind.JOIN:
             pieces[result] = placement.pieces(node, views[result], work.sizes)
-    if all(_schedule_nest(work, nest, views, pieces) for nest in split_into_nests(body)):
+        elif node.op == "gather":
+            # NumPy checks the indices even if there is nothing to read.
+            table = views[node.inputs[0]].shape
+            if 0 in table + views[result].shape or work.sizes.is_late(table):
+                return None
+    if all(_schedule_nest(work, nest, views, pieces, joined) for nest in split_into_nests(body)):
         return [views[value] for value in body.outputs]
     return None
 
@@ -37,49 +74,124 @@ def schedule_alone(work: Work, node: Node, inputs: Sequence[View], output: View)
     """A kernel for one node. Returns False if there is no room for it."""
     views = dict(zip(node.inputs, inputs, strict=True))
     body = Graph("kernel", (Stage(tuple(views), (node,), node.outputs),))
-    return _schedule_nest(work, split_into_nests(body)[0], views | {node.outputs[0]: output}, {})
+    return _schedule_nest(
+        work, split_into_nests(body)[0], views | {node.outputs[0]: output}, {}, {}
+    )
 
 
 def _schedule_nest(
-    work: Work, nest: Nest, views: dict[Value, View], pieces: dict[Value, list[View]]
+    work: Work,
+    nest: Nest,
+    views: dict[Value, View],
+    pieces: dict[Value, list[View]],
+    joined: dict[Value, seams.Pieces],
 ) -> bool:
     def place(store: Store) -> View:
         return views[store.output] if store.piece is None else pieces[store.output][store.piece]
 
-    shape, reduction = work.sizes.settle(nest.shape), nest.reduction
+    shape, sizes = work.sizes.settle(nest.shape), work.sizes
     targets = [place(store) for store in nest.stores]
-    leader = views[reduction.inputs[0]] if reduction else targets[0]
-    if reduction:
-        targets.append(layout.with_unit_axes(views[reduction.outputs[0]], reduction.attrs["axes"]))
+    leader = views[nest.reductions[0].inputs[0]] if nest.reductions else targets[0]
+    results = [views[node.outputs[0]] for node in nest.reductions]
+    targets += [layout.with_unit_axes(x, reduced_axes(nest.reductions[0])) for x in results]
     if all(0 in target.shape for target in targets):
         return True
-    operands = [views[value] for value in nest.sources] + targets
-    order = layout.pointwise_order(shape, [leader], work.sizes)
-    plan = launches.plan_kernel(nest, shape, order, operands, work.sizes)
-    if not (plan.partial and reduction):
-        return launch_kernel(work, plan, operands)
-    # Each part's result is a row, laid out as the result is. A second kernel reduces the rows.
-    result = views[reduction.outputs[0]]
-    size = result.buffer.bytes
-    rows = replace(
-        result,
-        buffer=Buffer(size * plan.parts),
-        shape=(plan.parts, *result.shape),
-        strides=(size, *result.strides),
-    )
+    operands = [views[read.value] for read in nest.reads] + targets
+    order = layout.pointwise_order(shape, [leader], sizes)
+    if any(read.value in joined for read in nest.reads):
+        cut = [joined.get(read.value) or seams.whole(views[read.value]) for read in nest.reads]
+        return _schedule_boxes(work, nest, shape, order, [*cut, *map(seams.whole, targets)])
+    sweep = make_sweep(nest, shape, order, operands)
+    parts = count_parts(product(shape), sweep.element_cost, sizes)
+    is_long, rows = parts > 1, list[View]()
+    if is_long and sweep.reduced and not sweep.free_axes:
+        # Each part's result is a row, laid out as the result is. A second kernel reduces the rows.
+        sweep, parts, rows = _with_partial_results(work, sweep, parts, results)
+    step = kernel_step(work, [sweep], parts, is_long=is_long)
+    if step is None:
+        return False
+    work.steps.append(step)
+    return all(map(_reduce_rows, [work] * len(rows), nest.reductions, rows, results))
+
+
+def _schedule_boxes(
+    work: Work, nest: Nest, shape: Shape, order: Order, operands: Sequence[seams.Pieces]
+) -> bool:
+    """All the thin boxes along the edges share one kernel."""
+    sizes = work.sizes
+    if sizes.is_late(shape):
+        return False
+    marks = seams.cuts(shape, operands, sizes)
+    if math.prod(len(axis) - 1 for axis in marks) > MAX_BOXES:
+        return False
+    for box, views in seams.boxes(marks, operands, sizes):
+        is_thin = sizes.hint(product(box)) * THIN <= sizes.hint(product(shape))
+        sweep = make_sweep(nest, box, order, views, is_general=is_thin)
+        parts = count_parts(product(box), sweep.element_cost, sizes)
+        if not (step := kernel_step(work, [sweep], parts, is_long=parts > 1)):
+            return False
+        work.steps.append(replace(step, sweeps=()))
+    return True
+
+
+def _with_partial_results(
+    work: Work, sweep: Sweep, parts: int, results: Sequence[View]
+) -> tuple[Sweep, int, list[View]]:
+    terms = product(sweep.shape[axis] for axis in sweep.reduced)
+    while parts > 1 and not work.sizes.at_least(terms, parts * ROWS_PER_PART):
+        parts //= 4
+    if parts == 1 or any(node.op in SEARCHES for node in sweep.nest.reductions):
+        return sweep, 1, []
+    accesses, rows = list(sweep.accesses), []
+    for k, x in enumerate(results, len(accesses) - len(results)):
+        size = x.buffer.bytes
+        rows.append(View(Buffer(size * parts), x.dtype, (parts, *x.shape), (size, *x.strides)))
+        accesses[k] = accesses[k]._replace(view=rows[-1], part_stride=size)
+    return replace(sweep, accesses=tuple(accesses)), parts, rows
+
+
+def _reduce_rows(work: Work, reduction: Node, rows: View, result: View) -> bool:
     partials, total = (Value(TensorType(view.dtype, view.shape)) for view in (rows, result))
     second = Node(reduction.op, (partials,), (total,), {"axes": (0,)})
-    launched = launch_kernel(work, plan, [*operands[:-1], rows])
-    return launched and schedule_alone(work, second, [rows], result)
+    return schedule_alone(work, second, [rows], result)
 
 
-def launch_kernel(work: Work, plan: launches.KernelPlan, operands: Sequence[View]) -> bool:
-    is_full = len(work.kernels) >= MAX_KERNELS or not build.has_room_for(plan.source)
-    if is_full and plan.source not in work.kernels:
-        return False
-    note = f"kernel {work.kernels.setdefault(plan.source, len(work.kernels))}"
-    function = build.kernel_address(plan.source)
-    geometry = (plan.total, plan.parts, plan.mode, plan.call)
-    step = LaunchStep(Op.KERNEL, function, tuple(operands), *geometry, note)
-    work.steps.append(replace(step, can_fail=plan.can_fail))
-    return True
+def kernel_step(
+    work: Work,
+    sweeps: Sequence[Sweep],
+    parts: int,
+    *,
+    is_long: bool,
+    shared: int = 0,
+    local: Collection[Buffer] = (),
+) -> KernelStep | None:
+    """None if there is no room for the kernel."""
+    plan, views = plan_kernel(
+        sweeps, work.sizes, parts, is_long=is_long, shared=shared, local=local
+    )
+    step = KernelStep(plan, tuple(views), tuple(sweeps), shared, local)
+    return step if _reserve(work, plan.source) else None
+
+
+def launch_kernel(work: Work, plan: KernelPlan, operands: Sequence[View]) -> bool:
+    """Launch a kernel that no pass may change. Returns False if there is no room for it."""
+    if has_room := _reserve(work, plan.source):
+        work.steps.append(KernelStep(plan, tuple(operands)))
+    return has_room
+
+
+def _reserve(work: Work, source: str) -> bool:
+    if len(work.reserved) < MAX_KERNELS and build.has_room_for(source):
+        work.reserved.add(source)
+    return source in work.reserved
+
+
+def compile_kernels(work: Work, steps: Sequence[Step]) -> list[Step]:
+    def launch(step: KernelStep) -> LaunchStep:
+        plan = step.plan
+        note = f"kernel {work.kernels.setdefault(plan.source, len(work.kernels))}"
+        geometry = (plan.total, plan.parts, plan.mode, plan.call)
+        function = build.kernel_address(plan.source)
+        return LaunchStep(Op.KERNEL, function, step.views, *geometry, note, can_fail=plan.can_fail)
+
+    return [launch(step) if isinstance(step, KernelStep) else step for step in steps]

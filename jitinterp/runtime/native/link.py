@@ -16,8 +16,11 @@ from ..bytecode import Bytecode
 from .admission import encode_guards, encode_inputs
 from .assembler import Assembler
 from .encode import BodyEncoder
+from .groups import compile_kernels
+from .in_place import write_in_place
 from .layout import Buffer, View, extent, overlaps_itself
 from .opcodes import Op
+from .rows import join_rows
 from .schedule import schedule_stage
 from .sizes import Sizes, Unlinkable
 from .work import Work
@@ -92,6 +95,10 @@ def link(routine: Routine, objects: Sequence[Any]) -> Program:
     arguments = views[len(views) - taken :]
     results = schedule_stage(work, routine.bytecode, routine.stage, arguments, routine.aliased)
     outputs = work.as_arrays(results)
+    steps = without_needless_undo(work.steps)
+    if not routine.aliased:
+        steps = write_in_place(work, join_rows(work, steps, outputs), outputs)
+    steps = compile_kernels(work, steps)
 
     out = Assembler()
     slots = encode_guards(out, binding)
@@ -107,7 +114,7 @@ def link(routine: Routine, objects: Sequence[Any]) -> Program:
     for view, slot in zip(views, input_slots, strict=True):
         body.memory.add_array(view, slot, data[view])
     try:
-        body.encode(without_needless_undo(work.steps), binding.result, sizes)
+        body.encode(steps, binding.result, sizes)
         handle = [out.finish(), None, out.referenced]
     except OverflowError:  # a size that no machine could allocate
         raise Unlinkable from None

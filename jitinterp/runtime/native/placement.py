@@ -6,6 +6,7 @@ from typing import Any
 from jitinterp_ir import Node
 
 from ...ops import OPS, Kind
+from ...ops.reductions import SEARCHES, reduced_axes
 from ...ops.updates import PATH_ATTRIBUTES
 from ...ops.views import Key, split_keys, whole
 from . import layout
@@ -50,12 +51,13 @@ def allocate(node: Node, inputs: Sequence[View], sizes: Sizes) -> list[View]:
     elif kind is Kind.POINTWISE and node.op != "copy":
         order = layout.pointwise_order(shapes[0], inputs, sizes)
     elif kind is Kind.REDUCTION:
-        x, axes = inputs[0], node.attrs["axes"]
-        for axis in axes if node.op in ("max", "min") else ():
+        x, axes = inputs[0], reduced_axes(node)
+        for axis in axes if node.op in ("max", "min", *SEARCHES) else ():
             sizes.require(x.shape[axis] - 1)
         kept = [axis for axis in range(len(x.shape)) if axis not in axes]
         outer_first = layout.pointwise_order(x.shape, [x], sizes)
-        order = [kept.index(axis) for axis in outer_first if axis in kept]
+        if node.op not in SEARCHES:
+            order = [kept.index(axis) for axis in outer_first if axis in kept]
     elif kind is Kind.JOIN:
         if node.op == "stack":
             inputs = [layout.with_unit_axes(part, [node.attrs["axis"]]) for part in inputs]

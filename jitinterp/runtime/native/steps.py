@@ -41,6 +41,10 @@ class LaunchStep(Step):
     can_fail: bool = False
 
 
+class CopyStep(LaunchStep):
+    """A launch that copies the first of its views to the second."""
+
+
 class Call:
     """A call of a Python object, which runs no Python if that is a builtin.
 

@@ -13,7 +13,7 @@ from ...ops import OPS
 from . import launches, layout
 from .layout import Buffer, View
 from .sizes import Sizes
-from .steps import Call, CallStep, CheckStep, LaunchStep, Step
+from .steps import Call, CallStep, CheckStep, CopyStep, LaunchStep, Step
 
 
 class Work:
@@ -21,6 +21,7 @@ class Work:
         self.sizes = sizes
         self.watched = watched
         self.steps: list[Step] = []
+        self.reserved: set[str] = set()  # the sources that may have to be compiled
         self.kernels: dict[str, int] = {}  # each source, and its number in listings
         sizes.check_later = lambda dim: self.steps.append(CheckStep(dim))
 
@@ -34,7 +35,8 @@ class Work:
         size = source.dtype.itemsize
         carrier = source.dtype if source.dtype.kind == "c" else np.dtype(f"u{size}")
         views = [replace(view, dtype=carrier) for view in (source, target)]
-        return replace(launches.ufunc_launch(np.positive, views, self.sizes, 0, False), note="copy")
+        launch = launches.ufunc_launch(np.positive, views, self.sizes, 0, False)
+        return CopyStep(**vars(replace(launch, note="copy")))
 
     def copy(self, source: View, target: View) -> None:
         if 0 not in target.shape:

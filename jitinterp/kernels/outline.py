@@ -1,0 +1,59 @@
+"""All that a kernel knows of its loops and its operands' layout.
+
+A kernel is `kernel(call, part, begin, end)`. It runs `begin:end` of its outermost loop, which is
+share number `part` of the whole, and returns 0 unless it failed. `call` points at words: the
+address of each array that has one, then the constants, then the numbers.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple, TypeAlias
+
+from jitinterp_ir import DType
+
+from .nests import Nest
+
+# A size or a step, in elements. A small one may be written out, and a name is for one in `call`.
+Number: TypeAlias = int | str
+
+
+class Role(Enum):
+    SOURCE = auto()
+    TARGET = auto()  # `detail` is its class: targets of two classes share no element
+    CONSTANT = auto()  # one element, which is the word itself
+    LOCAL = auto()  # `detail` elements on the stack, which LLVM may keep in registers
+
+
+class Array(NamedTuple):
+    dtype: DType
+    role: Role
+    detail: int = 0
+
+
+class Place(NamedTuple):
+    """Where an operand's element is: at `offset + steps · indices + part * part_step`."""
+
+    array: int
+    offset: int
+    steps: tuple[Number, ...]
+    part_step: Number = 0
+    indexed: tuple[tuple[Number, Number], ...] = ()  # of a table: each axis's size and step
+
+
+class Loops(NamedTuple):
+    """The loops of one nest, and a place for each of its operands."""
+
+    nest: Nest
+    sizes: tuple[Number, ...]  # the first is not used
+    places: tuple[Place, ...]
+    reduced: range = range(0)
+    is_long: bool = True  # a reduction may take in more than one block
+    tile: tuple[int, int] | None = None  # the last two loops go through tiles of this shape
+
+
+class Outline(NamedTuple):
+    """The nests run one after another, inside the first `shared` loops, which they all have."""
+
+    arrays: tuple[Array, ...]
+    numbers: tuple[str, ...]
+    nests: tuple[Loops, ...]
+    shared: int = 0
