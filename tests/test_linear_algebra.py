@@ -147,6 +147,19 @@ def test_solving_in_a_loop_and_a_branch():
 
 
 @pytest.mark.parametrize("f", [product, solve])
+def test_a_result_may_be_written_over_an_operand(f):
+    def update(a, x):
+        x[...] = f(a, x)
+        a[...] = f(a, x)
+
+    mine = [rng.normal(size=(3, 3)) + 5 * np.eye(3) for _ in range(2)]
+    theirs = [x.copy() for x in mine]
+    jit(update, strict=True)(*mine)
+    update(*theirs)
+    np.testing.assert_allclose(mine, theirs, atol=1e-12)
+
+
+@pytest.mark.parametrize("f", [product, solve])
 def test_without_fusion_the_bits_are_numpys(f):
     a, b = rng.normal(size=(2, 4, 4))
     g = jit(f, strict=True, fuse=False)

@@ -67,7 +67,7 @@ _DOT = """\
                     {sums} = multiply_add({row}, load(b, column + k, 1, {lanes}), {sums})"""
 
 _SOLVE = """\
-from jitinterp.machine.vectors import divide, load, multiply_add, on_stack, store
+from jitinterp.machine.vectors import divide, load, multiply_add, store
 
 def kernel(call, part, begin, end):
     arguments = words(call)
@@ -75,7 +75,7 @@ def kernel(call, part, begin, end):
     b = source(arguments[1], float64)
     x = target(arguments[2], float64, 0)
     doubtful = target(arguments[3], int64, 1)
-    u = target(on_stack({n} * {n}), float64, 2)
+    u = local(float64, {size})
     for item in range(begin, end):
         a_at, b_at, x_at = item * arguments[4], item * arguments[5], item * arguments[6]
         scale = 0.0
@@ -128,7 +128,7 @@ def product_source(dtype: DType, a: Core, b: Core, *, b_is_shared: bool) -> str:
 
 def solve_source(a: Core, b: Core) -> str:
     """LU with partial pivoting. It gives up, and sets a flag, on a matrix that may be singular."""
-    return _SOLVE.format(a=a, b=b, n=a.rows, m=b.columns, tolerance=DOUBTFUL_PIVOT)
+    return _SOLVE.format(a=a, b=b, n=a.rows, m=b.columns, size=a.rows**2, tolerance=DOUBTFUL_PIVOT)
 
 
 def _blocks(size: int, lanes: int) -> list[dict[str, object]]:

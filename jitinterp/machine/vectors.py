@@ -58,7 +58,7 @@ def _load(_: Any, x: Any, start: Any, step: Any, lanes: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = context.get_value_type(signature.return_type)
-        first, size = _element(context, builder, x, *values[:2]), x.dtype.bitwidth // 8
+        first, size = _element(builder, *values[:2]), x.dtype.bitwidth // 8
         if step.literal_value == 1:
             vector = builder.load(builder.bitcast(first, kind.as_pointer()), align=size)
             _tag(vector, builder, x)
@@ -75,7 +75,7 @@ def _load(_: Any, x: Any, start: Any, step: Any, lanes: Any) -> Any:
 
 def _store(_: Any, x: Any, start: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first, value = _element(context, builder, x, *values[:2]), values[2]
+        first, value = _element(builder, *values[:2]), values[2]
         place = builder.bitcast(first, value.type.as_pointer())
         _tag(builder.store(value, place, align=x.dtype.bitwidth // 8), builder, x)
         return context.get_dummy_value()
@@ -109,17 +109,7 @@ def _add_lanes(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), generate
 
 
-def _on_stack(_: Any, count: Any) -> Any:
-    """The address of `count` words on the kernel's stack."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        memory = cgutils.alloca_once(builder, ir.ArrayType(WORD, count.literal_value))
-        return builder.ptrtoint(memory, WORD)
-
-    return types.int64(count), generate
-
-
-zeros, load, on_stack = map(intrinsic(prefer_literal=True), (_zeros, _load, _on_stack))
+zeros, load = map(intrinsic(prefer_literal=True), (_zeros, _load))
 store, multiply_add, divide, add_lanes = map(
     intrinsic, (_store, _multiply_add, _divide, _add_lanes)
 )
