@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import mpmath as mp  # type: ignore[import-untyped]
+import numpy as np
 
 Real = Any  # an mpmath number; mpmath has no annotations
 
@@ -37,14 +38,73 @@ class Problem(NamedTuple):
     target: Callable[[Real], Real]
     weight: Callable[[Real], Real]
     interval: tuple[Real, Real]
-    terms: dict[int, int]  # by width: the fewest that keep the error well under the rounding's
+    terms: dict[int, int]  # by width: the fewest that keep the function within its bound
+
+
+def _atanh(name: str, limit: str, s_max: Real, terms: dict[int, int]) -> Problem:
+    return Problem(
+        name,
+        f"2 * atanh(s) = 2 * s + s**3 * P(s**2) for |s| <= {limit}",
+        target=lambda z: 2 * (mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        weight=lambda z: z * mp.sqrt(z) / (2 * mp.atanh(mp.sqrt(z))),
+        interval=(mp.mpf(0), s_max**2),
+        terms=terms,
+    )
+
+
+def _odd(name: str, function: str, limit: str, r_max: Real, terms: dict[int, int]) -> Problem:
+    def ratio(z: Real) -> Real:
+        return getattr(mp, function)(mp.sqrt(z)) / mp.sqrt(z)
+
+    return Problem(
+        name,
+        f"{function}(r) = r + r**3 * P(r**2) for |r| <= {limit}",
+        target=lambda z: (ratio(z) - 1) / z,
+        weight=lambda z: z / ratio(z),
+        interval=(mp.mpf(0), r_max**2),
+        terms=terms,
+    )
+
+
+def _exp2(name: str, terms: dict[int, int]) -> Problem:
+    return Problem(
+        name,
+        "2**r = 1 + r * P(r) for |r| <= 1/2",
+        target=lambda r: (2**r - 1) / r,
+        weight=lambda r: abs(r) / 2**r,
+        interval=(mp.mpf(-0.5), mp.mpf(0.5)),
+        terms=terms,
+    )
+
+
+def _erf(width: int, limit: float, terms: int) -> Problem:
+    # Where erfc is too small to matter, the floor still keeps the polynomial near its target.
+    floor = mp.ldexp(1, 3 - PRECISION[width])
+    return Problem(
+        "ERF",
+        "erf(x) = -expm1(-x - x * P(x)) from 0 to where it rounds to 1",
+        target=lambda x: -mp.log(mp.erfc(x)) / x - 1,
+        weight=lambda x: x * max(mp.erfc(x), floor) / mp.erf(x),
+        interval=(mp.mpf(0), mp.mpf(limit)),
+        terms={width: terms},
+    )
 
 
 def problems() -> list[Problem]:
-    # The margin covers a range reduction that rounds to the farther of two integers.
-    r_max = mp.log(2) / 2 * mp.mpf("1.001")
-    s_max = (mp.sqrt(2) - 1) / (mp.sqrt(2) + 1) * mp.mpf("1.001")
+    # The margins cover a range reduction that rounds to the farther of two integers.
+    margin, turn_margin = mp.mpf("1.001"), mp.mpf("1.01")
+    r_max = mp.log(2) / 2 * margin
+    s_max = (mp.sqrt(2) - 1) / (mp.sqrt(2) + 1) * margin
+    s_limit = "(sqrt(2) - 1) / (sqrt(2) + 1)"
     return [
+        Problem(
+            "EXP",
+            "exp(r) = 1 + r * P(r) for |r| <= log(2) / 2",
+            target=lambda r: mp.expm1(r) / r,
+            weight=lambda r: abs(r) / mp.exp(r),
+            interval=(-r_max, r_max),
+            terms={32: 5, 64: 11},
+        ),
         Problem(
             "EXPM1",
             "exp(r) - 1 = r + r**2 * P(r) for |r| <= log(2) / 2",
@@ -53,13 +113,33 @@ def problems() -> list[Problem]:
             interval=(-r_max, r_max),
             terms={32: 5, 64: 10},
         ),
+        _exp2("EXP2", {32: 5, 64: 11}),
+        _atanh("ATANH", s_limit, s_max, {32: 3, 64: 7}),
+        _atanh("ATANH_TO_A_THIRD", "1/3", margin / 3, {32: 4, 64: 10}),
+        _odd("TANH", "tanh", "log(2) / 4", r_max / 2, {32: 2, 64: 6}),
+        _odd("SIN", "sin", "pi / 2", mp.pi / 2 * turn_margin, {32: 4, 64: 8}),
+        _odd("ARCSIN", "asin", "1/2", margin / 2, {32: 5, 64: 12}),
+        _odd("ARCTAN", "atan", "1", mp.mpf(1), {32: 8, 64: 19}),
         Problem(
-            "ATANH",
-            "2 * atanh(s) = 2 * s + s**3 * P(s**2) for |s| <= (sqrt(2) - 1) / (sqrt(2) + 1)",
-            target=lambda z: 2 * (mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
-            weight=lambda z: z * mp.sqrt(z) / (2 * mp.atanh(mp.sqrt(z))),
+            "COT",
+            "r / tan(r) = 1 + r**2 * P(r**2) for |r| <= pi / 4",
+            target=lambda z: (mp.sqrt(z) * mp.cot(mp.sqrt(z)) - 1) / z,
+            weight=lambda z: mp.sqrt(z) * mp.tan(mp.sqrt(z)),
+            interval=(mp.mpf(0), (mp.pi / 4 * turn_margin) ** 2),
+            terms={32: 4, 64: 8},
+        ),
+        _erf(32, 4, 8),
+        _erf(64, 6, 22),
+        # A float32 power is computed in float64, to the few more bits that it needs.
+        _atanh("POWER_ATANH_SHORT", s_limit, s_max, {64: 4}),
+        _exp2("POWER_EXP2_SHORT", {64: 6}),
+        Problem(
+            "POWER_ATANH",
+            f"2 * atanh(s) = 2 * s + 2/3 * s**3 + s**5 * P(s**2) for |s| <= {s_limit}",
+            target=lambda z: 2 * (mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 1 - z / 3) / z**2,
+            weight=lambda z: z**2 / 2,
             interval=(mp.mpf(0), s_max**2),
-            terms={32: 3, 64: 7},
+            terms={64: 7},
         ),
     ]
 
@@ -69,23 +149,34 @@ def rounded(value: Real, bits: int) -> float:
         return float(+value)
 
 
-def minimax(columns: list[list[Real]], wanted: list[Real]) -> list[Real]:
-    """The mix of `columns` whose largest distance from `wanted` is least.
+def minimax(columns: list[list[Real]], wanted: list[Real]) -> Any:
+    """The mix of orthonormal `columns` whose largest distance from `wanted` is least.
 
     This is Lawson's method: least squares, repeated with more emphasis where the error was large.
+    Only the first round needs mpmath, because the others fit what it leaves.
     """
-    emphasis = [mp.mpf(1)] * len(wanted)
+    first = [mp.fdot(column, wanted) for column in columns]
+    left = [float(w - mp.fdot(first, row)) for w, *row in zip(wanted, *columns, strict=True)]
+    matrix, emphasis = np.array(columns, float).T, np.ones(len(wanted))
     for _ in range(ITERATIONS):
-        scaled = [[e * c for e, c in zip(emphasis, column, strict=True)] for column in columns]
-        normal = [[mp.fdot(a, b) for b in columns] for a in scaled]
-        mix = list(mp.lu_solve(normal, [mp.fdot(a, wanted) for a in scaled]))
-        emphasis = [
-            e * abs(mp.fdot(mix, row) - w)
-            for e, w, *row in zip(emphasis, wanted, *columns, strict=True)
-        ]
-        total = mp.fsum(emphasis)
-        emphasis = [e / total for e in emphasis]
-    return mix
+        root = np.sqrt(emphasis)
+        mix = np.linalg.lstsq(matrix * root[:, None], root * left)[0]
+        emphasis *= abs(matrix @ mix - left)
+        emphasis /= emphasis.sum()
+    return [a + b for a, b in zip(first, mix.tolist(), strict=True)]
+
+
+def orthonormal(columns: list[list[Real]]) -> list[list[Real]]:
+    """Gram-Schmidt from the last column back, so that each tail spans what it did."""
+    basis: list[list[Real]] = []
+    for column in reversed(columns):
+        rest = column
+        for unit in basis:
+            along = mp.fdot(rest, unit)
+            rest = [r - along * u for r, u in zip(rest, unit, strict=True)]
+        length = mp.norm(rest)
+        basis.insert(0, [r / length for r in rest])
+    return basis
 
 
 def fit(problem: Problem, width: int) -> tuple[list[float], float]:
@@ -94,20 +185,45 @@ def fit(problem: Problem, width: int) -> tuple[list[float], float]:
     # Chebyshev points crowd the ends, as the error's peaks do. None is 0, where targets are 0 / 0.
     cosines = [mp.cospi(mp.mpf(2 * i + 1) / (2 * POINTS)) for i in range(POINTS)]
     points = [(low + high + (high - low) * c) / 2 for c in cosines]
-    columns = [[problem.weight(x) * x**k for x in points] for k in range(problem.terms[width])]
-    left = [problem.weight(x) * problem.target(x) for x in points]
+    weights = {x: problem.weight(x) for x in points}
+    columns = [[weights[x] * x**k for x in points] for k in range(problem.terms[width])]
+    basis = orthonormal(columns)
+    left = [weights[x] * problem.target(x) for x in points]
     coefficients = []
     # Round one coefficient at a time and fit again, so that the later ones make up for it.
     for k, column in enumerate(columns):
-        coefficient = rounded(minimax(columns[k:], left)[0], PRECISION[width])
+        best = minimax(basis[k:], left)[0] / mp.fdot(basis[k], column)
+        coefficient = rounded(best, PRECISION[width])
         left = [w - coefficient * c for w, c in zip(left, column, strict=True)]
         coefficients.append(coefficient)
     return coefficients, float(max(abs(w) for w in left))
 
 
-def split_ln2(width: int) -> list[float]:
-    high = rounded(mp.log(2), PRECISION[width] - EXPONENT_BITS[width])
-    return [high, rounded(mp.log(2) - high, PRECISION[width])]
+def split(value: Real, lengths: list[int]) -> list[float]:
+    """Positive pieces with these numbers of bits, whose sum is close to `value`."""
+    pieces = []
+    for bits in lengths:
+        pieces.append(float(mp.fadd(value, 0, prec=bits, rounding="d")))
+        value -= pieces[-1]
+    return pieces
+
+
+def constants() -> str:
+    short = "= high + low, where high is short enough that any exponent times it is exact"
+    two = {width: [bits - EXPONENT_BITS[width], bits] for width, bits in PRECISION.items()}
+    three = {width: [bits] * 3 for width, bits in PRECISION.items()}
+    five = {width: [bits // 2] * 4 + [bits] for width, bits in PRECISION.items()}
+    sums = [
+        ("LN2", f"log(2) {short}", mp.log(2), two),
+        ("LOG10_2", f"log10(2) {short}", mp.log10(2), two),
+        ("PI", "pi as a sum", mp.pi, three),
+        ("PI_IN_HALF_WORDS", "pi as a sum of pieces half as long as a float", mp.pi, five),
+        ("TWO_THIRDS", "2/3 = high + low", mp.mpf(2) / 3, {64: [53, 53]}),
+    ]
+    return "".join(
+        table(name, meaning, {width: split(value, bits) for width, bits in lengths.items()})
+        for name, meaning, value, lengths in sums
+    )
 
 
 def table(name: str, meaning: str, rows: dict[int, list[float]]) -> str:
@@ -119,18 +235,14 @@ def table(name: str, meaning: str, rows: dict[int, list[float]]) -> str:
 
 def main() -> None:
     mp.mp.dps = 80
-    text = HEADER + table(
-        "LN2",
-        "log(2) = high + low, where high is short enough that any exponent times it is exact",
-        {width: split_ln2(width) for width in PRECISION},
-    )
+    tables: dict[tuple[str, str], dict[int, list[float]]] = {}
     for problem in problems():
-        rows = {}
-        for width in PRECISION:
+        rows = tables.setdefault((problem.name, problem.meaning), {})
+        for width in problem.terms:
             rows[width], error = fit(problem, width)
-            print(f"{problem.name} float{width}: at most {error * 2 ** PRECISION[width]:.2f} ULP")
-        text += table(problem.name, problem.meaning, rows)
-    TARGET.write_text(text)
+            print(f"{problem.name} float{width}: at most {error * 2 ** PRECISION[width]:.3g} ULP")
+    polynomials = "".join(table(*title, rows) for title, rows in tables.items())
+    TARGET.write_text(HEADER + constants() + polynomials)
 
 
 if __name__ == "__main__":

@@ -9,13 +9,15 @@ lane becomes a constant of the lane's type. `as_intrinsic` hands such a function
 
     ramp = as_intrinsic(_ramp)
 
-Nothing here branches, calls a library or has an undefined result, so whatever is written with it
-vectorises and is safe for every input. There is no float-to-int conversion for that reason: LLVM's
-is poison out of range, and AVX2 has none for 64 bits.
+Only `rarely` branches or calls a library, and nothing has an undefined result, so whatever is
+written here vectorises and is safe for every input. There is no float-to-int conversion for that
+reason: LLVM's is poison out of range, and AVX2 has none for 64 bits.
 """
 
 from __future__ import annotations
 
+import inspect
+import platform
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,7 +25,10 @@ from typing import Any, NoReturn
 
 from llvmlite import ir
 from numba import types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
+
+from ..machine.rare import rare_call
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,12 @@ class Mask(Lane):
     def __and__(self, other: Mask) -> Mask:
         return Mask(self.builder, self.builder.and_(self.value, other.value))
 
+    def __or__(self, other: Mask) -> Mask:
+        return Mask(self.builder, self.builder.or_(self.value, other.value))
+
+    def __invert__(self) -> Mask:
+        return Mask(self.builder, self.builder.not_(self.value))
+
 
 class Int(Lane):
     """An unsigned integer as wide as the float that it came from. Arithmetic wraps."""
@@ -81,6 +92,12 @@ class Int(Lane):
     def __sub__(self, other: Int | int) -> Int:
         return self._emit(self.builder.sub, other)
 
+    def __rsub__(self, other: int) -> Int:
+        return Int(self.builder, self.operand(other)) - self
+
+    def __xor__(self, other: Int | int) -> Int:
+        return self._emit(self.builder.xor, other)
+
     def __and__(self, other: Int | int) -> Int:
         return self._emit(self.builder.and_, other)
 
@@ -92,6 +109,9 @@ class Int(Lane):
 
     def __rshift__(self, count: int) -> Int:
         return self._shift(self.builder.lshr, count)
+
+    def top_bit(self) -> Mask:
+        return Mask(self.builder, self.builder.icmp_signed("<", self.value, self.operand(0)))
 
     def as_float(self) -> Float:
         """The float with these bits."""
@@ -111,6 +131,12 @@ class Float(Lane):
 
     def bits(self) -> Int:
         return Int(self.builder, self.builder.bitcast(self.value, ir.IntType(self.format.width)))
+
+    def widened(self) -> Float:
+        return Float(self.builder, self.builder.fpext(self.value, ir.DoubleType()))
+
+    def narrowed(self) -> Float:
+        return Float(self.builder, self.builder.fptrunc(self.value, ir.FloatType()))
 
     def _emit(self, instruction: Callable[[Any, Any], Any], other: Float | float) -> Float:
         return Float(self.builder, instruction(self.value, self.operand(other)))
@@ -181,20 +207,71 @@ def copysign(magnitude: Float, sign: Float) -> Float:
     return _call("llvm.copysign", magnitude, sign)
 
 
+def sqrt(x: Float) -> Float:
+    return _call("llvm.sqrt", x)
+
+
+def trunc(x: Float) -> Float:
+    return _call("llvm.trunc", x)
+
+
+def has_fma() -> bool:
+    """Whether `fma` is sure to round once on the CPU that numba compiles for."""
+    *_, features = cpu_target.target_context.codegen().magic_tuple()
+    return "+fma" in features.split(",") or platform.machine().lower() in ("aarch64", "arm64")
+
+
+def exact_product(a: Float, b: Float) -> tuple[Float, Float]:
+    """`a * b`, and what that lost to rounding."""
+    product = a * b
+    if has_fma():
+        return product, _call("llvm.fma", a, b, -product)
+    # Dekker's method: the products of halves are exact, or too small for it to matter.
+    dropped = a.format.fraction_bits // 2 + 1
+    a_high, b_high = ((x.bits() >> dropped << dropped).as_float() for x in (a, b))
+    a_low, b_low = a - a_high, b - b_high
+    return product, a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+
+
+def exact_sum(larger: Float | float, smaller: Float) -> tuple[Float, Float]:
+    """The sum, and what it lost to rounding. `larger` may also be 0."""
+    total = larger + smaller
+    return total, (larger - total) + smaller
+
+
+def nearest_integer(x: Float, factor: float, offset: int = 0) -> tuple[Float, Int]:
+    """n = round(x * factor), and an Int whose low bits hold n + offset."""
+    # Floats of this size are whole numbers, so the addition itself rounds, and it leaves the
+    # integer at the bottom of the fraction.
+    shift = 1.5 * 2.0**x.format.fraction_bits + offset
+    shifted = fma(x, factor, shift)
+    return shifted - shift, shifted.bits()
+
+
+def rarely(mask: Mask, name: str, usual: Float, *arguments: Float) -> Float:
+    """The C library's `name(*arguments)` where `mask` is set, and `usual` elsewhere."""
+    values = [x.value for x in arguments]
+    return Float(usual.builder, rare_call(usual.builder, name, mask.value, usual.value, *values))
+
+
 def select(mask: Mask, then: Float | float, otherwise: Float | float) -> Float:
     lane = _first_float(then, otherwise)
     chosen = lane.builder.select(mask.value, lane.operand(then), lane.operand(otherwise))
     return Float(lane.builder, chosen)
 
 
-def at_most(x: Float, limit: float) -> Float:
+def at_most(x: Float, limit: Float | float) -> Float:
     """The smaller of the two. NaN stays NaN."""
     return select(x > limit, limit, x)
 
 
-def at_least(x: Float, limit: float) -> Float:
+def at_least(x: Float, limit: Float | float) -> Float:
     """The larger of the two. NaN stays NaN."""
     return select(x < limit, limit, x)
+
+
+def clamp(x: Float, low: float, high: float) -> Float:
+    return at_most(at_least(x, low), high)
 
 
 def horner(x: Float, coefficients: Sequence[float]) -> Float:
@@ -209,24 +286,30 @@ def polynomial(x: Float, coefficients: Sequence[float]) -> Float:
     """As `horner`, but a long one is two chains that the CPU can overlap: even terms and odd."""
     if len(coefficients) < 8:  # too short to win back the extra multiplication
         return horner(x, coefficients)
+    # The largest terms stay in one chain, where each rounding shrinks the errors before it.
     square = x * x
-    return fma(horner(square, coefficients[1::2]), x, horner(square, coefficients[::2]))
+    tail = fma(horner(square, coefficients[3::2]), x, horner(square, coefficients[2::2]))
+    return fma(fma(tail, x, coefficients[1]), x, coefficients[0])
 
 
-def as_intrinsic(function: Callable[[Float], Float]) -> Any:
-    """Make `function` callable from nopython code, on a float32 or a float64.
+def as_intrinsic(function: Callable[..., Float]) -> Any:
+    """Make `function` callable from nopython code, on one or two floats of one type.
 
     Its instructions go straight into the caller, so numba has no second function to compile. The
     caller must not use `fastmath`, which would rewrite them too.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Sequence[Any]) -> Any:
-        return function(Float(builder, arguments[0])).value
+        return function(*(Float(builder, value) for value in arguments)).value
 
-    def resolve(typing_context: Any, x: Any) -> Any:
+    def unary(typing_context: Any, x: Any) -> Any:
         return (x(x), generate) if x in (types.float32, types.float64) else None
 
+    def binary(typing_context: Any, x: Any, y: Any) -> Any:
+        return (x(x, x), generate) if x == y and x in (types.float32, types.float64) else None
+
+    resolve: Any = unary if len(inspect.signature(function).parameters) == 1 else binary
     # numba's typing errors and `help` show these.
-    resolve.__name__ = resolve.__qualname__ = function.__name__.lstrip("_")
+    resolve.__name__ = resolve.__qualname__ = function.__name__
     resolve.__doc__ = function.__doc__
     return intrinsic(resolve)
