@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from jitinterp import Code, GraphBuilder, InterpreterState
-from jitinterp.kernels.expressions import LIBM
+from jitinterp.kernels import expressions
 from jitinterp.ops import apply
 from jitinterp.runtime.reference import ReferenceStage
 from jitinterp_ir import SymbolicDim
@@ -16,7 +16,7 @@ each_loop = pytest.mark.parametrize("native", [False, True], ids=["reference", "
 each_fusion = pytest.mark.parametrize("fuse", [False, True], ids=["unfused", "fused"])
 
 # The contract's 4 ULP from the true value, and up to 4 more for NumPy's own error.
-ELEMENTARY = {"exp", "log", "tanh", *LIBM}
+ELEMENTARY = {*expressions.ELEMENTARY, "float_power", "ufunc"}
 ELEMENTARY_ULP = 8
 
 
@@ -92,8 +92,10 @@ def assert_all_identical(actual, expected):
 
 def assert_within_ulp(actual, expected, label=""):
     """Close where the result is an ordinary number, and identical elsewhere."""
+    least = 1 if label.startswith("logaddexp") else 0  # its sum may cancel
     with np.errstate(all="ignore"):
-        close = abs(actual - expected) <= ELEMENTARY_ULP * np.spacing(abs(expected))
+        close = abs(actual - expected) <= ELEMENTARY_ULP * np.spacing(np.fmax(abs(expected), least))
+    close &= np.isfinite(expected)
     close &= np.signbit(actual) == np.signbit(expected)
     assert_identical(np.where(close, expected, actual), expected, label)
 

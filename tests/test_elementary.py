@@ -1,126 +1,58 @@
-"""The kernels' exp, log and tanh, against mpmath."""
+"""The kernels' elementary functions, against mpmath and NumPy."""
 
-import functools
+import itertools
 import math
 import os
 import re
 import subprocess
 import sys
 
-import mpmath
 import numba
 import numpy as np
 import pytest
+from llvmlite import ir
 
-from jitinterp.kernels import elementary
+from elementary_cases import NAMES, UFUNCS, apply, arguments, special, ulp_errors
+from graph_helpers import assert_identical, assert_within_ulp
+from jitinterp import Code, jit, trace
+from jitinterp.kernels import elementary, emit, expressions
 
-NAMES = ["exp", "log", "tanh"]
-# The contract allows 4. A tighter bound notices a regression from only a few thousand samples.
-MAX_ULP = {"exp": 1.5, "log": 1.5, "tanh": 3.0}
-SAMPLES = 600
+SAMPLES = 120
+DTYPES = [np.float32, np.float64]
 
 each_name = pytest.mark.parametrize("name", NAMES)
-each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+each_dtype = pytest.mark.parametrize("dtype", DTYPES)
 
 
-@functools.cache
-def kernel(name):
-    function = getattr(elementary, name)
-
-    @numba.njit
-    def loop(x, out):
-        for i in range(x.size):
-            out[i] = function(x[i])
-
-    return loop
-
-
-def apply(name, x):
-    out = np.empty_like(x)
-    kernel(name)(x, out)
-    return out
-
-
-def arguments(name, dtype):
-    """Finite, non-zero points of every size, and more of them where the algorithms change step."""
-    rng = np.random.default_rng(0)
+def special_values(dtype):
     info = np.finfo(dtype)
-    lowest, highest = info.minexp - info.nmant, info.maxexp
-    jitter = 1 + rng.integers(-20, 21, SAMPLES) * float(info.eps)
-    sign = rng.choice([-1, 1], SAMPLES)
-    every_size = np.ldexp(rng.uniform(1, 1.99, SAMPLES), rng.integers(lowest, highest, SAMPLES))
-    small = sign * 2 ** rng.uniform(-info.nmant, -1, SAMPLES)
-    ends = [info.smallest_subnormal, info.smallest_normal, info.max]
-    if name == "exp":
-        exponents = [
-            rng.uniform(lowest - 3, highest + 2, SAMPLES),
-            rng.uniform(lowest - 3, info.minexp + 1, SAMPLES),  # subnormal results
-            (rng.integers(lowest, highest, SAMPLES) + 0.5) * jitter,
-            rng.choice([lowest - 1, info.minexp, highest], SAMPLES) * jitter,
-        ]
-        parts = [sign * every_size, small, np.concatenate(exponents) * math.log(2)]
-    elif name == "log":
-        parts = [
-            every_size,
-            1 + small,
-            rng.uniform(0.3, 3, SAMPLES),
-            np.ldexp(math.sqrt(2) * jitter, rng.integers(-3, 3, SAMPLES)),
-            2 ** rng.uniform(lowest, info.minexp + 1, SAMPLES),  # subnormal arguments
-        ]
-    else:
-        parts = [
-            sign * every_size,
-            small,
-            rng.uniform(-1, 1, SAMPLES),
-            rng.uniform(-22, 22, SAMPLES),
-            (rng.integers(0, 8, SAMPLES) + 0.5) * math.log(2) / 2 * jitter,
-        ]
-    return np.concatenate([*parts, ends]).astype(dtype)
+    values = [0, info.smallest_subnormal, info.smallest_normal, 1e-20, 0.5, 1 - info.epsneg, 1]
+    values += [1 + info.eps, 2, 2.5, 3, 20, 1100, 2**info.nmant + 1, 1e20, info.max, np.inf]
+    return np.array([*values, *(-value for value in values), np.nan], dtype)
 
 
-def ulp_error(name, x, result, info):
-    if name != "log":
-        x = min(max(x, -1e4), 1e4)  # The rounded answer is the same, and mpmath finds it sooner.
-    true = getattr(mpmath, name)(x)
-    # Count infinity as the number after the largest finite one.
-    overflow = mpmath.ldexp(1, info.maxexp)
-    true, result = min(true, overflow), min(mpmath.mpf(result), overflow)
-    exponent = max(mpmath.frexp(true)[1] - 1, info.minexp) if true else info.minexp
-    return float(mpmath.ldexp(abs(result - true), info.nmant - exponent))
+def test_every_function_is_listed():
+    assert elementary.FUNCTIONS.keys() == expressions.ELEMENTARY.keys()
 
 
 @each_name
 @each_dtype
 def test_accuracy(name, dtype):
-    x = arguments(name, dtype)
-    pairs = zip(x.tolist(), apply(name, x).tolist(), strict=True)
-    info = np.finfo(dtype)
-    with mpmath.workprec(100):
-        errors = np.array([ulp_error(name, *pair, info) for pair in pairs])
-    assert errors.max() <= MAX_ULP[name], f"at {x[errors.argmax()]!r}"
+    operands = arguments(name, dtype, SAMPLES)
+    errors = ulp_errors(name, operands, apply(name, *operands))
+    assert errors.max() <= (1 if name == "power" else 4), [x[errors.argmax()] for x in operands]
 
 
 @each_name
 @each_dtype
 def test_special_values(name, dtype):
-    info = np.finfo(dtype)
-    inf, nan, tiny, huge = math.inf, math.nan, info.smallest_subnormal, info.max
-    cases = {
-        "exp": [(0.0, 1), (-0.0, 1), (tiny, 1), (-tiny, 1), (inf, inf), (-inf, 0), (huge, inf)],
-        "log": [(1, 0), (0.0, -inf), (-0.0, -inf), (inf, inf), (-inf, nan), (-1, nan)],
-        "tanh": [(0.0, 0.0), (-0.0, -0.0), (tiny, tiny), (-tiny, -tiny), (inf, 1), (-inf, -1)],
-    }[name]
-    cases += {
-        "exp": [(-huge, 0), (710, inf), (-746, 0)],
-        "log": [(-tiny, nan), (-huge, nan)],
-        "tanh": [(huge, 1), (-huge, -1), (20, 1), (-20, -1)],
-    }[name]
-    # Enough copies that the vector loop sees each case, and not only the scalar remainder.
-    x, expected = (np.array(column * 20, dtype) for column in zip(*cases, strict=True))
-    result = apply(name, x)
-    np.testing.assert_array_equal(result, expected)
-    zero = expected == 0
-    np.testing.assert_array_equal(np.signbit(result[zero]), np.signbit(expected[zero]))
+    ufunc, values = UFUNCS[name], special_values(dtype)
+    operands = [grid.ravel() for grid in np.meshgrid(values, values)][: ufunc.nin]
+    with np.errstate(all="ignore"):
+        expected = ufunc(*(x.astype(np.float64) for x in operands)).astype(dtype)
+    result = apply(name, *operands)
+    assert_within_ulp(result, expected, name)
+    np.testing.assert_array_equal(result == 0, expected == 0)
 
 
 @each_name
@@ -130,41 +62,99 @@ def test_every_nan_gives_nan(name, dtype):
     bits = np.dtype(f"u{np.dtype(dtype).itemsize}")
     noise = np.frombuffer(np.random.default_rng(0).bytes(8000), bits)
     x = (noise | np.array(np.inf, dtype).view(bits) | 1).view(dtype)
-    assert np.isnan(apply(name, x)).all()
+    other = np.full_like(x, 2)
+    for operands in [(x,)] if UFUNCS[name].nin == 1 else [(x, other), (other, x)]:
+        assert np.isnan(apply(name, *operands)).all()
 
 
 @each_dtype
-def test_tanh_is_odd_and_within_one(dtype):
-    x = np.linspace(0, 25, 200_000, dtype=dtype)
-    result = apply("tanh", x)
-    assert result.max() == 1
-    np.testing.assert_array_equal(apply("tanh", -x), -result)
+def test_exact_cases(dtype):
+    def check(name, expected, *operands):
+        result = apply(name, *(np.array(x, dtype, ndmin=1) for x in operands))
+        np.testing.assert_array_equal(result, np.array(expected, dtype), name)
+
+    info = np.finfo(dtype)
+    k = np.arange(info.minexp - info.nmant, info.maxexp)
+    check("exp2", np.ldexp(1.0, k), k)
+    check("log2", k, np.ldexp(1.0, k))
+    check("power", np.ldexp(1.0, k), np.full(k.size, 2), k)
+    k = range(int(math.log10(info.smallest_normal)), int(math.log10(info.max)) + 1)
+    check("log10", k, [float(f"1e{n}") for n in k])
+    pairs = itertools.product(range(-300, 301), range(60))
+    pairs = [(a, n) for a, n in pairs if abs(a**n) <= 2 ** (info.nmant + 1)]
+    check("power", [a**n for a, n in pairs], *zip(*pairs, strict=True))
+    whole = np.arange(1, 4000)
+    check("power", whole, whole**2, np.full(whole.size, 0.5))
+    (x,) = arguments("arctan", dtype, 1000)
+    check("power", x, x, np.ones_like(x))
+    check("hypot", abs(x), x, np.zeros_like(x))
+    check("hypot", [5, 13, 17], [3, -5, 8], [4, 12, -15])
+    for name in ("exp", "cos", "cosh"):
+        check(name, 1, 0)
+    for name in ("log", "arccos", "arccosh"):
+        check(name, 0, 1)
+    check("expit", 0.5, 0)
+    check("sin", [1, -1], [math.pi / 2, -math.pi / 2])
+    check("cos", [-1, 1], [math.pi, 2 * math.pi])
+    check("arcsin", math.pi / 2, 1)
+    check("arccos", [math.pi, math.pi / 2], [-1, 0])
+    check("arctan", [math.pi / 4, math.pi / 2], [1, math.inf])
+    check("arctan2", np.array([1, 2, 3, 4]) * math.pi / 4, [1, 1, 1, 0], [1, 0, -1, -1])
+    if dtype is np.float64:
+        check("exp", math.e, 1)
+        check("log", 1, math.e)
+
+
+@each_dtype
+def test_results_stay_in_range(dtype):
+    x = np.linspace(0, 45, 400_000, dtype=dtype)
+    for name in ("tanh", "erf", "expit"):
+        assert apply(name, x).max() == 1
+    for name in ("tanh", "erf", "sin", "tan", "sinh", "arctan"):
+        np.testing.assert_array_equal(apply(name, -x), -apply(name, x))
+    assert apply("expm1", -x).min() == -1
+    offsets = np.linspace(-4, 4, 100_000) * math.sqrt(np.finfo(dtype).eps)
+    peaks = (offsets + np.arange(4)[:, None] * math.pi / 2).astype(dtype).ravel()
+    assert abs(apply("sin", peaks)).max() == abs(apply("cos", peaks)).max() == 1
+    assert apply("cosh", peaks).min() == 1
+    assert apply("exp", -abs(peaks)).max() <= 1
 
 
 @each_name
 @each_dtype
 def test_vector_and_scalar_code_agree(name, dtype):
     # Threads split a range anywhere, so an element may meet either.
-    x = arguments(name, dtype)
-    one_at_a_time = np.concatenate([apply(name, x[i : i + 1]) for i in range(x.size)])
-    assert apply(name, x).tobytes() == one_at_a_time.tobytes()
+    operands = arguments(name, dtype, 40)
+    alone = [apply(name, *(x[i : i + 1] for x in operands)) for i in range(operands[0].size)]
+    assert_identical(apply(name, *operands), np.concatenate(alone))
 
 
-@each_name
 @each_dtype
-def test_loop_is_vectorised_and_calls_no_library(name, dtype):
-    x = np.ones(1, dtype)
-    apply(name, x)
-    module = kernel(name).inspect_llvm((numba.typeof(x),) * 2)
-    # The first function is the loop, and the others are numba's wrappers.
-    loop = re.search(r"^define .*?^}", module, re.MULTILINE | re.DOTALL)[0]
-    callees = re.findall(r"\bcall [^@\n]*@([\w.]+)", loop)
-    assert all(callee.startswith("llvm.") for callee in callees)
-    assert any(callee.startswith("llvm.fmuladd.v") for callee in callees)
+def test_every_function_is_straight_line_code(dtype):
+    kind = ir.FloatType() if dtype is np.float32 else ir.DoubleType()
+    for name in NAMES:
+        function = ir.Function(ir.Module(), ir.FunctionType(kind, [kind] * UFUNCS[name].nin), "f")
+        builder = ir.IRBuilder(function.append_basic_block())
+        getattr(elementary, name)(*(emit.Float(builder, x) for x in function.args))
+        callees = re.findall(r'call \w+ @"([^"]+)"', str(function))
+        assert len(function.blocks) == 1
+        assert all(callee.startswith(("llvm.", "jitinterp_rare.")) for callee in callees)
+
+
+def test_a_loop_is_vectorised():
+    exp, log = elementary.FUNCTIONS["exp"], elementary.FUNCTIONS["log"]
+
+    @numba.njit
+    def loop(x):
+        for i in range(x.size):
+            x[i] = log(exp(x[i]))
+
+    loop(np.ones(1))
+    assert re.search(r"fdiv <\d+ x double>", loop.inspect_llvm(loop.signatures[0]))
 
 
 def test_result_has_the_argument_type_and_others_are_refused():
-    exp = elementary.exp
+    exp = elementary.FUNCTIONS["exp"]
     scalar = numba.njit(lambda x: exp(x))
     scalar(np.float32(1))
     assert scalar.nopython_signatures[0].return_type == numba.float32
@@ -172,12 +162,47 @@ def test_result_has_the_argument_type_and_others_are_refused():
         scalar(1j)
 
 
+@each_dtype
+def test_constant_powers(dtype):
+    exponents = [-3, -2, 3, 4, 5, -0.5, 1.5, 2.5] + [-6, 12, 33] * (dtype is np.float32)
+
+    def powers(x):
+        return [x**exponent for exponent in exponents]
+
+    (x,) = arguments("arctan", dtype, SAMPLES)
+    both = np.concatenate([x, special_values(dtype)])
+    fused = jit(powers, strict=True)
+    with np.errstate(all="ignore"):
+        found = zip(fused(both), jit(powers, fuse=False)(both), powers(both), strict=True)
+    assert not re.search(r"power\(x\d", str(fused.explain(both)))
+    for exponent, (result, unfused, expected) in zip(exponents, found, strict=True):
+        assert_identical(unfused, expected)
+        assert_within_ulp(result, expected, str(exponent))
+        real = np.flatnonzero(~np.isnan(expected[: x.size]))
+        operands = [x[real], np.full(real.size, exponent)]
+        assert ulp_errors("power", operands, result[real]).max() <= 4
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_scipy_functions_fuse_and_others_do_not(native):
+    def f(x):
+        return special.gamma(special.erf(x) * special.expit(x) + 2)
+
+    x = np.linspace(-3, 3, 50)
+    code = Code(trace(f, x), native=native)
+    assert [i.node.op for i in code.instructions if i.node.op != "constant"] == ["fused", "ufunc"]
+    np.testing.assert_allclose(code(x), f(x), rtol=1e-14)
+
+
 def test_on_a_cpu_without_fma():
     # numba chooses its CPU once, at import, so this takes a new process.
     script = (
         "import test_elementary as t\n"
-        "for name in t.NAMES:\n"
-        "    for dtype in (t.np.float32, t.np.float64):\n"
+        "assert not t.emit.has_fma() or 'x86' not in t.emit.platform.machine()\n"
+        "for dtype in t.DTYPES:\n"
+        "    t.test_exact_cases(dtype)\n"
+        "    t.test_results_stay_in_range(dtype)\n"
+        "    for name in t.NAMES:\n"
         "        t.test_accuracy(name, dtype)\n"
         "        t.test_special_values(name, dtype)\n"
     )

@@ -16,7 +16,7 @@ from graph_helpers import (
     run,
 )
 from jitinterp import Code, GraphBuilder, GraphError
-from jitinterp.kernels.expressions import LIBM, fusable, is_native
+from jitinterp.kernels.expressions import fusable, is_native
 from jitinterp.ops import REDUCTIONS, UFUNCS
 from jitinterp_ir.types import DTYPES
 
@@ -85,14 +85,29 @@ def test_ufuncs_and_casts(dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")], ids=str)
-def test_the_functions_that_only_scalar_kernels_hold(dtype):
-    nodes = [node for node in candidates(dtype, ()) if node[0] in LIBM]
-    assert len(nodes) >= len(LIBM) - 1  # float_power has no float32 loop
+def test_functions_of_scalars(dtype):
+    nodes = [node for node in candidates(dtype, ()) if node[0] in ELEMENTARY]
     code = Code(graph_of_all(nodes, [np.zeros((), dtype)] * 3))
     values = awkward(dtype)
     others = np.array([0, -0.0, 0.5, -3, np.inf, np.nan], dtype)
     for x, y in itertools.product(values, others):
         check(code, [np.array(x), np.array(y), np.array(x)])
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("f4"), np.dtype("f8")], ids=str)
+def test_clip_and_power_with_scalars(dtype):
+    x, zero = np.tile(awkward(dtype), 3), np.zeros((), dtype)
+
+    def body(b, x, low, high):
+        return b.op("clip", x, low, high), b.op("power", x, low)
+
+    code = Code(graph_of(body, x, zero, zero))
+    scalars = np.array([0, -0.0, 0.5, 1, -1, 2, 3, np.inf, -np.inf, np.nan], dtype)
+    for low, high in itertools.product(scalars, scalars):
+        inputs = [x, np.array(low), np.array(high)]
+        check(code, inputs)
+        if low in (0, 0.5, 1, -1, 2):
+            assert_identical(run(code, inputs)[1], evaluate(code.graph, inputs)[1])
 
 
 @pytest.mark.parametrize("dtype", ["bool", "i1", "u8", "f4", "f8"])

@@ -126,10 +126,10 @@ def problems() -> list[Problem]:
             target=lambda z: (mp.sqrt(z) * mp.cot(mp.sqrt(z)) - 1) / z,
             weight=lambda z: mp.sqrt(z) * mp.tan(mp.sqrt(z)),
             interval=(mp.mpf(0), (mp.pi / 4 * turn_margin) ** 2),
-            terms={32: 4, 64: 8},
+            terms={32: 4, 64: 9},
         ),
         _erf(32, 4, 8),
-        _erf(64, 6, 22),
+        _erf(64, 6, 23),
         # A float32 power is computed in float64, to the few more bits that it needs.
         _atanh("POWER_ATANH_SHORT", s_limit, s_max, {64: 4}),
         _exp2("POWER_EXP2_SHORT", {64: 6}),

@@ -21,6 +21,7 @@ import platform
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NoReturn
 
 from llvmlite import ir
@@ -190,7 +191,7 @@ def _first_float(*operands: Float | float) -> Float:
 
 
 def _call(name: str, *operands: Float | float) -> Float:
-    """Call an LLVM intrinsic. Use only those that every CPU does inline, unlike `llvm.fma`."""
+    """Call an LLVM intrinsic. Use only those that the CPU does inline."""
     lane = _first_float(*operands)
     kind = lane.value.type
     signature = ir.FunctionType(kind, [kind] * len(operands))
@@ -200,7 +201,7 @@ def _call(name: str, *operands: Float | float) -> Float:
 
 def fma(a: Float | float, b: Float | float, c: Float | float) -> Float:
     """`a * b + c`, rounded once where the CPU can and twice elsewhere: be right with either."""
-    return _call("llvm.fmuladd", a, b, c)
+    return _call("llvm.fma", a, b, c) if has_fma() else _first_float(a * b) + c
 
 
 def copysign(magnitude: Float, sign: Float) -> Float:
@@ -215,8 +216,9 @@ def trunc(x: Float) -> Float:
     return _call("llvm.trunc", x)
 
 
+@cache
 def has_fma() -> bool:
-    """Whether `fma` is sure to round once on the CPU that numba compiles for."""
+    """Whether the CPU that numba compiles for has a fused multiply-add."""
     *_, features = cpu_target.target_context.codegen().magic_tuple()
     return "+fma" in features.split(",") or platform.machine().lower() in ("aarch64", "arm64")
 
@@ -225,7 +227,7 @@ def exact_product(a: Float, b: Float) -> tuple[Float, Float]:
     """`a * b`, and what that lost to rounding."""
     product = a * b
     if has_fma():
-        return product, _call("llvm.fma", a, b, -product)
+        return product, fma(a, b, -product)
     # Dekker's method: the products of halves are exact, or too small for it to matter.
     dropped = a.format.fraction_bits // 2 + 1
     a_high, b_high = ((x.bits() >> dropped << dropped).as_float() for x in (a, b))

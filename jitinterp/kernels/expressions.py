@@ -5,6 +5,7 @@ own inner loop, which beats a kernel that calls libm and so cannot vectorise.
 """
 
 import platform
+import sys
 
 import numpy as np
 
@@ -61,6 +62,17 @@ _INTEGER = _NUMBER | {
     "remainder": "remainder({0}, {1})",
 }
 
+# The functions in `elementary`, each with its `cost`, estimated from its instructions.
+ELEMENTARY = {
+    **{"exp": 8, "exp2": 8, "expm1": 9, "expit": 13, "erf": 16},
+    **{"log": 12, "log2": 12, "log10": 13, "log1p": 14, "logaddexp": 20, "logaddexp2": 20},
+    **{"power": 40, "hypot": 10},
+    **{"sin": 8, "cos": 9, "tan": 11, "arcsin": 12, "arccos": 12, "arctan": 14, "arctan2": 17},
+    **{"sinh": 12, "cosh": 11, "tanh": 9, "arcsinh": 26, "arccosh": 22, "arctanh": 20},
+}
+_BINARY = ("logaddexp", "logaddexp2", "power", "hypot", "arctan2")
+_FROM_SCIPY = ("erf", "expit")
+
 _FLOAT = _NUMBER | {
     "add": "{0} + {1}",
     "subtract": "{0} - {1}",
@@ -78,21 +90,27 @@ _FLOAT = _NUMBER | {
     "isnan": "{0} != {0}",
     "isinf": "fabs({0}) == inf",
     "isfinite": "fabs({0}) < inf",
-    **{
-        name: name + "({0})"
-        for name in ("fabs", "sqrt", "floor", "ceil", "trunc", "rint", "exp", "log", "tanh")
-    },
+    **dict.fromkeys(["deg2rad", "radians"], "{0} * ({T}(pi) / {T}(180))"),
+    **dict.fromkeys(["rad2deg", "degrees"], "{0} * ({T}(180) / {T}(pi))"),
+    **{name: name + "({0})" for name in ("fabs", "sqrt", "floor", "ceil", "trunc", "rint")},
+    **{name: name + ("({0}, {1})" if name in _BINARY else "({0})") for name in ELEMENTARY},
+    "float_power": "power({0}, {1})",
 }
 
-# On scalars there is nothing to vectorise, so libm keeps a run of scalar code in one kernel.
-LIBM = {
-    **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "expm1", "log1p", "hypot")},
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")},
-    "float_power": "pow",
+# NumPy's loops compute otherwise where the operands after the first are scalars.
+_FLOAT_WITH_SCALARS = {
+    "power": (
+        "{0} * {0} if {1} == 2 else sqrt({0}) if {1} == 0.5 else {T}(1) / {0} if {1} == -1"
+        " else power({0}, {1})"
+    ),
+    "clip": (
+        "{1} if {1} != {1} else {2} if ({2} != {2}) | ({0} > {2}) | (({0} == {0}) & ({1} > {2}))"
+        " else {1} if {0} < {1} else {0}"
+    ),
 }
 
 _BY_KIND = {"b": _BOOL, "i": _INTEGER, "u": _INTEGER, "f": _FLOAT}
-_ELEMENTARY = {"exp", "log", "tanh"}
+_COSTS = ELEMENTARY | {"float_power": ELEMENTARY["power"], "divide": 5, "sqrt": 5}
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
@@ -114,10 +132,30 @@ def template(node: Node) -> str | None:
         return cast_template(dtype, node.outputs[0].dtype)
     if any(value.dtype != dtype for value in node.inputs):
         return None
-    if node.op in LIBM and dtype.kind == "f" and not node.outputs[0].shape:
-        return f"libm_{LIBM[node.op]}({', '.join(['{0}', '{1}'][: len(node.inputs)])})"
-    text = _BY_KIND[dtype.kind].get(node.op)
+    text = _float_template(node) if dtype.kind == "f" else _BY_KIND[dtype.kind].get(node.op)
     return text and text.replace("{T}", type_name(dtype))
+
+
+def _float_template(node: Node) -> str | None:
+    shape = node.outputs[0].shape
+    if node.op == "float_power" and not shape:
+        return "libm_pow({0}, {1})"  # This is `**` on Python's floats, so it keeps Python's bits.
+    if node.op in _FLOAT_WITH_SCALARS:
+        if not any(value.shape for value in node.inputs[1:]):
+            return _FLOAT_WITH_SCALARS[node.op]
+        # Whether NumPy takes an operand that it broadcasts for a scalar depends on its buffering.
+        if node.inputs[-1].shape != shape or all(size == 1 for size in shape):
+            return None
+    return _FLOAT.get(_name(node))
+
+
+def _name(node: Node) -> str:
+    """The op, or which of SciPy's ufuncs it calls. Whoever has one has imported SciPy."""
+    if node.op == "ufunc":
+        function, special = node.attrs["function"].object, sys.modules.get("scipy.special")
+        if function.__name__ in _FROM_SCIPY and function is getattr(special, function.__name__, 0):
+            return str(function.__name__)
+    return node.op
 
 
 def cast_template(before: DType, after: DType) -> str | None:
@@ -138,7 +176,7 @@ def cast_template(before: DType, after: DType) -> str | None:
 def fusable(node: Node) -> bool:
     """Whether a kernel can hold `node`."""
     op = OPS[node.op]
-    if op.multiple or not all(is_native(value.dtype) for value in node.inputs + node.outputs):
+    if len(node.outputs) != 1 or not all(is_native(value.dtype) for value in node.inputs + node.outputs):
         return False
     if op.kind is Kind.REDUCTION:
         return cast_template(node.inputs[0].dtype, node.outputs[0].dtype) is not None
@@ -147,4 +185,4 @@ def fusable(node: Node) -> bool:
 
 def cost(node: Node) -> int:
     """Roughly, the tenths of a nanosecond that `node` takes for each element."""
-    return 12 if node.op in _ELEMENTARY else 5 if node.op in ("divide", "sqrt") else 1
+    return _COSTS.get(_name(node), 1)

@@ -1,7 +1,7 @@
 """The names that generated kernels use. Importing this imports numba."""
 
 from collections.abc import Callable
-from math import inf
+from math import inf, pi
 from typing import Any
 
 import numba
@@ -11,8 +11,7 @@ from numba.extending import intrinsic
 
 from ..machine.elements import source, target
 from ..machine.memory import words
-from .elementary import exp, log, tanh
-from .expressions import LIBM
+from .elementary import FUNCTIONS
 
 Emit = Callable[..., Any]
 
@@ -37,15 +36,11 @@ def _llvm(name: str, arity: int = 1) -> Any:
     return _same_type(arity, emit)
 
 
-def _libm(name: str) -> Any:
-    def emit(builder: Any, kind: Any, *values: Any) -> Any:
-        signature = ir.FunctionType(values[0].type, [value.type for value in values])
-        symbol = name + "f" * (kind.bitwidth == 32)
-        callee = cgutils.get_or_insert_function(builder.module, signature, symbol)
-        callee.attributes.add("nobuiltin")
-        return builder.call(callee, values)
-
-    return _same_type(2 if name in ("atan2", "hypot", "pow") else 1, emit)
+def _libm_pow(builder: Any, kind: Any, x: Any, y: Any) -> Any:
+    signature = ir.FunctionType(x.type, [x.type, y.type])
+    callee = cgutils.get_or_insert_function(builder.module, signature, "pow")
+    callee.attributes.add("nobuiltin")
+    return builder.call(callee, [x, y])
 
 
 def _divmod(builder: Any, kind: Any, a: Any, b: Any) -> tuple[Any, Any]:
@@ -96,7 +91,8 @@ NAMES: dict[str, Any] = {
     **{name: getattr(numba, name) for name in _TYPES},
     **{name: _llvm(name) for name in ("fabs", "sqrt", "floor", "ceil", "trunc", "rint")},
     **{name: _llvm(name, 2) for name in ("copysign", "maximum", "minimum")},
-    **{f"libm_{name}": _libm(name) for name in LIBM.values()},
+    **FUNCTIONS,
+    "libm_pow": _same_type(2, _libm_pow),
     "wrapping_add": _same_type(2, lambda builder, _, a, b: builder.add(a, b)),
     "wrapping_subtract": _same_type(2, lambda builder, _, a, b: builder.sub(a, b)),
     "wrapping_multiply": _same_type(2, lambda builder, _, a, b: builder.mul(a, b)),
@@ -107,10 +103,8 @@ NAMES: dict[str, Any] = {
     # The one addition that LLVM may reorder, which is what lets a sum vectorise.
     "add_in_any_order": _same_type(2, lambda b, _, x, y: b.fadd(x, y, flags=["reassoc"])),
     "rounding_error": _same_type(2, _rounding_error),
-    "exp": exp,
-    "log": log,
-    "tanh": tanh,
     "inf": inf,
+    "pi": pi,
     "words": words,
     "source": source,
     "target": target,

@@ -11,7 +11,7 @@ def _infer(*operands: TensorType, body: Graph) -> list[TensorType]:
     require(isinstance(body, Graph) and len(body.stages) == 1, "needs a body of one stage")
     for node in body.nodes:
         op = OPS.get(node.op)
-        require(op and op.kind in _MEMBERS and not op.multiple, f"cannot hold {node.op}")
+        require(op and op.kind in _MEMBERS and len(node.outputs) == 1, f"cannot hold {node.op}")
     made = {value for node in body.nodes for value in node.outputs}
     distinct = len(made.intersection(body.outputs)) == len(body.outputs)
     require(distinct, "its body must return each output once, and compute it")
@@ -20,13 +20,16 @@ def _infer(*operands: TensorType, body: Graph) -> list[TensorType]:
     return [value.type for value in body.outputs]
 
 
+def _single(node: Node) -> Function:
+    """The node's function, giving its one result even where the op gives a sequence."""
+    function = OPS[node.op].function(node.attrs)
+    return (lambda *inputs: function(*inputs)[0]) if OPS[node.op].multiple else function
+
+
 def _reference(*, body: Graph) -> Function:
     order = [*body.inputs, *(node.outputs[0] for node in body.nodes)]
     place = {value: index for index, value in enumerate(order)}
-    steps = [
-        (OPS[node.op].function(node.attrs), [place[value] for value in node.inputs])
-        for node in body.nodes
-    ]
+    steps = [(_single(node), [place[value] for value in node.inputs]) for node in body.nodes]
     results = [place[value] for value in body.outputs]
 
     def run(*inputs: Array) -> list[Array]:

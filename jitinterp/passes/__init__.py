@@ -7,6 +7,7 @@ from jitinterp_ir import Graph
 from .. import settings
 from .common_subexpressions import merge_common_subexpressions
 from .constant_folding import fold_constants
+from .constant_powers import expand_constant_powers
 from .dead_code import remove_dead_code
 from .fresh_outputs import copy_constant_outputs
 from .fusion import Fusable, fuse, unfuse
@@ -32,6 +33,7 @@ def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -
         passes["common subexpressions"] = merge_common_subexpressions
         passes["dead code"] = remove_dead_code
     if fusable and not keep_all:
+        passes["constant powers"] = expand_constant_powers
         passes["splits"] = lambda graph: remove_dead_code(hoist_splits(graph, fusable))
         passes["scalar runs"] = gather_scalar_runs
         passes["tiny products"] = mark_tiny_products
