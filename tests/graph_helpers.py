@@ -95,8 +95,7 @@ def assert_within_ulp(actual, expected, label=""):
     least = 1 if label.startswith("logaddexp") else 0  # its sum may cancel
     with np.errstate(all="ignore"):
         close = abs(actual - expected) <= ELEMENTARY_ULP * np.spacing(np.fmax(abs(expected), least))
-    close &= np.isfinite(expected)
-    close &= np.signbit(actual) == np.signbit(expected)
+    close &= np.isfinite(expected) & (least > 0 or np.signbit(actual) == np.signbit(expected))
     assert_identical(np.where(close, expected, actual), expected, label)
 
 

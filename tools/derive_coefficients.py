@@ -66,6 +66,13 @@ def _odd(name: str, function: str, limit: str, r_max: Real, terms: dict[int, int
     )
 
 
+def _sine(width: int, r_max: Real, terms: int) -> Problem:
+    """It aims a little high at pi / 2, so that a result limited to 1 is exactly 1 there."""
+    exact = _odd("SIN", "sin", "pi / 2", r_max, {width: terms})
+    lift = mp.ldexp(mp.mpf("0.8"), -PRECISION[width]) / (mp.pi / 2) ** (2 * terms + 1)
+    return exact._replace(target=lambda z: exact.target(z) + lift * z ** (terms - 1))
+
+
 def _exp2(name: str, terms: dict[int, int]) -> Problem:
     return Problem(
         name,
@@ -117,7 +124,8 @@ def problems() -> list[Problem]:
         _atanh("ATANH", s_limit, s_max, {32: 3, 64: 7}),
         _atanh("ATANH_TO_A_THIRD", "1/3", margin / 3, {32: 4, 64: 10}),
         _odd("TANH", "tanh", "log(2) / 4", r_max / 2, {32: 2, 64: 6}),
-        _odd("SIN", "sin", "pi / 2", mp.pi / 2 * turn_margin, {32: 4, 64: 8}),
+        _sine(32, mp.pi / 2 * turn_margin, 4),
+        _sine(64, mp.pi / 2 * turn_margin, 8),
         _odd("ARCSIN", "asin", "1/2", margin / 2, {32: 5, 64: 12}),
         _odd("ARCTAN", "atan", "1", mp.mpf(1), {32: 8, 64: 19}),
         Problem(

@@ -38,7 +38,9 @@ def largest_error(name: str, dtype: Any) -> float:
 
 
 def measure() -> dict[str, list[float]]:
-    return {name: [largest_error(name, t) for t in (np.float32, np.float64)] for name in cases.NAMES}
+    return {
+        name: [largest_error(name, t) for t in (np.float32, np.float64)] for name in cases.NAMES
+    }
 
 
 def main() -> None:

@@ -41,6 +41,11 @@ class Format:
     bias: int
     struct_code: str
 
+    @property
+    def rounder(self) -> float:
+        """Adding this rounds to an integer, and leaves that at the bottom of the fraction."""
+        return 1.5 * 2.0**self.fraction_bits
+
     def bits_of(self, number: float) -> int:
         return int.from_bytes(struct.pack("<" + self.struct_code, number), "little")
 
@@ -217,10 +222,26 @@ def trunc(x: Float) -> Float:
 
 
 @cache
-def has_fma() -> bool:
-    """Whether the CPU that numba compiles for has a fused multiply-add."""
+def _features() -> list[str]:
+    """Those of the CPU that numba compiles for."""
     *_, features = cpu_target.target_context.codegen().magic_tuple()
-    return "+fma" in features.split(",") or platform.machine().lower() in ("aarch64", "arm64")
+    return str(features).split(",")
+
+
+def has_fma() -> bool:
+    return "+fma" in _features() or platform.machine().lower() in ("aarch64", "arm64")
+
+
+def has_ldexp() -> bool:
+    return "+avx512dq" in _features() and "+avx512vl" in _features()
+
+
+def ldexp(x: Float, n: Int) -> Float:
+    """x * 2**n, for a signed n. This is one instruction if `has_ldexp`, and otherwise a call."""
+    kinds = [x.value.type, n.value.type]
+    signature = ir.FunctionType(kinds[0], kinds)
+    function = x.builder.module.declare_intrinsic("llvm.ldexp", kinds, signature)
+    return Float(x.builder, x.builder.call(function, [x.value, n.value]))
 
 
 def exact_product(a: Float, b: Float) -> tuple[Float, Float]:
@@ -243,9 +264,7 @@ def exact_sum(larger: Float | float, smaller: Float) -> tuple[Float, Float]:
 
 def nearest_integer(x: Float, factor: float, offset: int = 0) -> tuple[Float, Int]:
     """n = round(x * factor), and an Int whose low bits hold n + offset."""
-    # Floats of this size are whole numbers, so the addition itself rounds, and it leaves the
-    # integer at the bottom of the fraction.
-    shift = 1.5 * 2.0**x.format.fraction_bits + offset
+    shift = x.format.rounder + offset
     shifted = fma(x, factor, shift)
     return shifted - shift, shifted.bits()
 

@@ -153,8 +153,9 @@ def _name(node: Node) -> str:
     """The op, or which of SciPy's ufuncs it calls. Whoever has one has imported SciPy."""
     if node.op == "ufunc":
         function, special = node.attrs["function"].object, sys.modules.get("scipy.special")
-        if function.__name__ in _FROM_SCIPY and function is getattr(special, function.__name__, 0):
-            return str(function.__name__)
+        for name in _FROM_SCIPY:
+            if function is getattr(special, name, None):
+                return name
     return node.op
 
 
@@ -176,7 +177,9 @@ def cast_template(before: DType, after: DType) -> str | None:
 def fusable(node: Node) -> bool:
     """Whether a kernel can hold `node`."""
     op = OPS[node.op]
-    if len(node.outputs) != 1 or not all(is_native(value.dtype) for value in node.inputs + node.outputs):
+    if len(node.outputs) != 1 or not all(
+        is_native(value.dtype) for value in node.inputs + node.outputs
+    ):
         return False
     if op.kind is Kind.REDUCTION:
         return cast_template(node.inputs[0].dtype, node.outputs[0].dtype) is not None

@@ -1,6 +1,7 @@
 """exp(x) = 2**n * exp(r), where x = n * log(2) + r and r is small, and what is built on that."""
 
 import math
+from collections.abc import Callable
 
 from ..coefficients import ERF, EXP, EXP2, EXPM1, LN2
 from ..emit import (
@@ -11,6 +12,8 @@ from ..emit import (
     clamp,
     copysign,
     fma,
+    has_ldexp,
+    ldexp,
     nearest_integer,
     polynomial,
     select,
@@ -31,20 +34,27 @@ def power_of_two(biased: Int) -> Float:
     return (biased << biased.as_float().format.fraction_bits).as_float()
 
 
-def scaled(x: Float, twice_biased: Int) -> Float:
-    """x * 2**n, given n + 2 * bias, for x near 1.
+def scaled(x: Float, unit: float, parts: Callable[[Float, int], tuple[Float, Int]]) -> Float:
+    """2**(x / unit) for any x. `parts(x, offset)` gives it as m * 2**n: m, and n + offset.
 
-    2**n may be no float, but two halves of it are. The first product is exact, so the second rounds
-    once: to a subnormal or to infinity where that is the answer. At n = -2 * bias both halves are
-    0, so exp(-inf), which is common in a masked softmax, avoids the CPU's slow underflow.
+    The scaling rounds once: to a subnormal or to infinity where that is the answer. Many CPUs are
+    slow to underflow, and exp(-inf) is common in a masked softmax, so that gives 0 another way.
     """
-    half = twice_biased >> 1
-    return x * power_of_two(half) * power_of_two(twice_biased - half)
+    form = x.format
+    offset = 2 * form.bias
+    lowest = -offset * unit
+    if has_ldexp():
+        m, bits = parts(x, 0)
+        return select(x < lowest, 0, ldexp(m, bits - form.bits_of(form.rounder)))
+    # 2**n may be no float, but two halves of it are. At the lowest n, both are 0.
+    m, bits = parts(at_least(x, lowest), offset)
+    half = bits >> 1
+    return m * power_of_two(half) * power_of_two(bits - half)
 
 
-def within_range(x: Float, unit: float) -> Float:
-    """Past these limits the result is 0 or infinity. `unit` is the x that doubles the result."""
-    return clamp(x, -2 * x.format.bias * unit, (x.format.bias + 2) * unit)
+def capped(x: Float, unit: float) -> Float:
+    """x, or one just large enough that `scaled` overflows."""
+    return at_most(x, (x.format.bias + 2) * unit)
 
 
 def expm1_near_zero(r: Float) -> Float:
@@ -52,27 +62,34 @@ def expm1_near_zero(r: Float) -> Float:
 
 
 def exp(x: Float) -> Float:
-    r, biased = reduce(within_range(x, LOG_2), 2 * x.format.bias)
-    return scaled(fma(polynomial(r, EXP[x.format.width]), r, 1), biased)
+    def parts(x: Float, offset: int) -> tuple[Float, Int]:
+        r, bits = reduce(x, offset)
+        return fma(polynomial(r, EXP[x.format.width]), r, 1), bits
+
+    return scaled(capped(x, LOG_2), LOG_2, parts)
 
 
 def exp2(x: Float) -> Float:
-    x = within_range(x, 1)
-    n, biased = nearest_integer(x, 1, 2 * x.format.bias)
-    r = x - n
-    return scaled(fma(polynomial(r, EXP2[x.format.width]), r, 1), biased)
+    def parts(x: Float, offset: int) -> tuple[Float, Int]:
+        n, bits = nearest_integer(x, 1, offset)
+        r = x - n
+        return fma(polynomial(r, EXP2[x.format.width]), r, 1), bits
+
+    return scaled(capped(x, 1), 1, parts)
 
 
 def decay(x: Float, *, binary: bool = False) -> Float:
     """exp(-|x|) or 2**-|x|, more accurately than `exp`: its callers add errors of their own."""
-    offset = 2 * x.format.bias
-    if binary:
-        x = at_least(-abs(x), -offset)
-        n, biased = nearest_integer(x, 1, offset)
-        r = (x - n) * LOG_2
-    else:
-        r, biased = reduce(at_least(-abs(x), -offset * LOG_2), offset)
-    return scaled(fma(fma(polynomial(r, EXPM1[x.format.width]), r, 1), r, 1), biased)
+
+    def parts(x: Float, offset: int) -> tuple[Float, Int]:
+        if binary:
+            n, bits = nearest_integer(x, 1, offset)
+            r = (x - n) * LOG_2
+        else:
+            r, bits = reduce(x, offset)
+        return fma(fma(polynomial(r, EXPM1[x.format.width]), r, 1), r, 1), bits
+
+    return scaled(-abs(x), 1 if binary else LOG_2, parts)
 
 
 def expm1(x: Float) -> Float:

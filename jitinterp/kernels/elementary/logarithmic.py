@@ -24,12 +24,6 @@ def _exponent(biased: Int, excess: Float | float = 0) -> Float:
     return (biased | form.bits_of(unit)).as_float() - (excess + (unit + form.bias))
 
 
-def decompose_normal(x: Float) -> tuple[Float, Float]:
-    """n and m = 1 + f, for a positive, normal x."""
-    biased, m = _split(x)
-    return _exponent(biased), m
-
-
 def decompose(x: Float) -> tuple[Float, Float]:
     """n and m = 1 + f, for a positive, finite x."""
     form = x.format

@@ -10,6 +10,7 @@ import math
 from ..coefficients import EXPM1, LN2, POWER_ATANH, POWER_ATANH_SHORT, POWER_EXP2_SHORT, TWO_THIRDS
 from ..emit import (
     Float,
+    Int,
     at_least,
     clamp,
     copysign,
@@ -24,8 +25,8 @@ from ..emit import (
     sqrt,
     trunc,
 )
-from .exponential import LOG_2, power_of_two, scaled, within_range
-from .logarithmic import decompose, decompose_normal
+from .exponential import LOG_2, capped, power_of_two, scaled
+from .logarithmic import decompose
 
 
 def _or_extreme(a: Float, logarithm: Float) -> Float:
@@ -34,12 +35,12 @@ def _or_extreme(a: Float, logarithm: Float) -> Float:
 
 
 def _power32(a: Float, y: Float) -> Float:
-    a, y = a.widened(), y.widened()
-    n, m = decompose_normal(a)
+    n, m = decompose(a)
+    n, m, y = _or_extreme(a, n).widened(), m.widened(), y.widened()
     s = (m - 1) / (m + 1)
     log2_a = fma(s, horner(s * s, [c / LOG_2 for c in (2, *POWER_ATANH_SHORT[64])]), n)
-    t = clamp(y * _or_extreme(a, log2_a), -200, 200)
-    k, biased = nearest_integer(t, 1, a.format.bias)
+    t = clamp(y * log2_a, -200, 200)
+    k, biased = nearest_integer(t, 1, t.format.bias)
     return (horner(t - k, (1, *POWER_EXP2_SHORT[64])) * power_of_two(biased)).narrowed()
 
 
@@ -76,20 +77,21 @@ def _power64(a: Float, y: Float) -> Float:
     t = y * _or_extreme(a, high)
     t_low = select(abs(t) < 1000, t_low, 0)  # elsewhere it may be huge or NaN
 
-    t = within_range(t, LOG_2)
-    n, biased = nearest_integer(t, 1 / LOG_2, 2 * a.format.bias)
-    ln2, ln2_low = LN2[64]
-    r, r_low = exact_sum(fma(n, -ln2, t), fma(n, -ln2_low, t_low))
-    head, head_low = exact_sum(1, r)
-    return scaled(head + (head_low + fma(r * r, polynomial(r, EXPM1[64]), r_low)), biased)
+    def parts(t: Float, offset: int) -> tuple[Float, Int]:
+        n, bits = nearest_integer(t, 1 / LOG_2, offset)
+        ln2, ln2_low = LN2[64]
+        r, r_low = exact_sum(fma(n, -ln2, t), fma(n, -ln2_low, t_low))
+        head, head_low = exact_sum(1, r)
+        return head + (head_low + fma(r * r, polynomial(r, EXPM1[64]), r_low)), bits
+
+    return scaled(capped(t, LOG_2), LOG_2, parts)
 
 
 def power(x: Float, y: Float) -> Float:
     """C's `pow`."""
     a = abs(x)
     result = (_power32 if x.format.width == 32 else _power64)(a, y)
-    is_one = y.equals(0) | x.equals(1) | (a.equals(1) & y.equals(y))
-    result = select(is_one, 1, result)
+    result = select(y.equals(0) | a.equals(1), 1, result)
     whole, half = trunc(y).equals(y), y * 0.5
     result = select(whole & ~trunc(half).equals(half), copysign(result, x), result)
     return select((x < 0) & (x > -math.inf) & ~whole, math.nan, result)
