@@ -99,6 +99,7 @@ def _logaddexp(base):
 
 _TRUE = {name: getattr(mpmath, name.replace("arc", "a"), None) for name in NAMES}
 _TRUE |= {"exp2": lambda x: 2**x, "expit": mpmath.sigmoid, "log2": lambda x: mpmath.log(x, 2)}
+_TRUE |= {"cbrt": lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x))}
 _TRUE |= {"logaddexp": _logaddexp(mpmath.e), "logaddexp2": _logaddexp(2)}
 for _name in ("exp", "exp2", "expm1", "expit", "erf", "sinh", "cosh", "tanh"):
     _TRUE[_name] = _limited(_TRUE[_name])

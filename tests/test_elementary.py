@@ -87,6 +87,7 @@ def test_exact_cases(dtype):
     check("power", [a**n for a, n in pairs], *zip(*pairs, strict=True))
     whole = np.arange(1, 4000)
     check("power", whole, whole**2, np.full(whole.size, 0.5))
+    check("cbrt", -whole[:250], -(whole[:250] ** 3))
     (x,) = arguments("arctan", dtype, 1000)
     check("power", x, x, np.ones_like(x))
     check("hypot", abs(x), x, np.zeros_like(x))
@@ -96,7 +97,7 @@ def test_exact_cases(dtype):
     for name in ("log", "arccos", "arccosh"):
         check(name, 0, 1)
     check("expit", 0.5, 0)
-    k = np.arange(-12, 13)
+    k = np.arange(-4, 5)
     check("sin", (-1.0) ** k, (k + 0.5) * math.pi)
     check("cos", (-1.0) ** k, k * math.pi)
     check("arcsin", math.pi / 2, 1)

@@ -70,7 +70,7 @@ def test_unread_ops_that_can_fail_stay():
     b = GraphBuilder()
     x, k = b.input("x", "f8", ["n", "n"]), b.input("k", "i8")
     b.op("solve", b.op("exp", x), x)
-    b.op("power", x, x)
+    b.op("power", *[b.input("y", "f8", [3])] * 2)
     b.op("power", k, k)
     b.op("max", x, axes=[0])
     b.node("guard", b.op("less", k, k), expect=False)

@@ -123,7 +123,7 @@ def test_a_graph_with_a_python_op_runs_but_is_not_text():
 
 def test_foreign_ufuncs_run_natively():
     def f(x):
-        return scipy.special.erf(x) + scipy.special.xlogy(2, x * x), scipy.special.sici(x)
+        return scipy.special.j0(x) + scipy.special.xlogy(2, x * x), scipy.special.sici(x)
 
     assert python_calls(check(f, (X,), (X.astype("f4"),), (np.arange(1, 4),)), X) == []
 

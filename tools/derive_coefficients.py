@@ -136,6 +136,14 @@ def problems() -> list[Problem]:
             interval=(mp.mpf(0), (mp.pi / 4 * turn_margin) ** 2),
             terms={32: 4, 64: 9},
         ),
+        Problem(
+            "CBRT",
+            "cbrt(1 + f) = P(f), to half of the digits, for sqrt(1/2) <= 1 + f <= sqrt(2)",
+            target=lambda f: mp.cbrt(1 + f),
+            weight=lambda f: 1 / mp.cbrt(1 + f),
+            interval=(mp.sqrt(0.5) - 1, mp.sqrt(2) - 1),
+            terms={32: 4, 64: 9},
+        ),
         _erf(32, 4, 8),
         _erf(64, 6, 23),
         # A float32 power is computed in float64, to the few more bits that it needs.

@@ -66,7 +66,7 @@ _INTEGER = _NUMBER | {
 ELEMENTARY = {
     **{"exp": 8, "exp2": 8, "expm1": 9, "expit": 13, "erf": 16},
     **{"log": 12, "log2": 12, "log10": 13, "log1p": 14, "logaddexp": 20, "logaddexp2": 20},
-    **{"power": 40, "hypot": 10},
+    **{"power": 40, "cbrt": 14, "hypot": 10},
     **{"sin": 8, "cos": 9, "tan": 11, "arcsin": 12, "arccos": 12, "arctan": 14, "arctan2": 17},
     **{"sinh": 12, "cosh": 11, "tanh": 9, "arcsinh": 26, "arccosh": 22, "arctanh": 20},
 }

@@ -12,7 +12,7 @@ from ..emit import as_intrinsic
 from .exponential import erf, exp, exp2, expit, expm1
 from .hyperbolic import arccosh, arcsinh, arctanh, cosh, sinh, tanh
 from .logarithmic import log, log1p, log2, log10, logaddexp, logaddexp2
-from .powers import hypot, power
+from .powers import cbrt, hypot, power
 from .trigonometric import arccos, arcsin, arctan, arctan2, cos, sin, tan
 
 FUNCTIONS: dict[str, Any] = {
@@ -20,7 +20,7 @@ FUNCTIONS: dict[str, Any] = {
     for family in (
         (exp, exp2, expm1, expit, erf),
         (log, log2, log10, log1p, logaddexp, logaddexp2),
-        (power, hypot),
+        (power, cbrt, hypot),
         (sin, cos, tan, arcsin, arccos, arctan, arctan2),
         (sinh, cosh, tanh, arcsinh, arccosh, arctanh),
     )

@@ -1,4 +1,4 @@
-"""power and hypot.
+"""power, cbrt and hypot.
 
 x**y = exp(y * log(x)) magnifies the logarithm's error by up to the largest exponent, so the
 logarithm is carried to more bits than the result has. Before the last rounding the error is under
@@ -7,7 +7,15 @@ half a ULP, and so a power that is a float comes out exactly.
 
 import math
 
-from ..coefficients import EXPM1, LN2, POWER_ATANH, POWER_ATANH_SHORT, POWER_EXP2_SHORT, TWO_THIRDS
+from ..coefficients import (
+    CBRT,
+    EXPM1,
+    LN2,
+    POWER_ATANH,
+    POWER_ATANH_SHORT,
+    POWER_EXP2_SHORT,
+    TWO_THIRDS,
+)
 from ..emit import (
     Float,
     Int,
@@ -95,6 +103,23 @@ def power(x: Float, y: Float) -> Float:
     whole, half = trunc(y).equals(y), y * 0.5
     result = select(whole & ~trunc(half).equals(half), copysign(result, x), result)
     return select((x < 0) & (x > -math.inf) & ~whole, math.nan, result)
+
+
+def cbrt(x: Float) -> Float:
+    """|x| = 8**k * v. One Newton step doubles the digits of an estimate of v's root."""
+    form = x.format
+    a = abs(x)
+    n, m = decompose(a)
+    k, biased = nearest_integer(n, 1 / 3, form.bias)
+    rest = fma(k, -3, n)  # -1, 0 or 1, so a parabola can give any function of it
+
+    def to_the_rest(base: float) -> Float:
+        return horner(rest, (1, (base - 1 / base) / 2, (base + 1 / base) / 2 - 1))
+
+    v = m * to_the_rest(2)
+    estimate = horner(m - 1, CBRT[form.width]) * to_the_rest(2 ** (1 / 3))
+    root = fma(v / (estimate * estimate) - estimate, 1 / 3, estimate) * power_of_two(biased)
+    return select((a > 0) & (a < math.inf), copysign(root, x), x)
 
 
 def hypot(x: Float, y: Float) -> Float:
