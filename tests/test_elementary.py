@@ -14,7 +14,7 @@ import pytest
 from elementary_cases import NAMES, UFUNCS, apply, arguments, special, ulp_errors
 from graph_helpers import assert_identical, assert_within_ulp
 from jitinterp import Code, jit, trace
-from jitinterp.kernels import elementary, expressions, prelude
+from jitinterp.kernels import elementary, emit, expressions, prelude
 from jitinterp.machine import loader
 from jitinterp.machine.compiler import optimised_module
 
@@ -104,7 +104,7 @@ def test_exact_cases(dtype):
     check("arccos", [math.pi, math.pi / 2], [-1, 0])
     check("arctan", [math.pi / 4, math.pi / 2], [1, math.inf])
     check("arctan2", np.array([1, 2, 3, 4]) * math.pi / 4, [1, 1, 1, 0], [1, 0, -1, -1])
-    if dtype is np.float64:
+    if dtype is np.float64 and emit.has_fma():
         check("exp", math.e, 1)
         check("log", 1, math.e)
 
