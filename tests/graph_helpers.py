@@ -142,6 +142,7 @@ def assert_fused_matches(graph, inputs):
 
 def _may_round_otherwise(node):
     inexact = node.op in ELEMENTARY or node.op in ("sum", "prod", "max", "min", "matmul")
+    inexact |= node.op == "solve"
     return inexact and node.outputs[0].dtype.kind == "f"
 
 
@@ -152,6 +153,12 @@ def _assert_rounding(node, operands, actual, expected):
     same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
     if node.op in ("max", "min"):  # which of 0.0 and -0.0 NumPy picks depends on its SIMD width
         assert same.all()
+        return
+    if node.op == "solve":
+        if not same.all():
+            a, limits = operands[0], np.finfo(actual.dtype)
+            scale = np.linalg.cond(a).max() * abs(expected).max() + limits.tiny
+            assert abs(actual - expected).max() <= 2 * a.shape[-1] * limits.eps * scale
         return
     # The classic bound for any order. It lapses where some order overflows or underflows.
     x, axes = operands[0], node.attrs.get("axes")

@@ -135,6 +135,12 @@ def test_lapack_decides_what_is_singular():
     assert g.stats.fallbacks == raised
 
 
+@pytest.mark.parametrize("b", [[0, np.inf, 1], [np.nan, 0, 0], [1e308, 1e308, 1e308]])
+def test_lapack_gives_a_solution_that_is_not_finite(b):
+    a, b = np.diag([0.1, 2, 3]), np.array(b)
+    np.testing.assert_array_equal(jit(solve, strict=True)(a, b), solve(a, b))
+
+
 def test_solving_in_a_loop_and_a_branch():
     def f(a, b):
         step = lambda x, _: (np.linalg.solve(a, x), x)  # noqa: E731

@@ -67,7 +67,7 @@ _DOT = """\
                     {sums} = multiply_add({row}, load(b, column + k, 1, {lanes}), {sums})"""
 
 _SOLVE = """\
-from jitinterp.machine.vectors import divide, load, multiply_add, store
+from jitinterp.machine.vectors import add_lanes, divide, load, multiply_add, store
 
 def kernel(call, part, begin, end):
     arguments = words(call)
@@ -107,6 +107,9 @@ def kernel(call, part, begin, end):
             for j in range(k + 1, {n}):
                 x_row = multiply_add(-u[k * {n} + j], load(x, x_at + j * {m}, 1, {m}), x_row)
             store(x, x_at + k * {m}, divide(x_row, u[k * {n} + k]))
+        # An infinity or a NaN anywhere has reached the first row.
+        if not fabs(add_lanes(load(x, x_at, 1, {m}))) < inf:
+            doubtful[0] = 1
     return 0
 """
 
@@ -127,7 +130,7 @@ def product_source(dtype: DType, a: Core, b: Core, *, b_is_shared: bool) -> str:
 
 
 def solve_source(a: Core, b: Core) -> str:
-    """LU with partial pivoting. It gives up, and sets a flag, on a matrix that may be singular."""
+    """LU with partial pivoting. It sets a flag if a matrix may be singular, or `x` not finite."""
     return _SOLVE.format(a=a, b=b, n=a.rows, m=b.columns, size=a.rows**2, tolerance=DOUBTFUL_PIVOT)
 
 
