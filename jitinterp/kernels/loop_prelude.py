@@ -7,7 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ..machine.elements import local
+from ..machine.elements import local, prefetch
+from ..machine.vectors import transpose_block
 
 
 def _extreme(which: str) -> Any:
@@ -48,5 +49,7 @@ NAMES: dict[str, Any] = {
     "choose": intrinsic(_choose),
     "position": intrinsic(_position),
     "local": local,
+    "transpose_block": transpose_block,
+    "prefetch": prefetch,
     "nan": nan,
 }

@@ -43,7 +43,7 @@ class Loops(NamedTuple):
     """The loops of one nest, and a place for each of its operands."""
 
     nest: Nest
-    sizes: tuple[Number, ...]  # the first is not used
+    sizes: tuple[Number, ...]  # the range stands for the first, or for its tiles
     places: tuple[Place, ...]
     reduced: range = range(0)
     is_long: bool = True  # a reduction may take in more than one block

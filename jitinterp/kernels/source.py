@@ -15,6 +15,21 @@ from .reducers import BLOCK, combination, identity, row_reducer, term_template
 
 _PREFIXES = {Role.SOURCE: "in", Role.TARGET: "out", Role.CONSTANT: "c", Role.LOCAL: "kept"}
 
+ROWS_AHEAD = 3
+MAX_STAGED = 4  # they share the stack space of one tile
+_TRANSPOSE = """\
+for c in range(0, width, 8):
+    for r in range(0, height, 8):
+        at = {corner} + r + c * {step}
+        for column in range(8, 16):
+            prefetch({x}, at + column * {step})
+        if (r + 8 <= height) & (c + 8 <= width):
+            transpose_block({tile}, r * {width} + c, {width}, {x}, at, {step})
+        else:
+            for column in range(min_of_numbers(8, width - c)):
+                for row in range(min_of_numbers(8, height - r)):
+                    {tile}[(r + row) * {width} + c + column] = {x}[at + row + column * {step}]"""
+
 
 def kernel_source(outline: Outline) -> str:
     return _Writer(outline).write()
@@ -29,6 +44,7 @@ class _Writer:
         self.outline = outline
         self.lines = ["def kernel(call, part, begin, end):"]
         self.depth = 1
+        self.staged: dict[Place, str] = {}
         self.counter = count()  # no name is used twice, so each keeps one type
         self.arrays = [f"{_PREFIXES[array.role]}{k}" for k, array in enumerate(outline.arrays)]
 
@@ -98,12 +114,17 @@ class _Writer:
         for name in self.outline.numbers:
             self.line(f"{name} = arguments[{next(words)}]")
 
-    def element(self, place: Place, extra: Sequence[str] = ()) -> str:
+    def position(self, place: Place, extra: Sequence[str] = ()) -> str:
         terms = _times("part", place.part_step)
         for loop, step in enumerate(place.steps):
             terms += _times(f"i{loop}", step)
         terms += [*extra, str(place.offset)] if place.offset else extra
-        return f"{self.arrays[place.array]}[{' + '.join(terms) or 0}]"
+        return " + ".join(terms) or "0"
+
+    def element(self, place: Place, extra: Sequence[str] = ()) -> str:
+        return (
+            self.staged.get(place) or f"{self.arrays[place.array]}[{self.position(place, extra)}]"
+        )
 
     def compute(self, loops: Loops) -> list[str]:
         """Write the work for one element. Returns the term for each reduction."""
@@ -135,16 +156,45 @@ class _Writer:
             terms += _times(f"max_of_numbers({position}, 0)", step)
         return self.element(table, terms)
 
-    def in_tiles(self, loops: Loops, *shape: int) -> None:
-        rank = len(loops.sizes)
-        tiles, inside = [], []
-        for loop, size in enumerate(shape, rank - 2):
-            first, stop = self.bounds(loops, loop)
-            tiles.append(f"for tile{loop} in range({first}, {stop}, {size}):")
-            last = f"min_of_numbers({stop}, tile{loop} + {size})"
-            inside.append(f"for i{loop} in range(tile{loop}, {last}):")
-        with self.nested(loops, range(rank - 2)), self.blocks(*tiles, *inside):
-            self.compute(loops)
+    def in_tiles(self, loops: Loops, height: int, width: int) -> None:
+        """A source that is dense down the columns is first transposed into a local tile."""
+        down, across = len(loops.sizes) - 2, len(loops.sizes) - 1
+        rows, columns = loops.sizes[down:]
+        staged = [
+            place
+            for place in loops.places
+            if self.outline.arrays[place.array].role is Role.SOURCE and not place.indexed
+            if place.steps[down] == 1 and place.steps[across] != 0
+        ][:MAX_STAGED]
+        width = width // max(len(staged), 1) // 8 * 8
+        bands = "begin, end" if down == 0 else f"({rows} + {height - 1}) // {height}"
+        with self.nested(loops, range(down)), self.blocks(f"for band in range({bands}):"):
+            self.line(f"top = band * {height}")
+            self.line(f"height = min_of_numbers({rows} - top, {height})")
+            with self.blocks(f"for left in range(0, {columns}, {width}):"):
+                self.line(f"width = min_of_numbers({columns} - left, {width})")
+                for place in staged:
+                    self.stage(place, height, width)
+                with self.blocks("for row in range(height):"):
+                    # The processor does not foresee the jump from one short row to the next.
+                    with self.blocks("for column in range(0, width, 8):"):
+                        self.line(f"i{down}, i{across} = top + row + {ROWS_AHEAD}, left + column")
+                        for place in (p for p in loops.places if p.steps[across] == 1):
+                            self.line(
+                                f"prefetch({self.arrays[place.array]}, {self.position(place)})"
+                            )
+                    with self.blocks("for column in range(width):"):
+                        self.line(f"i{down}, i{across} = top + row, left + column")
+                        self.compute(loops)
+
+    def stage(self, place: Place, height: int, width: int) -> None:
+        dtype, step = self.outline.arrays[place.array].dtype, place.steps[-1]
+        tile = self.let("tile", f"local({type_name(dtype)}, {height * width})")
+        outer = self.position(place._replace(steps=place.steps[:-2]))
+        corner = self.let("corner", f"{outer} + top + left * {step}")
+        names = {"x": self.arrays[place.array], "step": step, "width": width}
+        self.emit(_TRANSPOSE.splitlines(), tile=tile, corner=corner, **names)
+        self.staged[place] = f"{tile}[row * {width} + column]"
 
     def results(self, loops: Loops) -> list[tuple[Node, str]]:
         reductions = loops.nest.reductions

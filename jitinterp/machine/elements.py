@@ -8,6 +8,7 @@ overlap. No target may therefore share an element with an operand of another cla
 import operator
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -57,6 +58,21 @@ def _local(_: Any, dtype: Any, count: Any) -> Any:
     return _Elements(dtype.instance_type, "local")(dtype, count), generate
 
 
+def _prefetch(_: Any, x: Any, index: Any) -> Any:
+    """Start loading an element's cache line. It may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        byte, flag = cgutils.voidptr_t, cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
+        callee = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        place = builder.bitcast(builder.gep(values[0], [values[1]]), byte)
+        builder.call(callee, [place, flag(0), flag(2), flag(1)])
+        return context.get_dummy_value()
+
+    return types.none(x, types.int64), generate
+
+
+prefetch = intrinsic(_prefetch)
 local = intrinsic(prefer_literal=True)(_local)
 source = intrinsic(_source)
 target = intrinsic(prefer_literal=True)(_target)
@@ -74,11 +90,11 @@ class _Indexing(AbstractTemplate):  # type: ignore[misc]
         )
 
 
-def _element(builder: Any, start: Any, index: Any) -> Any:
+def element(builder: Any, start: Any, index: Any) -> Any:
     return builder.gep(start, [index], inbounds=True)
 
 
-def _tag(access: Any, builder: Any, kind: _Elements) -> None:
+def tag(access: Any, builder: Any, kind: _Elements) -> None:
     add = builder.module.add_metadata
     alias_class = add([kind.alias_class, add(["jitinterp"]), WORD(0)])
     access.set_metadata("tbaa", add([alias_class, alias_class, WORD(0)]))
@@ -86,8 +102,8 @@ def _tag(access: Any, builder: Any, kind: _Elements) -> None:
 
 def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind = signature.args[0]
-    value = builder.load(_element(builder, *values))
-    _tag(value, builder, kind)
+    value = builder.load(element(builder, *values))
+    tag(value, builder, kind)
     return (
         builder.icmp_unsigned("!=", value, value.type(0)) if kind.dtype == types.boolean else value
     )
@@ -96,7 +112,7 @@ def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind, (address, index, value) = signature.args[0], values
     value = context.get_value_as_data(builder, kind.dtype, value)
-    _tag(builder.store(value, _element(builder, address, index)), builder, kind)
+    tag(builder.store(value, element(builder, address, index)), builder, kind)
     return context.get_dummy_value()
 
 

@@ -11,9 +11,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from .elements import _element, _tag
+from .elements import element, tag
 from .memory import WORD
 
+BLOCK = 8
 _LANE = ir.IntType(32)
 
 
@@ -58,15 +59,15 @@ def _load(_: Any, x: Any, start: Any, step: Any, lanes: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = context.get_value_type(signature.return_type)
-        first, size = _element(builder, *values[:2]), x.dtype.bitwidth // 8
+        first, size = element(builder, *values[:2]), x.dtype.bitwidth // 8
         if step.literal_value == 1:
             vector = builder.load(builder.bitcast(first, kind.as_pointer()), align=size)
-            _tag(vector, builder, x)
+            tag(vector, builder, x)
             return vector
         vector = kind(None)
         for lane in range(kind.count):
             value = builder.load(builder.gep(first, [WORD(lane * step.literal_value)]))
-            _tag(value, builder, x)
+            tag(value, builder, x)
             vector = builder.insert_element(vector, value, _LANE(lane))
         return vector
 
@@ -75,9 +76,9 @@ def _load(_: Any, x: Any, start: Any, step: Any, lanes: Any) -> Any:
 
 def _store(_: Any, x: Any, start: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first, value = _element(builder, *values[:2]), values[2]
+        first, value = element(builder, *values[:2]), values[2]
         place = builder.bitcast(first, value.type.as_pointer())
-        _tag(builder.store(value, place, align=x.dtype.bitwidth // 8), builder, x)
+        tag(builder.store(value, place, align=x.dtype.bitwidth // 8), builder, x)
         return context.get_dummy_value()
 
     return types.none(x, types.int64, vector), generate
@@ -109,6 +110,35 @@ def _add_lanes(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), generate
 
 
+def _transpose_block(
+    _: Any, to: Any, to_start: Any, to_step: Any, x: Any, start: Any, step: Any
+) -> Any:
+    """Copy eight runs of eight elements, `step` apart, as the columns of eight rows of `to`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lane = context.get_data_type(x.dtype)
+        kind, size = ir.VectorType(lane, BLOCK), context.get_abi_sizeof(lane)
+
+        def run(first: int, number: int) -> Any:
+            array, start, step = values[first : first + 3]
+            place = element(builder, array, builder.add(start, builder.mul(step, WORD(number))))
+            return builder.bitcast(place, kind.as_pointer())
+
+        rows = [builder.load(run(3, number), align=size) for number in range(BLOCK)]
+        for bit in (1, 2, 4):  # each round swaps one bit of the row's number with the lane's
+            for low in (k for k in range(BLOCK) if not k & bit):
+                pair = rows[low], rows[low + bit]
+                for row, half in ((low, 0), (low + bit, bit)):
+                    picks = [(k & ~bit) + half + BLOCK * bool(k & bit) for k in range(BLOCK)]
+                    rows[row] = builder.shuffle_vector(*pair, ir.VectorType(_LANE, BLOCK)(picks))
+        for number, row in enumerate(rows):
+            builder.store(row, run(0, number), align=size)
+        return context.get_dummy_value()
+
+    return types.none(to, types.int64, types.int64, x, types.int64, types.int64), generate
+
+
+transpose_block = intrinsic(_transpose_block)
 zeros, load = map(intrinsic(prefer_literal=True), (_zeros, _load))
 store, multiply_add, divide, add_lanes = map(
     intrinsic, (_store, _multiply_add, _divide, _add_lanes)

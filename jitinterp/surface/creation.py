@@ -75,7 +75,7 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) 
     dims = x.shape if shape is None else as_shape(shape)
     order = list(range(len(dims)))
     if len(dims) == x.ndim > 1 and not is_c_contiguous(x):
-        order.sort(key=lambda axis: -abs(x.example.strides[axis]))
+        order.sort(key=lambda axis: -abs(x.outline.strides[axis]))
     if order == sorted(order):
         return op("copy", broadcast_to(fill, dims), order="C")
     dense = op("copy", op("transpose", broadcast_to(fill, dims), axes=tuple(order)), order="C")

@@ -75,11 +75,11 @@ def memory_order(x: Traced, order: Any) -> list[int]:
     if order in ("C", "F", None) or x.ndim < 2:
         return axes[::-1] if order == "F" else axes
     _fix_layout(x)
-    if x.example.flags.c_contiguous or x.example.flags.f_contiguous:
-        return axes if x.example.flags.c_contiguous else axes[::-1]
-    if order == "K" and 0 in x.example.strides:
+    if x.outline.flags.c_contiguous or x.outline.flags.f_contiguous:
+        return axes if x.outline.flags.c_contiguous else axes[::-1]
+    if order == "K" and 0 in x.outline.strides:
         raise Unsupported("it passes order='K' for a broadcast array")
-    return axes if order == "A" else sorted(axes, key=lambda i: -abs(x.example.strides[i]))
+    return axes if order == "A" else sorted(axes, key=lambda i: -abs(x.outline.strides[i]))
 
 
 def copy_in_order(x: Traced, order: Any) -> Traced:
@@ -122,13 +122,13 @@ def is_c_contiguous(x: Traced) -> bool:
     current().reads_layout = True
     if current().sizes and current().may_fix_sizes:
         _guard_gaps(x)
-    return bool(x.example.flags.c_contiguous)
+    return bool(x.outline.flags.c_contiguous)
 
 
 def _guard_gaps(x: Traced) -> None:
     """Sizes open and close gaps too: `a[:, :k]` has none if it takes every column, or one row."""
     recorder = current()
-    if not x.example.flags.c_contiguous or min(x.example.shape, default=2) < 2:
+    if not x.outline.flags.c_contiguous or min(x.outline.shape, default=2) < 2:
         for dim in x.shape:
             if not recorder.at_least(dim, 2):
                 recorder.fix(dim)
@@ -139,7 +139,7 @@ def _guard_gaps(x: Traced) -> None:
                 if isinstance(item, tuple):
                     recorder.equal(item[2], dim)
         x = x.view.parent
-    if not x.example.flags.forc:
+    if not x.outline.flags.forc:
         for dim in x.shape[1:]:
             recorder.fix(dim)
 
@@ -178,7 +178,7 @@ def _tolist(x: Traced) -> Any:
 @rule(np.isfortran)
 def _isfortran(a: Traced) -> bool:
     _fix_layout(a)
-    return bool(a.example.flags.fnc)
+    return bool(a.outline.flags.fnc)
 
 
 @rule(np.transpose)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .deferred import miniature, order_of
 from .foreign import record_opaque
 from .host import Host
 from .plain import NUMBERS
@@ -18,6 +19,13 @@ from .recorder import current
 from .rules import Rule, adopt, form_of, leaves, substitute
 from .stops import Raised, Unsupported
 from .traced import Form, Traced
+
+# Beside the ufuncs, these make a new array in the same way whatever the sizes and the values.
+_AT_ANY_SIZE = set(
+    """add sub mul truediv floordiv mod pow neg abs and_ or_ xor invert lt le gt ge eq ne matmul dot
+    where clip astype copy sum prod mean var std max min any all argmax argmin""".split()  # noqa: SIM905
+)
+_VIEWS = {"getitem", "split", "transpose", "swapaxes", "expand_dims", "reshape", "ravel"}
 
 
 def apply_checked(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -66,11 +74,53 @@ def _with_rule(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
             inspect.signature(rule.record).bind(*args, **kwargs)
         except TypeError as mismatch:
             raise Unsupported(f"{rule.name} has no rule for this call ({mismatch})") from None
-    reals = {id(x): (x, x.real()) for x in leaves((args, kwargs))}
+    operands, name = list(leaves((args, kwargs))), rule.name.split(".")[-1]
+    is_waiting = failure is None and any(
+        current().deferred.holds(x.outline) for x in leaves(result)
+    )
+    is_view = is_waiting and all(x.view for x in leaves(result)) and name in _VIEWS
+    if (
+        is_waiting
+        and not is_view
+        and (small := _in_miniature(rule, result, args, kwargs)) is not None
+    ):
+        return small
+    reals = {id(x): (x, x.real(needs_values=not (is_view and x.ndim))) for x in operands}
     real = _call_real(rule, *substitute((args, kwargs), lambda x: reals[id(x)][1]))
     if failure is not None:
         raise Unsupported(f"{rule.name} cannot be compiled for these arguments ({failure})")
     return _conform(rule, result, real, [p for p in reals.values() if p[0].form is Form.ARRAY])
+
+
+def _in_miniature(
+    rule: Rule, result: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Traced | None:
+    """The result, if a real call on a corner of each array bears out its type and its layout."""
+    operands = list(leaves((args, kwargs)))
+    is_general = isinstance(rule.function, np.ufunc) or rule.name.split(".")[-1] in _AT_ANY_SIZE
+    if not (is_general and isinstance(result, Traced)) or any(
+        result.root is x.root for x in operands
+    ):
+        return None
+    if all(x.form is Form.PYTHON for x in operands):
+        return None  # whether Python's own arithmetic raises depends on the values
+
+    def corner(x: Traced) -> Any:
+        return miniature(x.real(needs_values=x.form is Form.PYTHON))
+
+    try:
+        real = rule.function(*substitute(args, corner), **substitute(kwargs, corner))
+    except Exception:
+        return None
+    if type(real) is not np.ndarray and not isinstance(real, np.generic):
+        return None
+    theirs, mine, form = np.asarray(real), miniature(result.outline), form_of(real)
+    if (theirs.dtype, theirs.shape) != (mine.dtype, mine.shape):
+        return None
+    if form is Form.SCALAR:
+        return result if result.form is form else result.in_form(form)
+    orders = [[axis for axis in order_of(x) if x.shape[axis] > 1] for x in (theirs, mine)]
+    return result if result.form is form and orders[0] == orders[1] else None
 
 
 def _call_real(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -98,7 +148,7 @@ def _conform(rule: Rule, result: Any, real: Any, arrays: list[tuple[Traced, Any]
             return result
     elif type(real) is np.ndarray or type(real) in NUMBERS or isinstance(real, np.generic):
         theirs, form = np.asarray(real), form_of(real)
-        if (theirs.dtype, theirs.shape) == (result.dtype, result.example.shape):
+        if (theirs.dtype, theirs.shape) == (result.dtype, result.outline.shape):
             if form is not Form.ARRAY:
                 return result if result.form is form else result.in_form(form)
             return _with_aliasing(rule, result, real, arrays)
@@ -132,7 +182,7 @@ def _in_order_of(real: Any, result: Traced) -> Traced:
     long = [axis for axis, size in enumerate(real.shape) if size > 1]
     if len(long) < 2 or not real.size or not real.flags.writeable:
         return result
-    theirs, mine = (sorted(long, key=lambda a: -abs(x.strides[a])) for x in (real, result.example))
+    theirs, mine = (sorted(long, key=lambda a: -abs(x.strides[a])) for x in (real, result.outline))
     if theirs == mine:
         return result
     recorder, order = current(), [*theirs, *(a for a in range(real.ndim) if a not in long)]

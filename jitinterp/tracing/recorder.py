@@ -1,5 +1,6 @@
 """The recorder: adds ops to the graph, runs them on this call's values, and takes decisions."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +15,7 @@ from ..ops import OPS, Kind, apply, infer_types
 from ..ops.updates import Path
 from ..ops.views import split_keys
 from .budget import Budget
+from .deferred import LARGE, Deferred
 from .shadows import private_copy
 from .stops import Unsupported
 from .traced import ACTIVE, Form, Traced, ViewOf
@@ -45,6 +47,7 @@ class Recorder:
         self.may_fix_sizes = may_fix_sizes
         self._assumed: set[Dim] = set()
         self.budget = Budget()
+        self.deferred = Deferred()
         self.record: Callable[[Any, list[Any]], Any] = tuple.__new__  # makes a named tuple
         self.captured: dict[Value, Traced] = {}  # what regions have read, with its example
         self._lost: set[str] = set()  # late symbols that were bound inside a region
@@ -63,14 +66,14 @@ class Recorder:
     ) -> list[Traced]:
         """Record an op. Unless its `examples` are given, it is run to get them."""
         self.budget.spend_op(is_decision=op in ("guard", "assume"))
-        values, inputs = [x.value for x in operands], [x.example for x in operands]
+        values = [x.value for x in operands]
         if self.region is not None:
             self.capture(operands)
         is_plain = OPS[op].reference is not None and not OPS[op].is_opaque and "binds" not in attrs
         is_symbolic = bool(self.sizes and symbols_in(tuple(attrs.values())))
         fixed = is_plain and not is_symbolic and all(x.fixed for x in operands)
         if examples is None:
-            examples = apply(op, attrs, inputs, self.sizes)
+            examples = self._examples(op, operands, attrs, may_wait=is_plain and not is_symbolic)
         results = []
         for value, example in zip(self.builder.node(op, *values, **attrs), examples, strict=True):
             results.append(Traced(value, example, Form.ARRAY, fixed))
@@ -78,6 +81,26 @@ class Recorder:
         if OPS[op].kind is Kind.VIEW and operands[0].form is Form.ARRAY:
             self._link_views(operands[0], op, attrs, results)
         return results
+
+    def _examples(
+        self, op: str, operands: Sequence[Traced], attrs: dict[str, Any], *, may_wait: bool
+    ) -> Sequence[Array]:
+        kind, outlines = OPS[op].kind, [x.outline for x in operands]
+        if kind is Kind.VIEW:
+            views = apply(op, attrs, outlines, self.sizes)
+            if op != "reshape" or np.may_share_memory(views[0], outlines[0]):
+                return views
+        elif may_wait and not self.watched and (kind is not Kind.OTHER or op == "matmul"):
+            is_large = math.prod(x.size for x in outlines) >= LARGE
+            if is_large or any(map(self.deferred.holds, outlines)):
+                types = infer_types(op, [x.value.type for x in operands], attrs)
+                node = Node(op, tuple(x.value for x in operands), tuple(map(Value, types)), attrs)
+                shape = [self.hint(dim) for dim in types[0].shape]
+                is_large = max(math.prod(shape), *(x.size for x in outlines)) >= LARGE
+                is_safe = not (OPS[op].multiple or OPS[op].can_fail(node))
+                if is_safe and (is_large or any(map(self.deferred.holds, outlines))):
+                    return [self.deferred.put_off(OPS[op].function(attrs), outlines, shape)]
+        return apply(op, attrs, [x.example for x in operands], self.sizes)
 
     def _link_views(
         self, parent: Traced, op: str, attrs: dict[str, Any], results: list[Traced]
@@ -87,7 +110,7 @@ class Recorder:
             op, steps = "index", [{"key": key} for key in split_keys(parent.shape, **attrs)]
         if op == "reshape" and results[0].shape != parent.shape:
             self._has_reshapes = True
-            if parent.example.size and not np.may_share_memory(results[0].example, parent.example):
+            if parent.outline.size and not np.may_share_memory(results[0].outline, parent.outline):
                 return
         for result, step in zip(results, steps, strict=True):
             result.view, result.version = ViewOf(parent, parent.root, op, step), parent.root.version
@@ -104,6 +127,7 @@ class Recorder:
         self, target: Traced, value: Traced, *indices: Traced, combine: str | None = None
     ) -> None:
         """`target[indices] = value`, as the op `write` has it."""
+        self.deferred.settle()  # what is put off may read the elements that this changes
         root, path = target.root, _path_to(target)
         if path is None:
             raise ValueError("the destination is read-only")
@@ -159,7 +183,7 @@ class Recorder:
     def capture(self, operands: Sequence[Traced]) -> None:
         """Keep the examples of what a region reads, since it will be run again as a whole."""
         for x in operands:
-            self.captured[x.value] = Traced(x.value, x.example, x.form, x.fixed)
+            self.captured[x.value] = Traced(x.value, x.outline, x.form, x.fixed)
 
     def known_sizes(self) -> dict[str, int]:
         return {name: size for name, size in self.sizes.items() if name not in self._lost}

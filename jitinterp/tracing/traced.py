@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jitinterp_ir import Array, Dim, DType, Shape, Value
 
 from .stops import Unsupported
@@ -73,6 +75,14 @@ class Traced:
 
     @property
     def example(self) -> Array:
+        outline = self.outline
+        if (recorder := current(None)) and recorder.deferred.holds(outline):
+            recorder.deferred.settle()
+        return outline
+
+    @property
+    def outline(self) -> Array:
+        """The example, for its shape and layout alone: its values may not be there yet."""
         return self._fresh()._example
 
     @property
@@ -99,16 +109,20 @@ class Traced:
 
     def in_form(self, form: Form) -> Traced:
         """The present value as a new Python object, which later writes do not change."""
-        example = self.example if self.ndim else self.example.copy()
+        example, deferred = self.outline, current().deferred
+        if not self.ndim:
+            is_missing = deferred.holds(example)
+            example = deferred.put_off(np.copy, [example], ()) if is_missing else example.copy()
         result = Traced(self.value, example, form, self.fixed)
         result.region = current().region
         return result
 
-    def real(self) -> Any:
+    def real(self, *, needs_values: bool = True) -> Any:
         """What the function would hold in this call. An array is read-only."""
+        example = self.example if needs_values else self.outline
         if self.form is not Form.ARRAY:
-            return self.example[()] if self.form is Form.SCALAR else self.example.item()
-        view = self.example.view()
+            return example[()] if self.form is Form.SCALAR else example.item()
+        view = example.view()
         view.flags.writeable = False
         return view
 

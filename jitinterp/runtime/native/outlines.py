@@ -19,7 +19,8 @@ from .opcodes import Mode
 from .sizes import Sizes
 from .sweeps import SHORT, Access, Sweep
 
-TILE = (32, 128)
+TILE = (128, 200)
+MIN_TILED = 64
 CACHE_LINE = 64
 
 
@@ -52,6 +53,8 @@ def plan_kernel(
         )
         total = total if total is not None else axes[0].size if axes else 1
         inner_sizes = [arguments.size(axes[loop], loop) for loop in range(len(outer), len(axes))]
+        if tile and len(axes) == 2:
+            inner_sizes[0], total = arguments.size(axes[0], 1), (total + tile[0] - 1) // tile[0]
         places = tuple(
             arguments.place(access, [axis.strides[k] for axis in axes])
             for k, access in enumerate(sweep.accesses)
@@ -81,7 +84,7 @@ def _inner_axes(sweep: Sweep, shared: int) -> list[Axis]:
 
 def _arrange_tiles(axes: list[Axis], sweep: Sweep, sizes: Sizes) -> tuple[int, int] | None:
     """If an operand is dense along an outer loop only, make that the last but one, and tile."""
-    if len(axes) < 2 or not sizes.at_least(axes[-1].size, 2 * TILE[1]):
+    if len(axes) < 2 or not sizes.at_least(axes[-1].size, MIN_TILED):
         return None
     for k, access in enumerate(sweep.accesses):
         steps = [abs(sizes.hint(axis.strides[k])) for axis in axes]
