@@ -27,12 +27,13 @@ def seconds(call: Callable[[], Any]) -> float:
 def first_under_jax(function: Callable[..., Any], arguments: tuple[Any, ...]) -> float | None:
     import jax
     import jax.numpy as jnp
+    from jax.scipy.special import erf
 
     from peers import transplant
 
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", True)
-    jitted = jax.jit(transplant(function, lambda helper: helper, np=jnp))
+    jitted = jax.jit(transplant(function, lambda helper: helper, np=jnp, erf=erf))
     try:
         placed = jax.block_until_ready([jnp.asarray(argument) for argument in arguments])
         return seconds(lambda: jax.block_until_ready(jitted(*placed)))

@@ -2,9 +2,11 @@
 
 numba has no `keepdims`, its `max` and `mean` take no axis, and with `parallel=True` it refuses to
 broadcast a dimension of size 1. So each function here loops over rows, and keeps the workload's
-array expressions for one row: scalar loops would time a different program.
+array expressions for one row: scalar loops would time a different program. The exceptions
+are for `erf` and for `np.roll` along an axis, which numba lacks for arrays.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -32,4 +34,35 @@ def pairwise_distance(a: Any, b: Any) -> Any:
     out = np.empty((len(a), len(b)), a.dtype)
     for i in prange(len(a)):
         out[i] = np.sqrt(((a[i] - b) ** 2).sum(axis=-1))
+    return out
+
+
+def black_scholes(price: Any, strike: Any, years: Any) -> Any:
+    out = np.empty_like(price)
+    for i in prange(len(price)):
+        spread = 0.3 * np.sqrt(years[i])
+        d1 = (np.log(price[i] / strike[i]) + 0.065 * years[i]) / spread
+        held, paid = 1 + math.erf(d1 / np.sqrt(2)), 1 + math.erf((d1 - spread) / np.sqrt(2))
+        out[i] = 0.5 * (price[i] * held - strike[i] * np.exp(-0.02 * years[i]) * paid)
+    return out
+
+
+def gray_scott(u: Any, v: Any) -> Any:
+    (rows, columns), new_u, new_v = u.shape, np.empty_like(u), np.empty_like(v)
+    for row in prange(rows):
+        i = np.int64(row)
+        for j in range(columns):
+            below, right = i + 1 - rows, j + 1 - columns
+            around_u = u[i - 1, j] + u[below, j] + u[i, j - 1] + u[i, right]
+            around_v = v[i - 1, j] + v[below, j] + v[i, j - 1] + v[i, right]
+            a, b = u[i, j], v[i, j]
+            new_u[i, j] = a + 0.16 * (around_u - 4 * a) - a * b * b + 0.035 * (1 - a)
+            new_v[i, j] = b + 0.08 * (around_v - 4 * b) + a * b * b - 0.1 * b
+    return new_u, new_v
+
+
+def kmeans_labels(points: Any, centres: Any) -> Any:
+    out = np.empty(len(points), np.int64)
+    for i in prange(len(points)):
+        out[i] = np.argmin(((points[i] - centres) ** 2).sum(axis=1))
     return out

@@ -66,12 +66,13 @@ def numba_variants(workload: Workload) -> Variants:
 def jax_variants(workload: Workload) -> Variants:
     import jax
     import jax.numpy as jnp
+    from jax.scipy.special import erf
 
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", True)
 
     def build() -> Call:
-        function = jax.jit(transplant(workload.function, lambda helper: helper, np=jnp))
+        function = jax.jit(transplant(workload.function, lambda helper: helper, np=jnp, erf=erf))
         arguments = tuple(jnp.asarray(argument) for argument in workload.arguments)
         # The method costs less than jax.block_until_ready, which walks a tree.
         if isinstance(function(*arguments), tuple):
@@ -87,12 +88,20 @@ def torch_variants(workload: Workload) -> Variants:
     # Past a few compilations of one function torch stops compiling it, so forget the last workload.
     torch.compiler.reset()
 
+    def erf(x: Any) -> Any:
+        return torch.erf(torch.from_numpy(x)).numpy()
+
+    plain = workload.function
+    if "erf" in plain.__code__.co_names:  # SciPy's would break the graph
+        plain = transplant(plain, lambda helper: helper, erf=erf)
+        del plain.__globals__["__name__"]  # or torch looks for the globals in the real module
+
     def on_arrays() -> Call:
-        return Call(torch.compile(workload.function, dynamic=False), workload.arguments)
+        return Call(torch.compile(plain, dynamic=False), workload.arguments)
 
     def on_tensors() -> Call:
         # This moves the conversions from and to NumPy inside the compiled graph, which drops them.
-        function = torch.compile(torch.compiler.wrap_numpy(workload.function), dynamic=False)
+        function = torch.compile(torch.compiler.wrap_numpy(plain), dynamic=False)
         arguments = tuple(
             torch.tensor(argument) if isinstance(argument, np.ndarray) else argument
             for argument in workload.arguments

@@ -43,6 +43,16 @@ def _position(_: Any, index: Any, size: Any) -> Any:
     return types.int64(types.int64, types.int64), generate
 
 
+def _two_vectors_a_pass(_: Any) -> Any:
+    """A hint to the vectoriser. It must be the last statement of its loop."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.block.interleave = 2
+        return context.get_dummy_value()
+
+    return types.none(), generate
+
+
 NAMES: dict[str, Any] = {
     "max_of_numbers": _extreme("max"),
     "min_of_numbers": _extreme("min"),
@@ -51,5 +61,6 @@ NAMES: dict[str, Any] = {
     "local": local,
     "transpose_block": transpose_block,
     "prefetch": prefetch,
+    "two_vectors_a_pass": intrinsic(_two_vectors_a_pass),
     "nan": nan,
 }

@@ -46,7 +46,7 @@ class Loops(NamedTuple):
     sizes: tuple[Number, ...]  # the range stands for the first, or for its tiles
     places: tuple[Place, ...]
     reduced: range = range(0)
-    is_long: bool = True  # a reduction may take in more than one block
+    is_long: bool = True  # the reduced loops, or else the last, may take more than one block
     tile: tuple[int, int] | None = None  # the last two loops go through tiles of this shape
 
 

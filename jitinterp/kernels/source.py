@@ -8,13 +8,14 @@ import numpy as np
 
 from jitinterp_ir import Node
 
-from .expressions import template, type_name
+from .expressions import cost, template, type_name
 from .nests import Read, reads_of
 from .outline import Loops, Number, Outline, Place, Role
 from .reducers import BLOCK, combination, identity, row_reducer, term_template
 
 _PREFIXES = {Role.SOURCE: "in", Role.TARGET: "out", Role.CONSTANT: "c", Role.LOCAL: "kept"}
 
+HEAVY = 8  # the cost of an elementary function
 ROWS_AHEAD = 3
 MAX_STAGED = 4  # they share the stack space of one tile
 _TRANSPOSE = """\
@@ -64,6 +65,7 @@ class _Writer:
                 else:
                     with self.nested(loops, range(shared, len(loops.sizes))):
                         self.compute(loops)
+                        self.end_pass(loops)
         self.line("return int64(failed)" if can_fail else "return 0")
         return "\n".join(self.lines) + "\n"
 
@@ -146,6 +148,12 @@ class _Writer:
             self.line(f"{self.element(place)} = {names[Read(store.value)]}")
         terms = [term_template(n).format(names[Read(n.inputs[0])]) for n in nest.reductions]
         return [term if term.isidentifier() else self.let("t", term) for term in terms]
+
+    def end_pass(self, loops: Loops) -> None:
+        """LLVM takes a long body one vector at a time, and the processor waits on each result."""
+        is_heavy = any(cost(node) >= HEAVY for node in loops.nest.nodes)
+        if is_heavy and loops.is_long and loops.sizes and isinstance(loops.sizes[-1], str):
+            self.line("two_vectors_a_pass()")
 
     def gather(self, table: Place, indices: Sequence[str]) -> str:
         """An index that is out of bounds reads the first element, and fails the kernel."""
@@ -230,6 +238,7 @@ class _Writer:
                 inner = self.blocks(f"for i{last} in range(start, stop):")
             with inner:
                 write("each", self.compute(loops))
+                self.end_pass(loops)
             write("after_block")
         for (suffix, reducer), (_, result) in zip(
             reducers.items(), self.results(loops), strict=True

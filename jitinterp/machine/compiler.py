@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
 import numba
+from llvmlite import ir
 from numba.core import codegen, compiler, compiler_machinery, registry, typed_passes, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 
@@ -46,6 +47,15 @@ def constants(names: E) -> E:
 
 class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
     """Collects a function's LLVM IR. numba would also optimise it twice and load it."""
+
+    def add_ir_module(self, module: Any) -> None:
+        for block in (block for function in module.functions for block in function.blocks):
+            if count := getattr(block, "interleave", 0):
+                hint = module.add_metadata(["llvm.loop.interleave.count", ir.IntType(32)(count)])
+                loop = ir.MDValue(module, [], str(len(module.metadata)))
+                loop.operands = (loop, hint)
+                block.terminator.set_metadata("llvm.loop", loop)
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout

@@ -16,7 +16,7 @@ from .sizes import Sizes
 from .steps import LaunchStep
 
 # Costs are in tenths of a nanosecond.
-SHARED_WORK = 600_000  # from here on, waking a worker pays
+SHARED_WORK = 1_200_000  # from here on, waking a worker pays
 LOOP_COST = 40  # of an element in NumPy's loops, which mostly run what kernels cannot
 FEW_PARTS, MANY_PARTS = 16, 64
 
@@ -88,7 +88,7 @@ def gufunc_launch(
         outer.append(strides[: len(batch)])
         core_strides += strides[len(batch) :]
     axes = merge_axes(batch, range(len(batch)), outer)
-    is_long = sizes.at_least(product(batch) * product(core), SHARED_WORK // 4)
+    is_long = sizes.at_least(product(batch) * product(core), SHARED_WORK // 8)
     return _loop_launch(ufunc, views, axes, core, tuple(core_strides), is_long=is_long)
 
 

@@ -61,7 +61,7 @@ def plan_kernel(
         )
         along = [loop for loop, axis in enumerate(axes) if axis.reduced]
         reduced = range(along[0], along[-1] + 1) if along else range(0)
-        terms = product(axes[loop].size for loop in along)
+        terms = product(axis.size for axis in [axes[loop] for loop in along] or axes[-1:])
         has_blocks = sizes.is_late(terms) or sizes.at_least(terms, BLOCK + 1)
         loop_sizes = (*outer_sizes, *inner_sizes)
         nests.append(Loops(sweep.nest, loop_sizes, places, reduced, has_blocks, tile))
