@@ -15,6 +15,7 @@ import jitinterp
 from jitinterp import FallbackWarning, JitError, TraceError, jit
 from jitinterp.runtime.native import entry
 from jitinterp.tracing import budget, bytecode
+from jitinterp.tracing.deferred import Deferred
 from oracle import assert_same, check, normal, python_calls
 
 X = normal(4)
@@ -329,3 +330,40 @@ def test_a_bad_thread_count_is_refused(count, error):
     with pytest.raises(error, match="number of threads"):
         jitinterp.set_num_threads(count)
     assert jitinterp.get_num_threads() == before
+
+
+def _branches_late(x):
+    y = np.exp(x.T[::2] * 2).reshape(-1)
+    return y[y > 5] if y.max() > y.mean() + 1 else y
+
+
+def _writes_after_reading(x):
+    y = x + 1
+    doubled, total = y * 2, y.sum()
+    y[0] = 5
+    y[1] += total
+    return doubled if doubled[0, 0] > 4 and y[0, 0] == 5 else y
+
+
+def _raises_late(x):
+    return 1 / float((x * 0).sum())
+
+
+@pytest.mark.parametrize("f", [_branches_late, _writes_after_reading])
+def test_large_values_are_there_when_the_trace_needs_them(f):
+    x = np.random.default_rng(0).uniform(1.5, 2, (300, 200))
+    assert check(f, (x,)).stats.traces == 1
+
+
+def test_python_raises_on_a_value_from_a_large_array():
+    with pytest.raises(ZeroDivisionError):
+        jit(_raises_late, strict=True)(np.ones((300, 200)))
+
+
+def test_tracing_computes_no_large_value_that_it_does_not_need(monkeypatch):
+    def softmax(x):
+        e = np.exp(x - x.max(axis=-1, keepdims=True))
+        return e[1:].T / (e.mean() + 1)
+
+    monkeypatch.setattr(Deferred, "settle", lambda self: pytest.fail("a value was computed"))
+    check(softmax, (np.random.default_rng(0).random((300, 200)),))
