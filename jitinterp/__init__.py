@@ -3,6 +3,7 @@
 from jitinterp_ir import Graph, GraphError, JitError, ParseError
 
 from . import surface as surface  # registers the tracer's rules
+from .autodiff import custom_vjp, grad, hessian, jacobian, stop_gradient, value_and_grad, vjp
 from .errors import FallbackWarning, InputError, ListHandleError, RunError, TraceError
 from .flow import cond, scan, while_loop
 from .graphs import GraphBuilder, parse
@@ -29,12 +30,19 @@ __all__ = [
     "RunError",
     "TraceError",
     "cond",
+    "custom_vjp",
     "get_num_threads",
+    "grad",
+    "hessian",
+    "jacobian",
     "jit",
     "parse",
     "python_op",
     "scan",
     "set_num_threads",
+    "stop_gradient",
     "trace",
+    "value_and_grad",
+    "vjp",
     "while_loop",
 ]

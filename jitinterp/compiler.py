@@ -13,6 +13,7 @@ from .runtime.native import entry
 from .runtime.native.dispatcher import Dispatcher, Outcome
 from .runtime.native.opcodes import Counter
 from .specialisation import Specialisation
+from .tracing.proxies import Transformed
 from .tracing.stops import Unsupported
 from .tracing.tracer import Recording, display_name, record, start_of
 from .tracing.world import History
@@ -48,6 +49,11 @@ class Compiler:
         self.stops: dict[tuple[str, object], Unsupported] = {}
         self._attempts = 0
         self._on_native = on_native
+
+    @property
+    def slow_path(self) -> str:
+        is_transformed = isinstance(self.function, Transformed)
+        return Transformed.slow_path if is_transformed else "runs under NumPy"
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Serves calls until there is a native entry."""
@@ -156,7 +162,7 @@ class Compiler:
         with LOCK:
             if (stop.cause, stop.location) not in self.stops:
                 file, line = stop.location or ("<unknown>", 0)
-                message = stop.explain(name, "runs under NumPy")
+                message = stop.explain(name, self.slow_path)
                 warnings.warn_explicit(message, FallbackWarning, file, line)
                 self.stops[stop.cause, stop.location] = stop
             if verdict.recording is None:

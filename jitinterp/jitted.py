@@ -15,7 +15,7 @@ from .explain import explain
 from .runtime.native import vectorcall
 from .runtime.native.entry import method_binder
 from .runtime.native.opcodes import Counter
-from .tracing.proxies import Transparent
+from .tracing.proxies import Transformed, Transparent
 from .tracing.tracer import display_name
 
 P = ParamSpec("P")
@@ -126,4 +126,6 @@ def jit(f: Any = None, *, strict: bool = False, fuse: bool = True) -> Any:
         return type(f)(jit(f.__func__, strict=strict, fuse=fuse))
     if not callable(f):
         raise TypeError(f"jit takes a function, not a {type(f).__name__}")
+    if isinstance(f, Jitted) and isinstance(f.__wrapped__, Transformed):
+        f = f.__wrapped__  # so that a gradient has one slow path, and warns once
     return Jitted(f, strict, fuse)

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from .calls import errstate, generators
-from .calls.binding import build
+from .calls.binding import Fixed, Output, Pack, build
 from .calls.guards import run_guards, written_inputs_overlap
+from .runtime.code import code_of
 from .runtime.lowering import compile_graph
 from .runtime.native.dispatcher import Dispatcher, Outcome
 from .runtime.native.link import Routine
@@ -50,8 +52,14 @@ class Specialisation:
         # NumPy's own loop, in the order of the program.
         graph, watched = self._recording.graph, self._recording.watched
         bytecode = compile_graph(graph, fuse=self._fuse, keep_all=aliased or bool(watched))
-        types = tuple(value.type for value in graph.inputs)
-        return Routine(bytecode, 0, types, self._recording.binding, watched, aliased)
+        first, binding = bytecode.stages[0], self._recording.binding
+        if len(graph.stages) > 1 and binding.result is not None:
+            # The caller goes on to the next stage, so it gets the Code and the registers as well.
+            count, code = len(first.outputs.registers), code_of(graph, bytecode, fuse=self._fuse)
+            kept = Pack(tuple(Output(count + k) for k in range(len(first.kept))))
+            binding = replace(binding, result=Pack((binding.result, Fixed(code), kept)))
+        types = tuple(value.type for value in first.parameters)
+        return Routine(bytecode, 0, types, binding, watched, aliased)
 
     @cached_property
     def _aliased(self) -> Routine:

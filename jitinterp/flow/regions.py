@@ -1,13 +1,13 @@
 """Traces a branch or a loop body once, as a subgraph."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from jitinterp_ir import Graph, Node, Stage, TensorType, Value
+from jitinterp_ir import Array, Graph, Node, Stage, TensorType, Value
 from jitinterp_ir.dims import symbol
 
 from ..calls import trees
@@ -16,6 +16,7 @@ from ..ops import infer_types
 from ..ops.structure import GuardFailed
 from ..passes.rewrite import rename
 from ..runtime.code import Code
+from ..runtime.state import InterpreterState
 from ..tracing.foreign import look_into
 from ..tracing.frame import Generator
 from ..tracing.host import Host
@@ -122,18 +123,14 @@ def _subgraph(name: str, region: Region, outer: list[Value]) -> Graph:
 
 
 def _run(host: Host, op: str, operands: Sequence[Traced], attrs: dict[str, Any]) -> list[Any]:
-    """This call's results. The loop may be long, so it is compiled, but with NumPy's exact bits."""
-    sizes = host.recorder.known_sizes()
-    carriers = [Value(TensorType(np.dtype(bool), (symbol(name), 0)), name) for name in sizes]
-    inputs = tuple(Value(x.value.type, f"x {k}") for k, x in enumerate(operands))
+    """This call's results."""
+    inputs = tuple(x.value for x in operands)
     outputs = tuple(map(Value, infer_types(op, [value.type for value in inputs], attrs)))
     if host.recorder.is_speculating:  # on these values a loop might never end, so anything will do
         return [np.ones([host.recorder.hint(dim) for dim in v.shape], v.dtype) for v in outputs]
     node = Node(op, inputs, outputs, attrs, host.recorder.builder.location)
-    code = Code(Graph(op, (Stage((*carriers, *inputs), (node,), outputs),)), fuse=False)
-    arguments = [np.empty((size, 0), bool) for size in sizes.values()]
     try:
-        results = code(*arguments, *(x.example for x in operands))
+        return run_control(node, [x.example for x in operands], host.recorder.known_sizes())
     except RunError as error:
         if not isinstance(error.__cause__, GuardFailed):
             raise
@@ -143,4 +140,12 @@ def _run(host: Host, op: str, operands: Sequence[Traced], attrs: dict[str, Any])
         )
         stop.before_raise = True  # that path may be an index out of range
         raise stop from None
-    return [results] if len(outputs) == 1 else list(results)
+
+
+def run_control(node: Node, arrays: Sequence[Array], sizes: Mapping[str, int]) -> list[Array]:
+    """A loop may be long, so it is compiled, but with NumPy's exact bits."""
+    carriers = [Value(TensorType(np.dtype(bool), (symbol(name), 0)), name) for name in sizes]
+    inputs = tuple(Value(value.type, f"x {k}") for k, value in enumerate(node.inputs))
+    stage = Stage((*carriers, *inputs), (replace(node, inputs=inputs),), node.outputs)
+    state = InterpreterState(Code(Graph(node.op, (stage,)), fuse=False))
+    return state.run_stage(*(np.empty((size, 0), bool) for size in sizes.values()), *arrays)

@@ -78,6 +78,7 @@ _FLOAT = _NUMBER | {
     "subtract": "{0} - {1}",
     "multiply": "{0} * {1}",
     "divide": "{0} / {1}",
+    "chain": "choose(({0} == {T}(0)) | ({1} == {T}(0)), {T}(0), {0} * {1})",
     "square": "{0} * {0}",
     "reciprocal": "{T}(1) / {0}",
     "negative": "-{0}",

@@ -1,6 +1,7 @@
 """The primitive ops: each one's type rule, NumPy reference and flags, a family to a file."""
 
 from . import control as control
+from . import derivatives as derivatives
 from . import foreign as foreign
 from . import fused as fused
 from . import linalg as linalg

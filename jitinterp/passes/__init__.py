@@ -11,6 +11,7 @@ from .constant_powers import expand_constant_powers
 from .dead_code import remove_dead_code
 from .fresh_outputs import copy_constant_outputs
 from .fusion import Fusable, fuse, unfuse
+from .plain_views import remove_plain_views
 from .scalar_runs import gather_scalar_runs
 from .slices import hoist_slices
 from .splits import hoist_splits
@@ -31,6 +32,7 @@ def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -
     )
     passes["fresh outputs"] = copy_constant_outputs
     if not keep_all:
+        passes["plain views"] = remove_plain_views
         passes["constant folding"] = fold_constants
         passes["common subexpressions"] = merge_common_subexpressions
         passes["dead code"] = remove_dead_code

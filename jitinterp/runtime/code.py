@@ -34,8 +34,10 @@ class Code:
         if not isinstance(graph, Graph):
             raise TypeError(f"Code takes a Graph, not a {type(graph).__name__}: see trace()")
         verify(graph)
-        self._graph, self._options = graph, (fuse, native)
-        self._bytecode = compile_graph(graph, fuse=fuse)
+        self._load(graph, compile_graph(graph, fuse=fuse), fuse, native)
+
+    def _load(self, graph: Graph, bytecode: Bytecode, fuse: bool, native: bool) -> None:
+        self._graph, self._bytecode, self._options = graph, bytecode, (fuse, native)
         self._stages = tuple(
             StageRunner(self._bytecode, number, native) for number in range(len(graph.stages))
         )
@@ -75,6 +77,13 @@ class Code:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (str(self._graph), *self._options)
+
+
+def code_of(graph: Graph, bytecode: Bytecode, *, fuse: bool) -> Code:
+    """A Code around bytecode that has been compiled already."""
+    code = Code.__new__(Code)
+    code._load(graph, bytecode, fuse, native=True)
+    return code
 
 
 def _rebuild(text: str, fuse: bool, native: bool) -> Code:

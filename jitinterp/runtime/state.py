@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jitinterp_ir import Array
@@ -54,3 +55,10 @@ class InterpreterState:
         twin = InterpreterState(self._code)
         twin._stage, twin._registers, twin._sizes = self._stage, self._registers, self._sizes
         return twin
+
+
+def resume(code: Code, registers: Sequence[Array], sizes: Mapping[str, int]) -> InterpreterState:
+    """The state after a first stage that a jitted function has run."""
+    state = InterpreterState(code)
+    state._stage, state._registers, state._sizes = 1, tuple(registers), dict(sizes)
+    return state

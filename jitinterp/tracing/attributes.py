@@ -54,7 +54,7 @@ _NAMES = ("__name__", "__qualname__", "__module__")
 def class_of(item: Any) -> type:
     """What `type(item)` is in the user's program."""
     if isinstance(item, Traced):
-        return np.ndarray if item.form is Form.ARRAY else type(item.real())
+        return np.ndarray if item.form is Form.ARRAY else type(item.real(needs_values=False))
     if isinstance(item, Instance | Record):
         cls: type = item.cls.object
         return cls

@@ -28,7 +28,7 @@ from .foreign import MARKED_CODE, record_opaque
 from .frame import Frame, Generator
 from .objects import construct
 from .plain import COLLECTIONS
-from .proxies import Bound, Function, Internal, Outside, Proxy, Record, Transparent
+from .proxies import Bound, Function, Internal, Outside, Proxy, Record, Transformed, Transparent
 from .recorder import Recorder
 from .rules import FOREIGN, HANDLERS, RULES, Rule, is_known, name_of
 from .special import python_method
@@ -103,6 +103,8 @@ class Interpreter:
             if issubclass(kind, Transparent):
                 wrapped = self.world.known(function.object.__wrapped__, function.label)
                 return self.call(wrapped, *args, **kwargs)
+            if issubclass(kind, Transformed):
+                return self.world.pin(function).object.trace(self, args, kwargs)
             if issubclass(kind, type):
                 return construct(self, function, args, kwargs)
         method = self.attributes.special(function, "__call__")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jitinterp_ir import Array, Dim, Node, TensorType, Value
+from jitinterp_ir import Array, Dim, Node, Stage, TensorType, Value
 from jitinterp_ir.builder import Builder, frozen
 from jitinterp_ir.dims import evaluate, symbol, symbols_in, terms
 
@@ -30,6 +30,15 @@ class _Builder(Builder):
         taken, self._nodes = self._nodes[start:], self._nodes[:start]
         return taken
 
+    @property
+    def nodes(self) -> list[Node]:
+        return self._nodes
+
+    def splice(self, start: int, stop: int, nodes: list[Node]) -> None:
+        """Put nodes that were made elsewhere in the place of these."""
+        self._nodes[start:stop] = nodes
+        self._defined.update(value for node in nodes for value in node.outputs)
+
     def placeholder(self, kind: TensorType) -> Value:
         """A value that will be an input of a subgraph."""
         value = Value(kind)
@@ -43,6 +52,7 @@ class Recorder:
         self.call = call  # calls a function as the traced program would
         self.sizes: dict[str, int] = {}  # the value of each symbol in this call
         self.reads_layout = False  # the trace holds only for inputs with these strides
+        self.is_live = False  # the call is performed as it is recorded, and never run again
         self.watched = 0  # the floating-point errors that must drop a run
         self.may_fix_sizes = may_fix_sizes
         self._assumed: set[Dim] = set()
@@ -54,6 +64,8 @@ class Recorder:
         self.region: object = None
         self.is_speculating = False  # in a branch that this call does not take
         self.loop_depth = 0
+        self.next_stage: Stage | None = None  # one that the caller runs later, as a pullback does
+        self.tapes: list[Any] = []  # of the functions that are being differentiated
         self.before_outside_write: Callable[[Traced], None] = lambda root: None
         self.has_scalar_views = False  # 0-d arrays, which see writes as scalars do not
         self._has_reshapes = self._has_writes = False
@@ -78,6 +90,8 @@ class Recorder:
         for value, example in zip(self.builder.node(op, *values, **attrs), examples, strict=True):
             results.append(Traced(value, example, Form.ARRAY, fixed))
             results[-1].region = self.region
+        for tape in self.tapes:
+            tape.note(op, operands, results)
         if OPS[op].kind is Kind.VIEW and operands[0].form is Form.ARRAY:
             self._link_views(operands[0], op, attrs, results)
         return results
@@ -187,6 +201,9 @@ class Recorder:
 
     def known_sizes(self) -> dict[str, int]:
         return {name: size for name, size in self.sizes.items() if name not in self._lost}
+
+    def late_symbols(self) -> list[str]:
+        return sorted(self._late - self._lost)
 
     def has_lost_symbols(self, values: Sequence[Value]) -> bool:
         return not self._lost.isdisjoint(symbols_in(tuple(value.shape for value in values)))

@@ -26,6 +26,10 @@ class Form(Enum):
     PYTHON = auto()  # a bool, int, float or complex, which promotes weakly
 
 
+def in_python_form(array: Array, form: Form) -> Any:
+    return array if form is Form.ARRAY else array[()] if form is Form.SCALAR else array.item()
+
+
 def _recorded(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: current().call(function, *operands)
 
@@ -121,7 +125,7 @@ class Traced:
         """What the function would hold in this call. An array is read-only."""
         example = self.example if needs_values else self.outline
         if self.form is not Form.ARRAY:
-            return example[()] if self.form is Form.SCALAR else example.item()
+            return in_python_form(example, self.form)
         view = example.view()
         view.flags.writeable = False
         return view

@@ -63,6 +63,8 @@ def record(
     graph = recorder.builder.build()
     if stop:
         graph = _only_guards(graph)
+    elif recorder.next_stage:
+        graph = Graph(graph.name, (*graph.stages, recorder.next_stage))
     settings.debug("trace", graph.name, graph.__repr__)
     inputs = tuple(x.row for x in world.inputs if x.row is not None)
     binding = Binding(world.finished_rows(), inputs, result)

@@ -120,6 +120,13 @@ def _where(work: Work, node: Node, inputs: list[View]) -> list[View]:
     return [out]
 
 
+@form("chain")
+def _chain(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    (out,) = placement.allocate(node, inputs, work.sizes)
+    is_done = fusable(node) and schedule_alone(work, node, inputs, out)
+    return [out] if is_done else _in_python(work, node, inputs)
+
+
 @form(*REDUCTIONS)
 def _reduction(work: Work, node: Node, inputs: list[View]) -> list[View]:
     (out,) = placement.allocate(node, inputs, work.sizes)

@@ -1,0 +1,7 @@
+"""The derivative of each primitive, a family to a file. `table` says how a rule is written."""
+
+from . import control as control
+from . import pointwise as pointwise
+from . import reductions as reductions
+from . import structure as structure
+from . import writes as writes

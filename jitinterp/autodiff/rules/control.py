@@ -1,0 +1,190 @@
+"""Branches, loops and custom rules. A branch or a pass of a loop is computed again on the way back.
+
+So a loop stores its carry for each pass, and nothing else.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from jitinterp_ir import Dim, Graph, Node, TensorType, Value
+from jitinterp_ir.builder import frozen
+from jitinterp_ir.dims import symbol
+
+from ...ops import infer_types
+from ...ops.selection import INT64
+from ...passes.rewrite import instantiate
+from ..reverse import active_values, pull_back
+from ..table import NO_RULE, Contribution, derivative
+from ..terms import Emitter, Term, new_symbol
+
+Cotangents = Sequence[Term | None]
+
+
+class _Body(Emitter):
+    """A subgraph in the making."""
+
+    def __init__(self, outer: Emitter) -> None:
+        super().__init__()
+        self.location = outer.location
+
+    def take(self, terms: Sequence[Term], *, rows: bool = False) -> list[Term]:
+        """A parameter for each term, or for a row of it."""
+        kinds = [TensorType(x.dtype, x.shape[rows:]) for x in terms]
+        return [self.placeholder(k).masked(x.is_masked) for k, x in zip(kinds, terms, strict=True)]
+
+    def run(self, graph: Graph, operands: Sequence[Term]) -> list[Term]:
+        nodes, results = instantiate(graph, [x.value for x in operands])
+        self.append(*nodes)
+        return list(map(self.term, results))
+
+    def back(self, seeds: Sequence[tuple[Term, Term]], variables: Sequence[Term]) -> list[Term]:
+        pairs = [(x.value, g) for x, g in seeds]
+        return pull_back(self, list(self.nodes), pairs, [x.value for x in variables])
+
+
+def _pick(terms: Sequence[Any], places: Sequence[int]) -> list[Any]:
+    return [terms[place] for place in places]
+
+
+def _spread(results: Sequence[Term], places: Sequence[int], count: int) -> list[Contribution]:
+    """What has been through a subgraph may have been through a `where`."""
+    found = dict(zip(places, results, strict=True))
+    return [found[place].masked() if place in found else None for place in range(count)]
+
+
+def _with_more_outputs(
+    y: Term, operands: Sequence[Term], *before: Node, **attrs: Any
+) -> list[Term]:
+    """Change the node that makes `y`, and return the outputs that this adds."""
+    emitter = y.emitter
+    old = emitter.makers[y.value]
+    if old not in emitter.replaced:
+        attrs, inputs = {**old.attrs, **attrs}, tuple(x.value for x in operands)
+        kinds = infer_types(old.op, [value.type for value in inputs], attrs)
+        outputs = (*old.outputs, *map(Value, kinds[len(old.outputs) :]))
+        emitter.replaced[old] = [*before, replace(old, inputs=inputs, outputs=outputs, attrs=attrs)]
+    return [emitter.term(value) for value in emitter.replaced[old][-1].outputs[len(old.outputs) :]]
+
+
+@derivative("cond")
+def _cond(
+    gs: Cotangents, ys: list[Term], flag: Term, *xs: Term, **branches: Graph
+) -> list[Contribution]:
+    seeded = [k for k, g in enumerate(gs) if g]
+    wanted = [k for k, x in enumerate(xs) if x.is_active]
+
+    def backward(name: str) -> Graph:
+        body = _Body(flag.emitter)
+        operands, seeds = body.take(xs), body.take(_pick(gs, seeded))
+        results = _pick(body.run(branches[name], operands), seeded)
+        found = body.back(list(zip(results, seeds, strict=True)), _pick(operands, wanted))
+        return body.graph(name, operands + seeds, found)
+
+    graphs = {name: backward(name) for name in branches}
+    results = flag.emitter.node("cond", flag, *xs, *_pick(gs, seeded), **graphs)
+    return [None, *_spread(results, wanted, len(xs))]
+
+
+def _saving_carries(outer: Emitter, body: Graph, carried: int) -> Graph:
+    """The body of a scan that also gives each pass's carry."""
+    inner = _Body(outer)
+    operands = [inner.placeholder(value.type) for value in body.inputs]
+    return inner.graph("body", operands, inner.run(body, operands) + operands[:carried])
+
+
+@derivative("scan")
+def _scan(
+    gs: Cotangents, ys: list[Term], *xs: Term, body: Graph, carried: int, scanned: int, length: Dim
+) -> list[Contribution]:
+    saved = _with_more_outputs(ys[0], xs, body=_saving_carries(ys[0].emitter, body, carried))
+    return _scan_back(gs, xs, saved, body, scanned, length)
+
+
+@derivative("while")
+def _while(
+    gs: Cotangents, ys: list[Term], *xs: Term, test: Graph, body: Graph
+) -> list[Contribution]:
+    """The loop counts its passes, and is then run again as a scan."""
+    emitter, carried = ys[0].emitter, len(ys)
+
+    def counting(graph: Graph) -> Graph:
+        inner = _Body(emitter)
+        operands, counter = inner.take(xs), inner.placeholder(TensorType(INT64, ()))
+        results = inner.run(graph, operands) + ([counter + 1] if graph is body else [])
+        return inner.graph(graph.name, [*operands[:carried], counter, *operands[carried:]], results)
+
+    zero = Node("constant", (), (Value(TensorType(INT64, ())),), {"value": frozen(0, INT64)})
+    operands = [*xs[:carried], emitter.term(zero.outputs[0]), *xs[carried:]]
+    (passes,) = _with_more_outputs(ys[0], operands, zero, test=counting(test), body=counting(body))
+    name = new_symbol()
+    emitter.node("dimension", passes, binds=(name,))
+    counts = {"carried": carried, "scanned": 0, "length": symbol(name)}
+    saved = emitter.node("scan", *xs, body=_saving_carries(emitter, body, carried), **counts)
+    return _scan_back(gs, xs, saved[carried:], body, 0, symbol(name))
+
+
+def _scan_back(
+    gs: Cotangents,
+    xs: Sequence[Term],
+    saved: Sequence[Term],
+    body: Graph,
+    scanned: int,
+    length: Dim,
+) -> list[Contribution]:
+    """A scan from the last pass to the first. It carries the totals for the fixed operands too."""
+    emitter, carried = xs[0].emitter, len(saved)
+    active = _active_operands(body, xs, carried)
+    carries = [k for k in active if k < carried]
+    rows = [k for k in active if carried <= k < carried + scanned]
+    fixed = [k for k in active if k >= carried + scanned]
+    seeded = [k for k in range(carried, len(gs)) if gs[k]]
+    start = [(k < carried and gs[k]) or emitter.full(0, xs[k].value.type) for k in carries + fixed]
+    sequences = [*saved, *xs[carried : carried + scanned], *_pick(gs, seeded)]
+
+    inner = _Body(emitter)
+    totals, given = inner.take(start), inner.take(sequences, rows=True)
+    rest = inner.take(xs[carried + scanned :])
+    operands = given[: carried + scanned] + rest
+    results = inner.run(body, operands)
+    has_choices = any(node.op in ("where", "cond") for node in body.nodes)
+    seeded_terms = _pick(results, carries) + _pick(operands, fixed) + _pick(results, seeded)
+    cotangents = [x.masked(has_choices) for x in totals] + given[carried + scanned :]
+    places = carries + fixed + rows
+    found = inner.back(list(zip(seeded_terms, cotangents, strict=True)), _pick(operands, places))
+    outputs = emitter.node(
+        "scan",
+        *start,
+        *(x.flip(0) for x in sequences),
+        *xs[carried + scanned :],
+        body=inner.graph("body", totals + given + rest, found),
+        carried=len(start),
+        scanned=len(sequences),
+        length=length,
+    )
+    outputs[len(start) :] = [x.flip(0) for x in outputs[len(start) :]]
+    return _spread(outputs, places, len(xs))
+
+
+def _active_operands(body: Graph, xs: Sequence[Term], carried: int) -> list[int]:
+    """A carry that starts as a constant may come to depend on the variables."""
+    places = {k for k, x in enumerate(xs) if x.is_active}
+    while True:
+        active = active_values(body.nodes, _pick(body.inputs, list(places)))
+        reached = {k for k in range(carried) if body.outputs[k] in active}
+        if reached <= places:
+            return sorted(places)
+        places |= reached
+
+
+@derivative("custom_gradient")
+def _custom(
+    gs: Cotangents, ys: list[Term], *xs: Term, backward: Graph, hidden: int, **attrs: Any
+) -> list[Contribution]:
+    emitter, count = ys[0].emitter, len(ys)
+    seeds = [g or emitter.full(0, y.value.type) for g, y in zip(gs, ys, strict=True)]
+    kept = xs[len(xs) - (len(backward.inputs) - count) :]
+    nodes, results = instantiate(backward, [x.value for x in (*seeds, *kept)])
+    emitter.append(*nodes)
+    found = [emitter.term(value).masked(any(g.is_masked for g in seeds)) for value in results]
+    return [*[None] * count, *found, *[NO_RULE] * hidden]

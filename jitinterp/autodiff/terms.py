@@ -1,0 +1,248 @@
+"""What derivative rules are written in: graph values with operators, which append nodes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from jitinterp_ir import Dim, DType, Graph, Location, Node, Shape, Stage, TensorType, Value
+from jitinterp_ir.builder import frozen
+
+from ..ops import OPS, Kind, infer_types
+from ..ops.views import KeyItem, whole
+
+_symbols = count()
+
+
+def new_symbol() -> str:
+    """A name for a size that depends on values."""
+    return f"_g{next(_symbols)}"
+
+
+class Emitter:
+    """A growing list of nodes. They may read any value of the graph that they will join."""
+
+    def __init__(self, earlier: Iterable[Node] = ()) -> None:
+        self.nodes: list[Node] = []
+        self.location: Location | None = None
+        self.replaced: dict[Node, list[Node]] = {}  # earlier nodes that must now give more outputs
+        self.makers = {value: node for node in earlier for value in node.outputs}
+        self._constants: dict[tuple[DType, bytes], Value] = {}
+
+    def term(self, value: Value) -> Term:
+        return Term(self, value)
+
+    def placeholder(self, kind: TensorType) -> Term:
+        return Term(self, Value(kind))
+
+    def append(self, *nodes: Node) -> None:
+        self.nodes += nodes
+        self.makers |= {value: node for node in nodes for value in node.outputs}
+
+    def node(self, op: str, /, *operands: Term, **attrs: Any) -> list[Term]:
+        inputs = tuple(x.value for x in operands)
+        outputs = tuple(map(Value, infer_types(op, [value.type for value in inputs], attrs)))
+        self.append(Node(op, inputs, outputs, attrs, self.location))
+        return [Term(self, value, any(x.is_masked for x in operands)) for value in outputs]
+
+    def op(self, op: str, /, *operands: Term | float, **attrs: Any) -> Term:
+        """A number takes the dtype of the last Term. Pointwise work skips repeated elements."""
+        dtype = next((x.dtype for x in operands[::-1] if isinstance(x, Term)), None)
+        if op == "where" and not any(isinstance(x, Term) for x in operands[1:]):
+            raise TypeError("one choice must be a Term, to give the other a dtype")
+        terms = [x if isinstance(x, Term) else self.constant(x, dtype) for x in operands]
+        if OPS[op].kind is not Kind.POINTWISE or op == "copy":
+            return self.node(op, *terms, **attrs)[0]
+        shape = infer_types(op, [x.value.type for x in terms], attrs)[0].shape
+        return self.node(op, *(x.unstretched() for x in terms), **attrs)[0].broadcast(shape)
+
+    def constant(self, number: float, dtype: Any) -> Term:
+        array = frozen(number, dtype)
+        key = (array.dtype, array.tobytes())
+        if key not in self._constants:
+            self._constants[key] = self.node("constant", value=array)[0].value
+        return Term(self, self._constants[key])
+
+    def full(self, number: float, kind: TensorType) -> Term:
+        return self.constant(number, kind.dtype).broadcast(kind.shape)
+
+    def size(self, dim: Dim, dtype: Any) -> Term:
+        """A dimension as a scalar."""
+        if isinstance(dim, int):
+            return self.constant(dim, dtype)
+        return self.node("size", dim=dim)[0].cast(dtype)
+
+    def iota(self, size: Dim) -> Term:
+        return self.node("iota", size=size)[0]
+
+    def updated(self, nodes: Iterable[Node]) -> list[Node]:
+        return [new for node in nodes for new in self.replaced.get(node, [node])]
+
+    def graph(self, name: str, inputs: Sequence[Term], outputs: Sequence[Term]) -> Graph:
+        """These nodes as a subgraph. They must read nothing but `inputs`."""
+        named = {x.value: Value(x.value.type, f"x{k}") for k, x in enumerate(inputs)}
+        nodes = tuple(
+            Node(n.op, tuple(named.get(v, v) for v in n.inputs), n.outputs, n.attrs, n.location)
+            for n in self.updated(self.nodes)
+        )
+        results = tuple(named.get(x.value, x.value) for x in outputs)
+        return Graph(name, (Stage(tuple(named.values()), nodes, results),))
+
+
+class Term:
+    """A value of the graph.
+
+    `is_masked` marks what comes from the cotangent of a `where`. Its zeros may stand for elements
+    that were not selected, and so may meet infinities and NaNs that must not show.
+    """
+
+    __slots__ = ("emitter", "is_active", "is_masked", "value")
+
+    def __init__(self, emitter: Emitter, value: Value, is_masked: bool = False) -> None:
+        self.emitter, self.value, self.is_masked = emitter, value, is_masked
+        self.is_active = False  # set on a rule's operands that depend on the variables
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.value.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.value.shape)
+
+    @property
+    def number(self) -> float | None:
+        """The value of every element, if that is a known constant."""
+        maker = self.emitter.makers.get(self.unstretched().value)
+        is_scalar = maker and maker.op == "constant" and not maker.outputs[0].shape
+        return maker.attrs["value"].item() if maker and is_scalar else None
+
+    def op(self, op: str, /, *others: Term | float, **attrs: Any) -> Term:
+        return self.emitter.op(op, self, *others, **attrs)
+
+    def masked(self, is_masked: bool = True) -> Term:
+        return Term(self.emitter, self.value, self.is_masked or is_masked)
+
+    def times(self, factor: Term | float) -> Term:
+        """The chain rule's product: zero if either side is, even where the other is not finite."""
+        other = factor if isinstance(factor, Term) else self.emitter.constant(factor, self.dtype)
+        for a, b in ((self, other), (other, self)):
+            if (number := b.number) and math.isfinite(number):
+                shape = infer_types("multiply", [a.value.type, b.value.type], {})[0].shape
+                return a.broadcast(shape).masked(b.is_masked) if number == 1 else a * b
+        return self.op("chain", other)
+
+    # Shapes and types.
+
+    def cast(self, dtype: Any) -> Term:
+        return self if self.dtype == dtype else self.op("cast", dtype=np.dtype(dtype))
+
+    def broadcast(self, shape: Shape) -> Term:
+        return self if self.shape == shape else self.unstretched().op("broadcast", shape=shape)
+
+    def unstretched(self) -> Term:
+        maker = self.emitter.makers.get(self.value)
+        is_stretched = maker and maker.op == "broadcast"
+        return (
+            Term(self.emitter, maker.inputs[0], self.is_masked) if maker and is_stretched else self
+        )
+
+    def reshape(self, shape: Shape) -> Term:
+        if (source := self.unstretched()) is not self and not source.shape:
+            return source.broadcast(shape)
+        return self if self.shape == shape else self.op("reshape", shape=shape)
+
+    def transpose(self, axes: Iterable[int]) -> Term:
+        axes = tuple(axes)
+        return self if axes == tuple(range(self.ndim)) else self.op("transpose", axes=axes)
+
+    @property
+    def mT(self) -> Term:
+        return self.transpose([*range(self.ndim - 2), self.ndim - 1, self.ndim - 2])
+
+    def index(self, key: Iterable[KeyItem]) -> Term:
+        key = tuple(key)
+        if key == tuple(map(whole, self.shape)):
+            return self
+        if (source := self.unstretched()) is not self and not source.shape:
+            return source.broadcast(infer_types("index", [self.value.type], {"key": key})[0].shape)
+        return self.op("index", key=key)
+
+    def along(self, axis: int, item: KeyItem) -> Term:
+        """Index one axis, with a position or (start, step, count)."""
+        return self.index(item if k == axis else whole(dim) for k, dim in enumerate(self.shape))
+
+    def flip(self, axis: int) -> Term:
+        size = self.shape[axis]
+        return self if size in (0, 1) else self.along(axis, (size - 1, -1, size))
+
+    def expand(self, *axes: int) -> Term:
+        """With new axes of size 1 at these places of the result."""
+        key: list[KeyItem] = [whole(dim) for dim in self.shape]
+        for axis in sorted(axes):
+            key.insert(axis, None)
+        return self.index(key)
+
+    def sum(self, axes: Iterable[int]) -> Term:
+        axes = tuple(axes)
+        return self.op("sum", axes=axes) if axes else self
+
+    def sum_to(self, shape: Shape) -> Term:
+        """Undo a broadcast from `shape`."""
+        extra = self.ndim - len(shape)
+        inner = [axis for axis, dim in enumerate(shape) if dim != self.shape[extra + axis]]
+        return self.sum([*range(extra), *(extra + axis for axis in inner)]).expand(*inner)
+
+    # Arithmetic. Operands broadcast, and must have one dtype.
+
+    def where(self, yes: Term | float, no: Term | float) -> Term:
+        return self.op("where", yes, no)
+
+    def __neg__(self) -> Term:
+        return self.op("negative")
+
+    def __add__(self, other: Term | float) -> Term:
+        return self.op("add", other)
+
+    def __sub__(self, other: Term | float) -> Term:
+        return self.op("subtract", other)
+
+    def __rsub__(self, other: float) -> Term:
+        return self.emitter.op("subtract", other, self)
+
+    def __mul__(self, other: Term | float) -> Term:
+        return self.op("multiply", other)
+
+    def __truediv__(self, other: Term | float) -> Term:
+        return self.op("divide", other)
+
+    def __rtruediv__(self, other: float) -> Term:
+        return self.op("reciprocal") if other == 1 else self.emitter.op("divide", other, self)
+
+    def __matmul__(self, other: Term) -> Term:
+        return self.op("matmul", other)
+
+    def __lt__(self, other: Term | float) -> Term:
+        return self.op("less", other)
+
+    def __gt__(self, other: Term | float) -> Term:
+        return self.op("greater", other)
+
+    def __and__(self, other: Term) -> Term:
+        return self.op("bitwise_and", other)
+
+    def __or__(self, other: Term) -> Term:
+        return self.op("bitwise_or", other)
+
+    def equals(self, other: Term | float) -> Term:
+        return self.op("equal", other)
+
+    __radd__, __rmul__ = __add__, __mul__
