@@ -25,7 +25,7 @@ def updates_its_argument(x):
     x[1:] *= x[:-1].copy()
     x += np.sin(x)
     view = x[::2]
-    view[0] = view[1] ** 2
+    view[0] = view[1] * view[1]
     return x
 
 
