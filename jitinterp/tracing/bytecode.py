@@ -121,7 +121,7 @@ def _decode(code: CodeType, identity: int) -> Decoded:
     return Decoded(instructions, positions, code.co_varnames + cells + code.co_freevars)
 
 
-def decode(code: CodeType) -> Decoded:
+def decode(code: CodeType, *, closes_generators: bool = False) -> Decoded:
     if VERSION not in VERSIONS:
         known = ", ".join(f"{major}.{minor}" for major, minor in VERSIONS)
         raise Unsupported("the bytecode of this Python is not known", f"Use Python {known}")
@@ -129,7 +129,7 @@ def decode(code: CodeType) -> Decoded:
         raise Unsupported(f"{code.co_name} is asynchronous", "Jit the function that it calls")
     decoded = _decode(code, id(code))  # equal code objects may differ in their line numbers
     names = (instruction.name for instruction in decoded.instructions)
-    if code.co_flags & CO_GENERATOR and "begin_handler" in names:
+    if code.co_flags & CO_GENERATOR and not closes_generators and "begin_handler" in names:
         raise Unsupported(f"the generator {code.co_name} has a `try` or a `with`")
     return decoded
 
@@ -190,7 +190,7 @@ def _translate(item: dis.Instruction, code: CodeType) -> Iterator[Step]:
         if name == "FORMAT_VALUE":
             yield "binary" if number & 4 else "unary", format
     else:
-        yield "unknown", name
+        yield from [("constant", value), ("unknown", name)]
 
 
 def _jump(name: str, target: int) -> list[Step]:

@@ -150,6 +150,8 @@ def record_opaque(
 ) -> Any:
     """Record a call. For a draw, `stand_in` is a copy of the generator, its first argument."""
     world, recorder = host.world, host.recorder
+    if recorder.is_live:
+        raise Unsupported(f"{label} is to be called for real")
     if recorder.is_speculating and not recorder.loop_depth:
         raise Unsupported(f"{label} would be called in a branch that is not taken")
     parts, structure = trees.flatten((tuple(args), dict(kwargs)), lambda x: look_into(host, x))

@@ -11,7 +11,7 @@ from jitinterp_ir import Location
 from ..calls.guards import MISSING, Read
 from . import patterns
 from .budget import LoopStart
-from .bytecode import decode
+from .bytecode import Handler, decode
 from .host import Host
 from .proxies import Cell, Function, Proxy
 from .stops import STORE_IT, Raised, Unsupported
@@ -24,7 +24,9 @@ DONE = object()
 class Frame:
     def __init__(self, host: Host, function: Function, arguments: list[Any]) -> None:
         self.host, self.function = host, function
-        self.instructions, self.positions, self.names = decode(function.code)
+        self.instructions, self.positions, self.names = decode(
+            function.code, closes_generators=host.recorder.is_live
+        )
         unbound = len(self.names) - len(arguments) - len(function.closure)
         self.locals: list[Any] = [*arguments, *[NULL] * unbound, *function.closure]
         self.stack: list[Any] = []
@@ -54,14 +56,23 @@ class Frame:
                 return self.stack.pop()
             try:
                 getattr(self, "do_" + name)(argument)
-            except Raised as raised:
-                del frames[depth:]
-                if handler is None:
-                    self.finished = True
+            except BaseException as error:
+                if (raised := self.as_raised(error)) is None:
                     raise
-                del self.stack[handler.depth :]
-                self.stack += [self.position] * handler.wants_position + [raised.error]
-                self.do_jump(handler.target)
+                del frames[depth:]
+                self.unwind(raised, handler)
+
+    def as_raised(self, error: BaseException) -> Raised | None:
+        """The error as one of the function's own, if it is one."""
+        return error if isinstance(error, Raised) else None
+
+    def unwind(self, raised: Raised, handler: Handler | None) -> None:
+        if handler is None:
+            self.finished = True
+            raise raised
+        del self.stack[handler.depth :]
+        self.stack += [self.position] * handler.wants_position + [raised.error]
+        self.do_jump(handler.target)
 
     def is_about_to_raise(self) -> bool:
         """Whether straight-line code leads from here to a `raise` that this frame lets out."""

@@ -13,12 +13,13 @@ from .world import World
 
 class Host(Protocol):
     recorder: Recorder
-    world: World
     budget: Budget
     attributes: Attributes
     frames: list[Any]
     handling: BaseException | None
 
+    @property
+    def world(self) -> World: ...
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any: ...
     def location(self) -> Location | None: ...
     def operand(self, item: Any) -> Any: ...

@@ -38,7 +38,7 @@ from .world import World
 
 MAX_DEPTH = 100
 
-_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages())
+LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages())
 _NUMPY_FOLDER = np.__path__[0]
 _COPY_MODES = {"ALWAYS": True, "NEVER": False, "IF_NEEDED": None}
 _SEEN_BY_NUMPY = [f"__array{part}__" for part in ("", "_ufunc", "_function", "_priority", "_wrap")]
@@ -63,7 +63,7 @@ class Interpreter:
         """The innermost line of the user's own, or failing that of a library's."""
         places = [frame.location for frame in reversed(self.frames)]
         places = [place for place in places if not place.file.startswith(_NUMPY_FOLDER)] or places
-        own = (place for place in places if not place.file.startswith(_LIBRARY_FOLDERS))
+        own = (place for place in places if not place.file.startswith(LIBRARY_FOLDERS))
         return next(own, places[0] if places else None)
 
     # Calls.

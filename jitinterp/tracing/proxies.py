@@ -153,3 +153,12 @@ class Transparent:
         """Whether it becomes a method in a class, as the function that it wraps would."""
         inner = self.__wrapped__
         return inner.binds if isinstance(inner, Transparent) else isinstance(inner, FunctionType)
+
+
+class Transformed:
+    """A callable made from a user's function, such as its gradient, which traces itself."""
+
+    slow_path = "is recorded afresh on each call"  # what becomes of it, if it cannot be compiled
+
+    def trace(self, host: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError

@@ -53,6 +53,7 @@ class Recorder:
         self._lost: set[str] = set()  # late symbols that were bound inside a region
         self.region: object = None
         self.is_speculating = False  # in a branch that this call does not take
+        self.is_live = False  # the call is performed as it is recorded, and never run again
         self.loop_depth = 0
         self.before_outside_write: Callable[[Traced], None] = lambda root: None
         self.has_scalar_views = False  # 0-d arrays, which see writes as scalars do not

@@ -133,7 +133,7 @@ class Traced:
         return int(current().concrete(current().call(operator.index, self)))
 
     def __hash__(self) -> int:
-        return hash(current().concrete(self))
+        return hash(self.real() if current().is_live else current().concrete(self))
 
     def __iter__(self) -> Iterator[Traced]:
         items: Iterator[Traced] = current().call(iter, self)

@@ -1,0 +1,398 @@
+"""Live calls: the function is recorded and performed at once, with its effects and no budget.
+
+This is the slow path of gradients. Whatever the ordinary tracer would stop at is done for real.
+"""
+
+import builtins
+import contextlib
+import copy
+import functools
+import inspect
+import operator
+import os
+import sys
+import threading
+from abc import ABCMeta
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import BuiltinFunctionType, FunctionType, MemberDescriptorType
+from typing import Any
+
+import numpy as np
+
+from jitinterp_ir import Location
+
+from ..calls.guards import MISSING, Check, Row
+from ..errors import TraceError
+from .arguments import bind_arguments
+from .attributes import CACHED, Attributes, class_of
+from .budget import Budget, LoopStart
+from .deferred import Deferred
+from .foreign import MARKED_CODE
+from .frame import Generator
+from .interpreter import LIBRARY_FOLDERS, Interpreter
+from .iterables import Stepper
+from .live_calls import RealCalls
+from .live_frame import LiveFrame, LiveGenerator
+from .live_reach import CONTAINERS, is_followed
+from .live_world import LiveWorld, is_inexact
+from .plain import ITERATORS
+from .proxies import Bound, Function, Instance, Internal, Outside, Proxy, Transformed
+from .special import python_method
+from .stops import Raised, Unsupported
+from .traced import Form, Traced
+from .tracer import display_name, start_of, tracing
+
+FRAMES_PER_CALL = 16  # of the interpreter's own, for one of the user's
+SHALLOW = 8  # calls, which fit in any recursion limit
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_RECURSION_LIMIT = threading.Lock()
+_CONTEXT_MANAGER = contextlib.contextmanager(lambda: iter(())).__code__
+_ALWAYS_REAL = {id(function) for function in (np.errstate, functools.wraps)}
+_SEE_LOCALS = {id(locals): 0, id(vars): 0, id(dir): 0, id(eval): 1, id(exec): 1}
+_INSPECTING = {id(function) for function in (operator.is_, id, isinstance, type, callable)}
+_ON_ITEMS = {id(f) for f in (operator.getitem, operator.setitem, operator.delitem, iter, len)}
+_MOVERS = {"append", "appendleft", "insert", "add", "pop", "popleft", "get", "setdefault", "clear"}
+_MOVERS |= {"extend", "update", "__setitem__", "__getitem__", "__delitem__", "__missing__"}
+_PLAIN_ITERATORS = {type(iter(items)) for items in ([], {}, set(), deque())}  # type: ignore[var-annotated]
+
+
+class _NoBudget(Budget):
+    def spend_op(self, *, is_decision: bool) -> None:
+        pass
+
+    def spend_instruction(self) -> None:
+        pass
+
+    def begin_pass(self, loops: dict[int, LoopStart], position: int, iterator: Any) -> None:
+        pass
+
+
+class _NothingDeferred(Deferred):
+    def put_off(self, function: Callable[..., Any], operands: Sequence[Any], shape: Any) -> Any:
+        return np.asarray(function(*operands))
+
+
+class _LiveAttributes(Attributes):
+    def __init__(self, host: "LiveInterpreter") -> None:
+        super().__init__(host.world)
+        self.host = host
+
+    def get(self, item: Any, name: str) -> Any:
+        host = self.host
+        item, steps = host.present(item), host.steps
+        if isinstance(item, LiveGenerator) and name in ("send", "throw", "close"):
+            return Internal(getattr(item, name))
+        if isinstance(item, Traced) and name == "tolist" and is_inexact(item):
+            return Internal(lambda: self._as_list(item))
+        try:
+            return host.present(super().get(item, name))
+        except Unsupported:
+            if host.steps != steps:
+                raise
+        except Raised as raised:
+            if host.steps != steps or not isinstance(raised.error, AttributeError):
+                raise
+            return host.arrange(getattr, item, name)  # for Python's own message
+        return host.perform(getattr, item, name)
+
+    def _as_list(self, x: Traced) -> Any:
+        return list(map(self._as_list, x)) if x.ndim else self.host.call(self.get(x, "item"))
+
+    def set(self, item: Any, name: str, value: Any, *, directly: bool = False) -> None:
+        host, setter = self.host, object.__setattr__ if directly else setattr
+        if isinstance(item, Instance):
+            steps = host.steps
+            try:
+                return super().set(item, name, value, directly=directly)
+            except Unsupported:
+                if host.steps != steps:
+                    raise
+                host.realise(item)
+        if isinstance(item, Function):
+            host.arrange(setter, item, name, value)
+        elif not isinstance(item, Outside):
+            host.perform(setter, item, name, value)
+        elif not directly and (hook := python_method(host, item, "setattr")) is not MISSING:
+            host.call(hook, name, value)
+        else:
+            entry = self.in_class(class_of(item), name)
+            if class_of(entry) is property and entry.object.fset is not None:
+                host.call(self._part(entry, "fset"), item, value)
+            elif (hook := python_method(host, entry, "set")) is not MISSING:
+                host.call(hook, item, value)
+            elif self._has(entry, "__set__") and not _is_slot(entry.object):
+                host.perform(setter, item, name, value)
+            else:
+                host.arrange(setter, item, name, value)
+
+
+def _is_slot(entry: Any) -> bool:
+    return type(entry) is MemberDescriptorType and "__slots__" in vars(entry.__objclass__)
+
+
+class LiveInterpreter(Interpreter):
+    world: LiveWorld
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, LiveWorld, may_fix_sizes=True)
+        self.recorder.is_live = True
+        self.recorder.deferred = _NothingDeferred()
+        self.budget = self.recorder.budget = _NoBudget()
+        self.attributes = _LiveAttributes(self)
+        self.world.add(Row(Check.CALL, 0, None, ""))
+        self.real = RealCalls(self, self.world)
+        self.steps = 0  # counts what may have had an effect, after which no call is made again
+        self.failure: TraceError | None = None
+        self.generators: list[LiveGenerator] = []  # that may owe a `finally`
+        self._max_depth = sys.getrecursionlimit()
+
+    def location(self) -> Location | None:
+        for frame in reversed(self.frames):
+            if not frame.function.code.co_filename.startswith((_PACKAGE, *LIBRARY_FOLDERS)):
+                return frame.location
+        return super().location()
+
+    def give_up(self, stop: Unsupported) -> Raised:
+        """The error lets the function clean up, and comes out even if the function catches it."""
+        stop.location = stop.location or self.location()
+        error = TraceError(stop.explain(self.recorder.builder.name, "cannot be recorded"))
+        self.failure = self.failure or error
+        return Raised(error)
+
+    # Real objects.
+
+    def realise(self, item: Any) -> Any:
+        """The real object for a value of the traced program."""
+        real = self.real.objects.realise(item)
+        self.world.flush()
+        return real
+
+    def perform(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self.real.perform(function, args, kwargs)
+
+    def arrange(self, function: Any, /, *args: Any) -> Any:
+        return self.real.arrange(function, args)
+
+    def present(self, item: Any) -> Any:
+        """`item`, with whatever real code has done to it."""
+        if type(item) is Traced:
+            self.world.refresh(item)
+        return self.real.objects.moved.get(id(item), item)
+
+    def operand(self, item: Any) -> Any:
+        if type(item) in (str, bytes) and id(item) in self.world.escapes:
+            raise Unsupported("it reads text that was made of traced values")
+        return super().operand(self.present(item))
+
+    # Calls.
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        args = tuple(map(self.present, args))
+        kwargs = {name: self.present(item) for name, item in kwargs.items()}
+        if type(function) is BuiltinFunctionType:
+            if (owner := self.present(function.__self__)) is not function.__self__:
+                function = self.attributes.get(owner, function.__name__)
+        callee = function.object if type(function) is Outside else function
+        if isinstance(function, Bound | Internal) or issubclass(type(callee), Transformed):
+            return super().call(function, *args, **kwargs)
+        steps = self.steps
+        try:
+            result = self._call_specially(callee, args, kwargs)
+            if result is MISSING:
+                result = super().call(function, *args, **kwargs)
+            return self.present(result)
+        except Unsupported:
+            if self.steps != steps:
+                raise
+        except Raised as raised:
+            # The tracer makes these without their messages.
+            is_bare = type(raised.error) in (KeyError, ZeroDivisionError) and not raised.error.args
+            if self.steps != steps or not is_bare:
+                raise
+        except Exception as error:
+            if self._in_rule:
+                raise
+            # A rule may fail where NumPy does not, and NumPy's own error is the one to give.
+            is_used_up = any(type(x) in ITERATORS or isinstance(x, Generator) for x in args)
+            if self.steps != steps or is_used_up or isinstance(error, RecursionError):
+                raise Raised(error) from None
+        return self._call_for_real(callee, function, args, kwargs)
+
+    def _call_specially(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The calls that a live trace treats otherwise than the ordinary tracer, or MISSING."""
+        kind = type(callee)
+        if kind is FunctionType:
+            if callee.__code__ is _CONTEXT_MANAGER:
+                return self._context_manager(callee.__wrapped__, args, kwargs)
+            if callee.__module__ == "jitinterp.flow.plain":
+                return self._interpret(self._open(self.world.fixed(callee, "")), args, kwargs)
+            if callee.__code__ is MARKED_CODE:
+                return self.perform(callee, *args, **kwargs)
+            if callee is copy.deepcopy and len(args) == 1 and not kwargs:
+                return self._deep_copy(args[0], {})
+        is_error = issubclass(kind, type) and issubclass(callee, BaseException)
+        if is_error or kind is CACHED or id(callee) in _ALWAYS_REAL:
+            return self.perform(callee, *args, **kwargs)
+        if issubclass(kind, type) and _is_own_container_class(callee):
+            item = self.arrange(callee.__new__, callee)
+            self.call(self.attributes.special(item, "__init__"), *args, **kwargs)
+            return item
+        if callee is iter and len(args) == 1 and type(args[0]) is Outside:
+            if type(args[0].object) is list:  # which may grow meanwhile
+                return Stepper(self.arrange(iter, args[0]))
+        if self.world.escapes and not isinstance(callee, Proxy) and kind is not FunctionType:
+            return self._call_on_text(callee, args, kwargs)
+        return MISSING
+
+    def _call_on_text(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Text that was made of traced values passes that on to whatever is made of it."""
+        owner = getattr(callee, "__self__", None) if type(callee) is BuiltinFunctionType else None
+        if type(owner) in CONTAINERS or (
+            id(callee) in _ON_ITEMS and args and type(args[0]) not in (str, bytes)
+        ):
+            return MISSING
+        if type(owner) in (str, bytes) and callee.__name__ == "join" and len(args) == 1:
+            return self.perform(callee, tuple(self.call(iter, args[0])))
+        items = [owner, *args, *kwargs.values()]
+        if callee is operator.mod and type(args[1]) is tuple:
+            items += args[1]
+        if any(type(item) in (str, bytes) and id(item) in self.world.escapes for item in items):
+            return self._call_for_real(callee, callee, args, kwargs)
+        return MISSING
+
+    def _call_for_real(
+        self, callee: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        if len(args) == _SEE_LOCALS.get(id(callee)) and not kwargs:
+            raise Unsupported(f"{callee.__name__} looks at its variables", "Pass them explicitly")
+        if callee is builtins.__build_class__:
+            body = self.real.objects.natives[id(self.realise(args[0]))]
+            args = (body, *args[1:])
+        target = args[0].object if args and type(args[0]) is Outside else None
+        if callee is operator.iadd and type(target) is list:
+            self.call(self.attributes.get(args[0], "extend"), args[1])
+            return args[0]
+        if not self._only_moves(callee, target, args) or kwargs:
+            result = self.perform(function, *args, **kwargs)
+        elif callee.__name__ == "extend":
+            result = self.arrange(function, args[0], tuple(self.call(iter, args[1])))
+        elif callee.__name__ == "update":
+            result = self.arrange(function, args[0], self.call(dict, *args[1:]))
+        else:
+            result = self.arrange(function, *args)
+        return Stepper(result) if callee is iter and type(result) is Outside else result
+
+    def _only_moves(self, callee: Any, target: Any, args: tuple[Any, ...]) -> bool:
+        if id(callee) in _INSPECTING or (callee is next and type(target) in _PLAIN_ITERATORS):
+            return True
+        if type(target) not in CONTAINERS or any(type(item) is slice for item in args):
+            return False
+        if getattr(callee, "__objclass__", None) in CONTAINERS:
+            if callee.__name__ == "extend":
+                return len(args) == 2
+            return callee.__name__ in _MOVERS and (
+                callee.__name__ != "update" or isinstance(target, dict)
+            )
+        return id(callee) in _ON_ITEMS
+
+    def _context_manager(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A real manager around an interpreted generator, so that derivatives pass through it."""
+        start = Bound(self.world.known(function, display_name(function)), args, kwargs)
+        real = self.realise(Internal(lambda: self.call(start)))
+        return self.arrange(contextlib.contextmanager(real))
+
+    def _deep_copy(self, item: Any, copies: dict[int, Any]) -> Any:
+        item = self.present(item)
+        if id(item) not in copies:
+            is_outside = type(item) is Outside and type(item.object) in (list, dict)
+            parts = self.world.contents(item) if is_outside else item
+            if isinstance(item, Traced):
+                made = self.call(np.copy, item) if item.form is Form.ARRAY else item
+            elif type(parts) is dict:
+                made = {key: self._deep_copy(part, copies) for key, part in parts.items()}
+            elif type(parts) in (list, tuple):
+                made = type(parts)(self._deep_copy(part, copies) for part in parts)
+            else:
+                made = self.perform(copy.deepcopy, item)
+            copies[id(item)] = item, made
+        return copies[id(item)][1]
+
+    # Python functions.
+
+    def _open(self, found: Outside) -> Function:
+        if not is_followed(found.object):
+            raise Unsupported("it calls the standard library")
+        return super()._open(found)
+
+    def _interpret(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        code = function.code
+        values = bind_arguments(code, args, kwargs, lambda key: self._default(function, key))
+        frame = LiveFrame(self, function, values)
+        if code.co_flags & inspect.CO_GENERATOR:
+            generator = LiveGenerator(frame)
+            if any(instruction.name == "begin_handler" for instruction in frame.instructions):
+                self.generators.append(generator)
+            return generator
+        if len(self.frames) < SHALLOW:
+            return frame.run()
+        if len(self.frames) >= self._max_depth:
+            raise Raised(RecursionError("maximum recursion depth exceeded"))
+        with _room_for_a_call():
+            return frame.run()
+
+    def load_global(self, function: Function, name: str) -> Any:
+        try:
+            return super().load_global(function, name)
+        except Raised:
+            raise Raised(NameError(f"name {name!r} is not defined", name=name)) from None
+
+    def run(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        world = self.world
+        values = [world.known(item, f"args[{index}]") for index, item in enumerate(args)]
+        keywords = {name: world.known(item, name) for name, item in kwargs.items()}
+        try:
+            callee = world.known(function, display_name(function))
+            return self.realise(self.call(callee, *values, **keywords))
+        except Unsupported as stop:
+            stop.location = stop.location or start_of(function)
+            raise self.give_up(stop) from None
+        finally:
+            for generator in self.generators:
+                if not self.real.objects.was_realised(generator):
+                    with contextlib.suppress(Raised):  # as Python does when it drops one
+                        generator.close()
+            world.flush()
+            self.real.thread = None
+
+
+def _is_own_container_class(cls: Any) -> bool:
+    """A subclass of a container, whose `__init__` is to be interpreted."""
+    is_new_in_c = any(cls.__new__ is base.__new__ for base in CONTAINERS)
+    return is_new_in_c and type(cls.__init__) is FunctionType and type(cls) in (type, ABCMeta)
+
+
+@contextlib.contextmanager
+def _room_for_a_call() -> Iterator[None]:
+    with _RECURSION_LIMIT:
+        sys.setrecursionlimit(sys.getrecursionlimit() + FRAMES_PER_CALL)
+    try:
+        yield
+    finally:
+        with _RECURSION_LIMIT, contextlib.suppress(RecursionError, ValueError):
+            sys.setrecursionlimit(sys.getrecursionlimit() - FRAMES_PER_CALL)
+
+
+def run_live(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call `function`, by interpreting it and recording its ops. Each effect happens once."""
+    tracer, error = LiveInterpreter(display_name(function)), None
+    try:
+        with tracing(tracer):
+            result = tracer.run(function, args, kwargs)
+    except Raised as raised:
+        error = raised.error
+    np.seterr(**tracer.real.modes)
+    if (error := tracer.failure or error) is not None:
+        raise error
+    return result

@@ -1,0 +1,206 @@
+"""Real calls from a live trace. What comes back of a traced value has no derivative."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from ..calls import errstate
+from .live_frame import LiveHost
+from .live_objects import Realiser
+from .live_reach import may_hide_values, reachable, runs_concurrently
+from .live_world import Escape, LiveWorld, is_inexact
+from .rules import name_of
+from .stops import Raised, Unsupported
+from .traced import ACTIVE, Traced
+
+_RELAY = compile("lambda f, args, kwargs: f(*args, **kwargs)", "", "eval").co_consts[0]
+_TRANSPARENT = (tuple, list, dict)  # their items are tainted one by one
+_RELAYED_FRAMES = 8  # for the `stacklevel` of a warning
+
+
+@lru_cache(maxsize=1024)
+def _relay_at(file: str, name: str, line: int) -> CodeType:
+    """Code that makes a call from this line, for warnings, logs and tracebacks to name."""
+    code: CodeType = _RELAY.replace(co_filename=file, co_name=name, co_firstlineno=line)
+    return code
+
+
+def _label(function: Any) -> str:
+    owner = getattr(function, "__objclass__", None)
+    return f"{owner.__name__}.{function.__name__}" if owner else name_of(function)
+
+
+@dataclass
+class _Call:
+    """A real call in progress, with all that it has been able to reach."""
+
+    label: str
+    seen: dict[int, Any] = field(default_factory=dict)
+    given: list[Traced] = field(default_factory=list)
+    arrays: list[Traced] = field(default_factory=list)
+
+
+class RealCalls:
+    def __init__(self, host: LiveHost, world: LiveWorld) -> None:
+        self.host, self.world = host, world
+        self.objects = Realiser(world, self.call_back, self._is_running)
+        self.modes: Any = np.geterr()  # the user's, which hold for real code alone
+        self.thread: int | None = threading.get_ident()
+        self._calls: list[_Call] = []
+
+    def _is_running(self) -> bool:
+        return self.thread == threading.get_ident()
+
+    def arrange(self, function: Any, args: tuple[Any, ...]) -> Any:
+        """Call a function that moves objects about, and computes nothing from them."""
+        real, reals = self.objects.realise((function, args))
+        self.host.steps += 1
+        result = self._run(real, reals, {})
+        if reals and real is not next:
+            self.objects.copy_back(reals[0], appended=real is list.append)
+        return self.world.known(result, "an item")
+
+    def perform(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Call unknown code."""
+        world, objects = self.world, self.objects
+        self.host.steps += 1
+        world.recorder.builder.location = self.host.location()
+        real, reals = objects.realise((function, args))
+        real = objects.natives.get(id(real)) or real
+        keywords = {name: objects.realise(item) for name, item in kwargs.items()}
+        roots, call = [real, *reals, *keywords.values()], _Call(_label(real))
+        self._hand_over(call, roots)
+        self._calls.append(call)
+        try:
+            roots.append(self._run(real, reals, keywords))
+        except Raised as raised:
+            roots.append(raised.error)
+            raise
+        finally:
+            self._calls.pop()
+            self._take_back(call, roots)
+        return world.known(roots[-1], f"the result of {call.label}")
+
+    def _hand_over(self, call: _Call, roots: list[Any]) -> None:
+        world = self.world
+        world.flush()
+        found = reachable(roots, self.objects.natives)
+        call.seen |= found
+        for key in found:
+            if (twin := world.twins.get(key)) is not None:
+                world.refresh(twin)
+                if is_inexact(twin):
+                    call.given.append(Traced(twin.value, twin.example, twin.form))
+            elif key in world.escapes:
+                call.given.append(world.escapes[key].token)
+        if world.concurrent:
+            call.given.append(world.concurrent.token)
+        if call.given:  # so that a write to any of them shows
+            arrays = [item for item in found.values() if type(item) is np.ndarray]
+            twins = [world.known(array, "an array") for array in arrays]
+            call.arrays += [x for x in twins if isinstance(x, Traced)]
+            call.given += [x for x in call.arrays if is_inexact(x)]
+
+    def _take_back(self, call: _Call, roots: list[Any]) -> None:
+        world = self.world
+        world.epoch += 1
+        world.recorder.builder.location = self.host.location()
+        if call.given:
+            escape = world.escape(call.label, call.given)
+            call.given = list(escape.inputs)
+            self._taint(call, reachable(roots, self.objects.natives), escape)
+            if any(map(runs_concurrently, roots)):
+                earlier = [world.concurrent.token] if world.concurrent else []
+                world.concurrent = world.escape(call.label, [escape.token, *earlier])
+            for x in call.arrays:
+                world.suspect(x, escape)
+        for item in call.seen.values():
+            self.objects.copy_back(item)
+        for item in roots:
+            if (twin := world.twins.get(id(item))) is not None:
+                world.refresh(twin)
+
+    def _taint(self, call: _Call, found: dict[int, Any], escape: Escape) -> None:
+        for key, item in found.items():
+            kind = type(item)
+            if key in self.world.twins or (kind in (str, bytes) and not _may_be_numeric(item)):
+                continue
+            if may_hide_values(item) or (key not in call.seen and kind not in _TRANSPARENT):
+                self.world.taint(item, escape)
+
+    def _run(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        count = _RELAYED_FRAMES if function is warnings.warn else 1
+        for frame in reversed(self.host.frames[-count:]):
+            code = frame.function.code
+            relay = _relay_at(code.co_filename, code.co_name, frame.line)
+            args, kwargs = (function, args, kwargs), {}
+            function = FunctionType(relay, frame.function.globals.object)
+        try:
+            with self._outside():
+                return _while_handling(self.host.handling, function, args, kwargs)
+        except BaseException as error:
+            raise Raised(error) from None
+
+    @contextmanager
+    def _outside(self) -> Iterator[None]:
+        """Real code runs with no trace active, and under the user's `np.errstate`."""
+        token, inside = ACTIVE.set(None), np.seterr(**self.modes)
+        try:
+            yield
+        finally:
+            ACTIVE.reset(token)
+            if np.geterr() != self.modes:
+                self.modes, watched = np.geterr(), errstate.watched()
+                self.world.recorder.watched = watched
+                with errstate.raising(watched):
+                    inside = np.geterr()
+            np.seterr(**inside)
+
+    def call_back(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Let real code call something that the traced program made."""
+        world, host = self.world, self.host
+        call = self._calls[-1] if self._calls else _Call("a callback")
+        token, error = ACTIVE.set(world.recorder), None
+        try:
+            with errstate.raising(world.recorder.watched):
+                self._take_back(call, [*args, *kwargs.values()])
+                values = [world.known(item, "an argument") for item in args]
+                keywords = {name: world.known(item, name) for name, item in kwargs.items()}
+                try:
+                    result = self.objects.realise(host.call(callee, *values, **keywords))
+                except Unsupported as stop:
+                    result = error = host.give_up(stop).error
+                except Raised as raised:
+                    result = error = raised.error
+                self._hand_over(call, [result])
+        finally:
+            ACTIVE.reset(token)
+        if error is not None:
+            raise error
+        return result
+
+
+def _may_be_numeric(text: str | bytes) -> bool:
+    """Python shares the shortest strings, and they hold no fraction."""
+    return len(text) > 1 and (type(text) is bytes or any(map(str.isdigit, str(text))))
+
+
+def _while_handling(
+    error: BaseException | None, function: Callable[..., Any], args: Any, kwargs: Any
+) -> Any:
+    """Make a call as from an `except` block, for `sys.exc_info` and `__context__`."""
+    if error is None:
+        return function(*args, **kwargs)
+    traceback, context = error.__traceback__, error.__context__
+    try:
+        raise error
+    except BaseException:
+        error.__traceback__, error.__context__ = traceback, context
+        return function(*args, **kwargs)
