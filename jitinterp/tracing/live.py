@@ -14,7 +14,7 @@ import sys
 import threading
 from abc import ABCMeta
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType
 from typing import Any
 
@@ -147,6 +147,7 @@ class LiveInterpreter(Interpreter):
         self.failure: TraceError | None = None
         self.generators: list[LiveGenerator] = []  # that may owe a `finally`
         self._max_depth = sys.getrecursionlimit()
+        self._deeper = 0  # the calls for which the recursion limit has been raised
 
     def location(self) -> Location | None:
         for frame in reversed(self.frames):
@@ -335,12 +336,12 @@ class LiveInterpreter(Interpreter):
             if any(instruction.name == "begin_handler" for instruction in frame.instructions):
                 self.generators.append(generator)
             return generator
-        if len(self.frames) < SHALLOW:
-            return frame.run()
         if len(self.frames) >= self._max_depth:
             raise Raised(RecursionError("maximum recursion depth exceeded"))
-        with _room_for_a_call():
-            return frame.run()
+        if len(self.frames) >= SHALLOW + self._deeper:
+            _add_to_recursion_limit(FRAMES_PER_CALL)
+            self._deeper += 1
+        return frame.run()
 
     def load_global(self, function: Function, name: str) -> Any:
         try:
@@ -365,6 +366,9 @@ class LiveInterpreter(Interpreter):
                         generator.close()
             world.flush()
             self.real.thread = None
+            if self._deeper:
+                _add_to_recursion_limit(-FRAMES_PER_CALL * self._deeper)
+                self._deeper = 0
 
 
 def _is_own_container_class(cls: Any) -> bool:
@@ -373,15 +377,9 @@ def _is_own_container_class(cls: Any) -> bool:
     return is_new_in_c and type(cls.__init__) is FunctionType and type(cls) in (type, ABCMeta)
 
 
-@contextlib.contextmanager
-def _room_for_a_call() -> Iterator[None]:
+def _add_to_recursion_limit(frames: int) -> None:
     with _RECURSION_LIMIT:
-        sys.setrecursionlimit(sys.getrecursionlimit() + FRAMES_PER_CALL)
-    try:
-        yield
-    finally:
-        with _RECURSION_LIMIT, contextlib.suppress(RecursionError, ValueError):
-            sys.setrecursionlimit(sys.getrecursionlimit() - FRAMES_PER_CALL)
+        sys.setrecursionlimit(sys.getrecursionlimit() + frames)
 
 
 def run_live(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
