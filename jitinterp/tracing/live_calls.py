@@ -15,13 +15,14 @@ from ..calls import errstate
 from .live_frame import LiveHost
 from .live_objects import Realiser
 from .live_reach import may_hide_values, reachable, runs_concurrently
-from .live_world import Escape, LiveWorld, is_inexact
+from .live_world import Escape, LiveWorld, is_inexact, snapshot
 from .rules import name_of
 from .stops import Raised, Unsupported
 from .traced import ACTIVE, Traced
 
 _RELAY = compile("lambda f, args, kwargs: f(*args, **kwargs)", "", "eval").co_consts[0]
 _TRANSPARENT = (tuple, list, dict)  # their items are tainted one by one
+_READERS = ("next", "iter", "len", "getitem", "get", "isinstance", "type", "is_", "id")
 _RELAYED_FRAMES = 8  # for the `stacklevel` of a warning
 
 
@@ -63,8 +64,8 @@ class RealCalls:
         real, reals = self.objects.realise((function, args))
         self.host.steps += 1
         result = self._run(real, reals, {})
-        if reals and real is not next:
-            self.objects.copy_back(reals[0], appended=real is list.append)
+        if reals and getattr(real, "__name__", None) not in _READERS:
+            self.objects.copy_back(reals[0], real, reals[1:])
         return self.world.known(result, "an item")
 
     def perform(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -97,7 +98,7 @@ class RealCalls:
             if (twin := world.twins.get(key)) is not None:
                 world.refresh(twin)
                 if is_inexact(twin):
-                    call.given.append(Traced(twin.value, twin.example, twin.form))
+                    call.given.append(snapshot(twin))
             elif key in world.escapes:
                 call.given.append(world.escapes[key].token)
         if world.concurrent:

@@ -124,21 +124,22 @@ class Realiser:
         (real.extend if type(item) is list else real.update)(parts)
         return real
 
-    def copy_back(self, real: Any, *, appended: bool = False) -> None:
+    def copy_back(self, real: Any, change: Any = None, args: tuple[Any, ...] = ()) -> None:
         """Update a moved container, for the builtins and iterators that still see it."""
         if (own := self.originals.get(id(real))) is None:
             return
         known = partial(self.world.known, label="an item")
-        if appended:
-            own.append(known(real[-1]))
+        if change in (list.append, set.add, operator.setitem):  # the usual ones, in constant time
+            change(own, *map(known, args))
         elif type(own) is list:
             own[:] = map(known, real)
         else:
-            own.clear()
-            own.update(map(known, real) if type(own) is set else self._entries(real))
-
-    def _entries(self, real: dict[Any, Any]) -> Any:
-        return self.world.contents(self.world.fixed(real, "a dict"))
+            keys = list(map(known, real))
+            if len(keys) != len(own) or not all(map(operator.is_, keys, own)):
+                own.clear()
+            own.update(
+                keys if type(own) is set else zip(keys, map(known, real.values()), strict=True)
+            )
 
     def _proxy(self, item: Any) -> Any:
         if isinstance(item, Cell):

@@ -59,6 +59,11 @@ def is_inexact(x: Traced) -> bool:
     return x.dtype.kind in "fc"
 
 
+def snapshot(x: Traced) -> Traced:
+    """The present value of `x`. The example of an array that has been written changes in place."""
+    return Traced(x.value, x.example.copy() if x.root.version else x.example, x.form)
+
+
 class LiveWorld(World):
     """Reads are never cached or guarded. Each object has one row, which keeps its id in use."""
 
@@ -182,7 +187,7 @@ class LiveWorld(World):
 
     def escape(self, label: str, given: Iterable[Traced]) -> Escape:
         """Note that unknown code has these values, as they are now."""
-        inputs = tuple({x.value: Traced(x.value, x.example, x.form) for x in given}.values())
+        inputs = tuple({x.value: snapshot(x) for x in given}.values())
         location = self.recorder.builder.location
         return Escape(label, location, inputs, self._opaque(label, location, inputs, np.zeros(())))
 
@@ -247,4 +252,5 @@ class LiveWorld(World):
         if escape is None and not link.is_pristine:
             escape = self.escape("code that wrote to an array", [root])
         link.is_pristine &= escape is None
-        self.recorder.replace(root, self._enter(real, escape, root))
+        new = self._enter(real, escape, root)
+        self.recorder.replace(root, Traced(new.value, private_copy(new.example), new.form))
