@@ -34,8 +34,9 @@ def _relay_at(file: str, name: str, line: int) -> CodeType:
 
 
 def _label(function: Any) -> str:
-    owner = getattr(function, "__objclass__", None)
-    return f"{owner.__name__}.{function.__name__}" if owner else name_of(function)
+    name = getattr(function, "__qualname__", None)
+    is_method = isinstance(name, str) and "." in name and "<" not in name
+    return str(name) if is_method else name_of(function)
 
 
 @dataclass
@@ -43,6 +44,7 @@ class _Call:
     """A real call in progress, with all that it has been able to reach."""
 
     label: str
+    origin: str = ""  # an earlier call, through whose results traced values reach this one
     seen: dict[int, Any] = field(default_factory=dict)
     given: list[Traced] = field(default_factory=list)
     arrays: list[Traced] = field(default_factory=list)
@@ -101,6 +103,7 @@ class RealCalls:
                     call.given.append(snapshot(twin))
             elif key in world.escapes:
                 call.given.append(world.escapes[key].token)
+                call.origin = world.escapes[key].origin
         if world.concurrent:
             call.given.append(world.concurrent.token)
         if call.given:  # so that a write to any of them shows
@@ -114,7 +117,7 @@ class RealCalls:
         world.epoch += 1
         world.recorder.builder.location = self.host.location()
         if call.given:
-            escape = world.escape(call.label, call.given)
+            escape = world.escape(call.label, call.given, call.origin)
             call.given = list(escape.inputs)
             self._taint(call, reachable(roots, self.objects.natives), escape)
             if any(map(runs_concurrently, roots)):

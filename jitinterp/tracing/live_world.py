@@ -26,6 +26,7 @@ class Escape(NamedTuple):
     """A call of unknown code that was given traced values."""
 
     label: str
+    origin: str  # the first such call on the way to this one
     location: Location | None
     inputs: tuple[Traced, ...]
     token: Traced  # depends on all of `inputs`, and stands for them in later escapes
@@ -185,11 +186,14 @@ class LiveWorld(World):
         builder.location = outer
         return x
 
-    def escape(self, label: str, given: Iterable[Traced]) -> Escape:
+    def escape(self, label: str, given: Iterable[Traced], origin: str = "") -> Escape:
         """Note that unknown code has these values, as they are now."""
         inputs = tuple({x.value: snapshot(x) for x in given}.values())
         location = self.recorder.builder.location
-        return Escape(label, location, inputs, self._opaque(label, location, inputs, np.zeros(())))
+        if origin and origin != label:
+            label = f"{label} (after {origin} was given a traced value)"
+        token = self._opaque(label, location, inputs, np.zeros(()))
+        return Escape(label, origin or label, location, inputs, token)
 
     def taint(self, item: Any, escape: Escape) -> None:
         """Let `item`, and what unknown code later makes of it, depend on the escaped values."""

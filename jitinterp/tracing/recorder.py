@@ -52,7 +52,6 @@ class Recorder:
         self.call = call  # calls a function as the traced program would
         self.sizes: dict[str, int] = {}  # the value of each symbol in this call
         self.reads_layout = False  # the trace holds only for inputs with these strides
-        self.is_live = False  # the call is performed as it is recorded, and never run again
         self.watched = 0  # the floating-point errors that must drop a run
         self.may_fix_sizes = may_fix_sizes
         self._assumed: set[Dim] = set()

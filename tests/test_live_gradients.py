@@ -1,0 +1,255 @@
+"""The slow path of gradients: effects happen once, and a lost derivative is an error."""
+
+import array
+import collections
+import contextlib
+import copy
+import ctypes
+import decimal
+import functools
+import io
+import json
+import logging
+import pickle
+import statistics
+import struct
+import threading
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import scipy.integrate
+import scipy.special
+
+from jitinterp import FallbackWarning, TraceError, grad, python_op, scan, value_and_grad
+from jitinterp.tracing import budget
+
+X = np.array([0.5, -1.25, 2.0])
+LAST = None
+
+
+@contextlib.contextmanager
+def one_warning():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield
+    assert [w.category for w in caught] == [FallbackWarning]
+
+
+def test_effects_happen_once_for_each_call(capsys, caplog):
+    state, calls = SimpleNamespace(history=[], rng=np.random.default_rng(0)), 0
+
+    def f(x):
+        nonlocal calls
+        calls += 1
+        loss = np.sum(x**2 * state.rng.normal(size=3))
+        print(f"{calls}: {loss:.3f}")
+        logging.getLogger("live").warning("loss %s", loss)
+        state.history.append(loss)
+        return loss
+
+    g, rng = value_and_grad(f), np.random.default_rng(0)
+    with one_warning():
+        results = [g(X) for _ in range(3)]
+    for _, gradient in results:
+        np.testing.assert_allclose(gradient, 2 * X * rng.normal(size=3))
+    assert state.history == [value for value, _ in results]
+    assert calls == len(caplog.records) == len(capsys.readouterr().out.splitlines()) == 3
+
+
+def test_a_loop_past_the_budget(monkeypatch):
+    def f(x):
+        for _ in range(300):
+            x = x * 1.01
+        return x.sum()
+
+    monkeypatch.setattr(budget, "MAX_OPS", 100)
+    g = grad(f)
+    with one_warning():
+        for _ in range(2):
+            np.testing.assert_allclose(g(X), np.full(3, 1.01**300))
+
+
+def test_more_paths_than_are_kept():
+    def f(x):
+        return sum(v * v if v > 0 else -v for v in x)
+
+    g = grad(f)
+    with one_warning():
+        for path in range(100):
+            x = np.where(path >> np.arange(7) & 1, 1.5, -1.5)
+            np.testing.assert_allclose(g(x), np.where(x > 0, 2 * x, -1))
+
+
+@contextlib.contextmanager
+def doubled(x):
+    try:
+        yield x * 2
+    finally:
+        print("left")
+
+
+class Layers(list):
+    def __init__(self, x):
+        super().__init__([x * 2])
+
+
+def through_a_list(x, state):
+    state.log.append(x * 2)
+    state.log.extend(x)
+    return state.log[-4].sum() + state.log.pop() - x[2]
+
+
+def through_a_global(x, state):
+    global LAST
+    LAST = state.last = float(x.sum())
+    return LAST + state.last
+
+
+def through_a_write(x, state):
+    state.buffer[:] = x
+    print(state.buffer)
+    state.buffer *= 2
+    return state.buffer.sum()
+
+
+def through_a_defaultdict(x, state):
+    totals = collections.defaultdict(float)
+    for index, v in enumerate(x.tolist()):
+        totals[index] += 2 * v
+    return sum(totals.values())
+
+
+def through_a_manager(x, state):
+    with doubled(x) as y:
+        return y.sum()
+
+
+def through_a_scan(x, state):
+    return scan(lambda total, v: (print(v) or total + 2 * v, None), 0.0, x)[0]
+
+
+def through_copies(x, state):
+    return copy.deepcopy({"x": Layers(x)[0]})["x"].sum()
+
+
+def through_a_caught_error(x, state):
+    try:
+        return np.linalg.cholesky(-np.outer(x, x)).sum()
+    except np.linalg.LinAlgError:
+        return 2 * x.sum()
+
+
+def beside_escapes(x, state):
+    print(state, np.median(x), f"{x[0]:.2f}", {float(x[0]): 1})
+    state.log.append(statistics.fmean(x))
+    scale = state.rate * np.median([4.0, 4.0]) * float("1.0") + 0 * time.time()
+    return scale * x[np.argpartition(x, 1)].sum() + state.buffer.sum()
+
+
+FLOWS = [
+    *(through_a_list, through_a_global, through_a_write, through_a_defaultdict, through_a_manager),
+    *(through_a_scan, through_copies, through_a_caught_error, beside_escapes),
+]
+
+
+def gradient_of(function):
+    state = SimpleNamespace(log=[], buffer=np.zeros(3), rate=0.5)
+
+    def f(x):
+        print("live")
+        return function(x, state)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FallbackWarning)
+        return grad(f)(X)
+
+
+@pytest.mark.parametrize("function", FLOWS, ids=lambda function: function.__name__)
+def test_derivatives_flow(function):
+    np.testing.assert_allclose(gradient_of(function), [2, 2, 2])
+
+
+@python_op
+def twice(x):
+    return x * 2
+
+
+def shuffled(x, state):
+    np.random.default_rng(0).shuffle(y := x * 2)
+    return y[0]
+
+
+def written_by_unknown_code(x, state):
+    struct.pack_into("d", state.buffer, 0, x[0])
+    return state.buffer.sum()
+
+
+def kept_by_an_object(x, state):
+    (numbers := array.array("d")).append(x[0])
+    return numbers[0]
+
+
+def kept_by_a_field(x, state):
+    (number := ctypes.c_double()).value = x[0]
+    return number.value
+
+
+def kept_by_a_stream(x, state):
+    print(x[0], file=(stream := io.StringIO()))
+    return float(stream.getvalue().strip())
+
+
+def stored_and_averaged(x, state):
+    state.log.append(x[0])
+    return statistics.fmean(state.log)
+
+
+def on_a_thread(x, state):
+    thread = threading.Thread(target=lambda: time.sleep(0.01) or state.log.append(x[0] * 2))
+    thread.start()
+    thread.join()
+    return state.log[0]
+
+
+def on_a_pool(x, state):
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(np.sum, x)
+    return future.result()
+
+
+ESCAPES = {
+    "median": lambda x, _: np.median(x),
+    "fmean": lambda x, _: statistics.fmean(v for v in x),
+    "float": lambda x, _: float(f"{x[0]}" + "0"),
+    "array": lambda x, _: np.array(f"{x[0]} {x[1]}".split(), float).sum(),
+    "json.loads": lambda x, _: json.loads(json.dumps({"x": x.tolist()}))["x"][0],
+    "pickle.loads": lambda x, _: pickle.loads(pickle.dumps(x)).sum(),
+    "frombuffer": lambda x, _: np.frombuffer(x.tobytes()).sum(),
+    "as_strided": lambda x, _: np.lib.stride_tricks.as_strided(x, (2,), (8,)).sum(),
+    "_qagse": lambda x, _: scipy.integrate.quad(lambda t: t * x[0], 0, 1)[0],
+    "twice": lambda x, _: twice(x).sum(),
+    "normal": lambda x, _: np.random.default_rng(0).normal(x).sum(),
+    "negative": lambda x, _: functools.cache(np.negative)(x[0]),
+    "masked_less": lambda x, _: np.ma.masked_less(x, 0).data.sum(),
+    "Decimal": lambda x, _: float(decimal.Decimal(float(x[0])) * 2),
+    "shuffle": shuffled,
+    "pack_into": written_by_unknown_code,
+    "array.append": kept_by_an_object,
+    "setattr": kept_by_a_field,
+    "float .after print": kept_by_a_stream,
+    "statistics.fmean": stored_and_averaged,
+    "Thread": on_a_thread,
+    "submit": on_a_pool,
+}
+
+
+@pytest.mark.parametrize("callee", ESCAPES)
+def test_a_value_that_escapes_and_returns_raises(callee):
+    with pytest.raises(TraceError, match=callee) as caught:
+        gradient_of(ESCAPES[callee])
+    lines = {line for *_, line in ESCAPES[callee].__code__.co_lines()}
+    assert any(f"{__file__}:{line}" in str(caught.value) for line in lines)
