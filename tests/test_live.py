@@ -337,6 +337,12 @@ def test_closures_and_generators_outlive_the_call():
     assert_same(list(items), list(vector() * 2 + 1))
 
 
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_file_that_is_dropped_is_closed_when_the_call_ends(tmp_path):
+    live(lambda x: open(tmp_path / "log", "w").write(str(x)))(1.5)  # noqa: SIM115
+    assert (tmp_path / "log").read_text() == "1.5"
+
+
 def test_calls_nest_about_as_deep_as_in_python():
     def down(x, n):
         return down(x, n - 1) + 1 if n else x

@@ -97,6 +97,20 @@ class Layers(list):
         super().__init__([x * 2])
 
 
+class Registered(type):
+    def __call__(cls, *args):
+        return super().__call__(*args)
+
+
+class Model(metaclass=Registered):
+    def __init__(self, x):
+        self.recent = collections.deque(x * 2, 3)
+
+
+def through_a_metaclass(x, state):
+    return np.sum(Model(x).recent)
+
+
 def through_a_list(x, state):
     state.log.append(x * 2)
     state.log.extend(x)
@@ -153,6 +167,7 @@ def beside_escapes(x, state):
 FLOWS = [
     *(through_a_list, through_a_global, through_a_write, through_a_defaultdict, through_a_manager),
     *(through_a_scan, through_copies, through_a_caught_error, beside_escapes),
+    through_a_metaclass,
 ]
 
 
@@ -253,3 +268,21 @@ def test_a_value_that_escapes_and_returns_raises(callee):
         gradient_of(ESCAPES[callee])
     lines = {line for *_, line in ESCAPES[callee].__code__.co_lines()}
     assert any(f"{__file__}:{line}" in str(caught.value) for line in lines)
+
+
+def test_a_value_that_returns_through_a_file_raises(tmp_path):
+    path = str(tmp_path / "x")
+
+    def as_text(x, state):
+        with open(path, "w") as file:
+            print(x[0], file=file)
+        with open(path) as file:
+            return float(file.read())
+
+    def as_array(x, state):
+        np.save(path, x)
+        return np.load(path + ".npy").sum()
+
+    for function, callee in ((as_text, "print"), (as_array, "np.save")):
+        with pytest.raises(TraceError, match=callee):
+            gradient_of(function)

@@ -15,6 +15,7 @@ import threading
 from abc import ABCMeta
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType
 from typing import Any
 
@@ -49,6 +50,7 @@ SHALLOW = 8  # calls, which fit in any recursion limit
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _RECURSION_LIMIT = threading.Lock()
 _CONTEXT_MANAGER = contextlib.contextmanager(lambda: iter(())).__code__
+_TYPE_CALL = vars(type)["__call__"]
 _ALWAYS_REAL = {id(function) for function in (np.errstate, functools.wraps)}
 _SEE_LOCALS = {id(locals): 0, id(vars): 0, id(dir): 0, id(eval): 1, id(exec): 1}
 _INSPECTING = {id(function) for function in (operator.is_, id, isinstance, type, callable)}
@@ -185,6 +187,8 @@ class LiveInterpreter(Interpreter):
     def operand(self, item: Any) -> Any:
         if type(item) in (str, bytes) and id(item) in self.world.escapes:
             raise Unsupported("it reads text that was made of traced values")
+        if type(item) is Outside and type(item.object) is deque:
+            item = [self.world.known(part, item.label) for part in item.object]
         return super().operand(self.present(item))
 
     # Calls.
@@ -236,10 +240,15 @@ class LiveInterpreter(Interpreter):
         is_error = issubclass(kind, type) and issubclass(callee, BaseException)
         if is_error or kind is CACHED or id(callee) in _ALWAYS_REAL:
             return self.perform(callee, *args, **kwargs)
-        if issubclass(kind, type) and _is_own_container_class(callee):
-            item = self.arrange(callee.__new__, callee)
-            self.call(self.attributes.special(item, "__init__"), *args, **kwargs)
-            return item
+        if issubclass(kind, type) and _is_unusual_class(callee):
+            cls = self.world.fixed(callee, callee.__name__)
+            if (hook := python_method(self, cls, "call")) is not MISSING:
+                return self.call(hook, *args, **kwargs)
+            return self._construct(cls, args, kwargs)
+        if callee is _TYPE_CALL and args and type(args[0]) is Outside:
+            return self._construct(args[0], args[1:], kwargs)
+        if callee is deque and args:  # its items are then stored as they are
+            return self.perform(deque, tuple(self.call(iter, args[0])), *args[1:], **kwargs)
         if callee is iter and len(args) == 1 and type(args[0]) is Outside:
             if type(args[0].object) is list:  # which may grow meanwhile
                 return Stepper(self.arrange(iter, args[0]))
@@ -297,6 +306,17 @@ class LiveInterpreter(Interpreter):
                 callee.__name__ != "update" or isinstance(target, dict)
             )
         return id(callee) in _ON_ITEMS
+
+    def _construct(self, cls: Outside, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """`type.__call__`, for a class of any metaclass."""
+        new = cls.object.__new__
+        if any(new is base.__new__ for base in (object, *CONTAINERS)):
+            item = self.arrange(new, cls)
+        else:
+            item = self.call(self.world.known(new, "__new__"), cls, *args, **kwargs)
+        if issubclass(class_of(item), cls.object):
+            self.call(self.attributes.special(item, "__init__"), *args, **kwargs)
+        return item
 
     def _context_manager(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A real manager around an interpreted generator, so that derivatives pass through it."""
@@ -366,15 +386,20 @@ class LiveInterpreter(Interpreter):
                         generator.close()
             world.flush()
             self.real.thread = None
+            if not self.real.objects.may_reenter:
+                world.release()
             if self._deeper:
                 _add_to_recursion_limit(-FRAMES_PER_CALL * self._deeper)
                 self._deeper = 0
 
 
-def _is_own_container_class(cls: Any) -> bool:
-    """A subclass of a container, whose `__init__` is to be interpreted."""
-    is_new_in_c = any(cls.__new__ is base.__new__ for base in CONTAINERS)
-    return is_new_in_c and type(cls.__init__) is FunctionType and type(cls) in (type, ABCMeta)
+def _is_unusual_class(cls: Any) -> bool:
+    """One with an `__init__` to interpret, and a metaclass or a container among its bases."""
+    if type(cls.__init__) is not FunctionType or not is_followed(cls.__init__):
+        return False
+    return not issubclass(cls, Enum) and (
+        type(cls) not in (type, ABCMeta) or issubclass(cls, CONTAINERS)
+    )
 
 
 def _add_to_recursion_limit(frames: int) -> None:

@@ -1,5 +1,6 @@
 """Real calls from a live trace. What comes back of a traced value has no derivative."""
 
+import io
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ import numpy as np
 from ..calls import errstate
 from .live_frame import LiveHost
 from .live_objects import Realiser
-from .live_reach import may_hide_values, reachable, runs_concurrently
+from .live_reach import files_among, may_hide_values, reachable, runs_concurrently
 from .live_world import Escape, LiveWorld, is_inexact, snapshot
 from .rules import name_of
 from .stops import Raised, Unsupported
@@ -56,6 +57,7 @@ class RealCalls:
         self.objects = Realiser(world, self.call_back, self._is_running)
         self.modes: Any = np.geterr()  # the user's, which hold for real code alone
         self.thread: int | None = threading.get_ident()
+        self._files: dict[str, Escape] = {}  # that traced values may have been written to
         self._calls: list[_Call] = []
 
     def _is_running(self) -> bool:
@@ -104,6 +106,9 @@ class RealCalls:
             elif key in world.escapes:
                 call.given.append(world.escapes[key].token)
                 call.origin = world.escapes[key].origin
+        for path in files_among(found.values()) & self._files.keys() if self._files else ():
+            call.given.append(self._files[path].token)
+            call.origin = self._files[path].origin
         if world.concurrent:
             call.given.append(world.concurrent.token)
         if call.given:  # so that a write to any of them shows
@@ -120,6 +125,8 @@ class RealCalls:
             escape = world.escape(call.label, call.given, call.origin)
             call.given = list(escape.inputs)
             self._taint(call, reachable(roots, self.objects.natives), escape)
+            files = [item for item in call.seen.values() if issubclass(type(item), io.IOBase)]
+            self._files |= dict.fromkeys(files_among([*roots, *files]), escape)
             if any(map(runs_concurrently, roots)):
                 earlier = [world.concurrent.token] if world.concurrent else []
                 world.concurrent = world.escape(call.label, [escape.token, *earlier])
@@ -192,8 +199,10 @@ class RealCalls:
 
 
 def _may_be_numeric(text: str | bytes) -> bool:
-    """Python shares the shortest strings, and they hold no fraction."""
-    return len(text) > 1 and (type(text) is bytes or any(map(str.isdigit, str(text))))
+    """Python shares names and the shortest strings, and they hold no fraction."""
+    if len(text) < 2 or isinstance(text, bytes):
+        return len(text) > 1
+    return not text.isidentifier() and any(map(str.isdigit, text))
 
 
 def _while_handling(

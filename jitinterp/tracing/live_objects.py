@@ -65,6 +65,7 @@ class Realiser:
         self.moved: dict[int, Outside] = {}  # by the id of the program's container
         self.originals: dict[int, Any] = {}  # those containers, by the id of the real one
         self.natives: dict[int, Any] = {}  # what each real callable runs when it cannot re-enter
+        self.may_reenter = False  # real code has something that runs only in the interpreter
         self._made: dict[int, tuple[Any, Any]] = {}
 
     def realise(self, item: Any) -> Any:
@@ -89,6 +90,7 @@ class Realiser:
         if kind is Stepper:
             return self.realise(item.iterator)
         if kind in ITERATORS or isinstance(item, Generator):
+            self.may_reenter = True
             return self._keep(item, _RealGenerator(item, self._call_back))
         if isinstance(item, Proxy | Cell):
             return self._proxy(item)
@@ -177,7 +179,7 @@ class Realiser:
             return reduce(operator.or_, self.realise(item.options))
         if isinstance(item, Internal):
             real = self._keep(item, partial(self._call_back, item))
-            self.natives[id(real)] = None
+            self.natives[id(real)], self.may_reenter = None, True
             return real
         raise Unsupported("it passes on an object that only the tracer has")
 

@@ -1,6 +1,8 @@
 """What unknown code can reach from its arguments, and which code is unknown."""
 
 import gc
+import io
+import os
 import random
 import sys
 import sysconfig
@@ -9,6 +11,7 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from functools import partial
+from pathlib import PurePath
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -83,12 +86,25 @@ def reachable(roots: Iterable[Any], own: Mapping[int, Any]) -> dict[int, Any]:
     return found
 
 
+def files_among(items: Iterable[Any]) -> set[str]:
+    """The files that these name or have open. `np.save` adds a suffix to its argument."""
+    names = (getattr(x, "name", None) if issubclass(type(x), io.IOBase) else x for x in items)
+    paths = [str(name) for name in names if issubclass(type(name), str | PurePath)]
+    paths = [path + suffix for path in paths for suffix in ("", ".npy", ".npz")]
+    return set(map(os.path.abspath, filter(os.path.isfile, paths)))
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (part for part in code.co_consts if type(part) is CodeType)
+    return [*code.co_names, *(name for part in inner for name in _names(part))]
+
+
 def _parts(item: Any) -> list[Any]:
     kind = type(item)
     if kind is FunctionType:
         if is_standard(item) or str(item.__module__).startswith("numpy"):
             return []
-        named = [item.__globals__.get(name) for name in item.__code__.co_names]
+        named = [item.__globals__.get(name) for name in _names(item.__code__)]
         return [item.__closure__, item.__defaults__, item.__kwdefaults__, *named]
     if issubclass(kind, np.ndarray):
         items = list(np.asarray(item).flat) if item.dtype == object else []

@@ -108,6 +108,11 @@ class LiveWorld(World):
             self._outsides[id(item)] = Outside(item, self.row_of(item, label), label, pinned=True)
         return self._outsides[id(item)]
 
+    def release(self) -> None:
+        """Let go of the real objects now, since the collector would be late to close a file."""
+        for table in (self.objects, self._rows, self._values, self._outsides):
+            table.clear()
+
     def keys(self, mapping: Outside) -> list[Any]:
         return list(mapping.object)
 

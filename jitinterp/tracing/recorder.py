@@ -52,6 +52,7 @@ class Recorder:
         self.call = call  # calls a function as the traced program would
         self.sizes: dict[str, int] = {}  # the value of each symbol in this call
         self.reads_layout = False  # the trace holds only for inputs with these strides
+        self.is_live = False  # the call is performed as it is recorded, and never run again
         self.watched = 0  # the floating-point errors that must drop a run
         self.may_fix_sizes = may_fix_sizes
         self._assumed: set[Dim] = set()
@@ -62,7 +63,6 @@ class Recorder:
         self._lost: set[str] = set()  # late symbols that were bound inside a region
         self.region: object = None
         self.is_speculating = False  # in a branch that this call does not take
-        self.is_live = False  # the call is performed as it is recorded, and never run again
         self.loop_depth = 0
         self.next_stage: Stage | None = None  # one that the caller runs later, as a pullback does
         self.tapes: list[Any] = []  # of the functions that are being differentiated
