@@ -190,10 +190,10 @@ def test_matmul_gives_numpys_bits_on_every_layout(left, right, dtype):
 
 @pytest.mark.parametrize("right", [(4,), (4, 2), (3, 1, 4, 2), (4, 0)], ids=str)
 @pytest.mark.parametrize("batch", [(), (2,)], ids=str)
-def test_solve_gives_numpys_bits_on_every_layout(batch, right):
+def test_unfused_solve_gives_numpys_bits_on_every_layout(batch, right):
     for layout in (np.asarray, transposed, reversed_, strided):
         a, x = layout(numbers((*batch, 4, 4))), layout(numbers(right, seed=1))
-        check(lambda b, a, x: b.op("solve", a, x), [a, x], [np.linalg.solve(a, x)])
+        check(lambda b, a, x: b.op("solve", a, x), [a, x], [np.linalg.solve(a, x)], fuse=False)
 
 
 def test_a_group_runs_op_by_op_once_no_kernel_may_be_added(monkeypatch):

@@ -234,6 +234,67 @@ def test_a_kernel_writes_straight_to_the_argument(function):
     assert launches(program) == [Op.KERNEL]
 
 
+def after_reading_its_fields(x, v):
+    new, total = v[0, 1:] * 2, x[:, 0] + x[:, 1] + x[:, 2]
+    x[-1, 1:] = new
+    return total
+
+
+def after_reading_two_widths(x, v):
+    new = v[0, 5:] * 2
+    total = (x * x[:, :3].sum(axis=1, keepdims=True)).sum(axis=1)
+    x[-1, 5:] = new
+    return total
+
+
+@pytest.mark.parametrize(
+    ("function", "width"), [(after_reading_its_fields, 3), (after_reading_two_widths, 20)]
+)
+def test_a_write_does_not_overtake_a_kernel_that_reads_the_old_values(function, width):
+    run(function, whole_numbers((20, width)), whole_numbers((20, width), seed=1) + 50)
+
+
+def test_a_result_is_laid_out_as_the_updated_array_that_it_reads():
+    def update(x, v):
+        x += v
+        return x + 1
+
+    x, v = transposed(whole_numbers((5, 4))), whole_numbers((5, 4))
+    assert jit(update, strict=True)(x, v).strides == update(x, v).strides
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_broadcast_exponent_is_taken_for_a_scalar_as_numpy_takes_it(dtype):
+    x = np.array([-np.inf, -0.0, 4], dtype)
+    half = np.broadcast_to(np.array(0.5, dtype), x.shape)
+    with np.errstate(invalid="ignore"):
+        actual, expected = jit(lambda x, e: x**e * 2, strict=True)(x, half), x**half * 2
+    assert_same(actual, expected)
+    assert np.signbit(actual[1]) == np.signbit(expected[1])
+
+
+@pytest.mark.parametrize("shape", [(2_000_000,), (100_000, 20)], ids=str)
+def test_a_large_product_is_taken_in_order(shape):
+    x = np.full(shape, 2.0)
+    x[0] = 0
+    assert_same(jit(lambda x: x.prod(axis=0), strict=True)(x), x.prod(axis=0))
+
+
+SCALAR_SUMS = [
+    lambda x, i: [x.sum(), x.prod()],
+    lambda x, i: [(x + (i // len(i)).astype(x.dtype)).sum()],
+]
+
+
+@pytest.mark.parametrize("number", range(len(SCALAR_SUMS)))
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("count", [128, 100_000])
+def test_sums_are_accurate_in_loops_that_do_not_vectorise(number, dtype, count):
+    x = np.full(count, 0.1, dtype)
+    total = jit(SCALAR_SUMS[number], strict=True)(x, np.arange(count))[0]
+    assert abs(float(total) / (float(x[0]) * count) - 1) < 3 * np.finfo(dtype).eps
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_stacked_outputs(layout):
     def spin(p):

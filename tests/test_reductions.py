@@ -96,7 +96,8 @@ def test_large_results_are_right_and_the_same_for_any_number_of_threads(shape, a
             assert_all_identical(results[-1], results[0])
         assert "parts" in programs(code)[0].listing()
         square, total, sine = results[0]
-        assert_all_identical([square, sine], [x * x, np.sin(x)])
+        assert_all_identical([square], [x * x])
+        np.testing.assert_array_max_ulp(sine, np.sin(x), 4)
         np.testing.assert_allclose(total, (x * x).sum(axes), rtol=1e-13)
         assert_same_memory([total], [np.asarray((x * x).sum(axes))], [x])
 

@@ -6,6 +6,9 @@ from typing import NamedTuple
 from jitinterp_ir import Graph, Node, Shape, Value
 
 from ..ops import OPS, Kind
+from .expressions import cost
+
+HEAVY = 8  # the cost of an elementary function
 
 
 class Read(NamedTuple):
@@ -40,6 +43,21 @@ class Nest:
     nodes: tuple[Node, ...]
     stores: tuple[Store, ...]
     reductions: tuple[Node, ...]
+
+    @property
+    def is_heavy(self) -> bool:
+        return any(cost(node) >= HEAVY for node in self.nodes)
+
+    @property
+    def has_float_product(self) -> bool:
+        """That must be taken in order: a part might overflow that a zero comes before."""
+        return any(n.op == "prod" and n.outputs[0].dtype.kind == "f" for n in self.reductions)
+
+    @property
+    def may_stay_scalar(self) -> bool:
+        """Whether it has work that LLVM may not vectorise."""
+        divides = any(node.op in ("floor_divide", "remainder") for node in self.nodes)
+        return divides or self.has_float_product
 
 
 def reads_of(node: Node) -> list[Read]:

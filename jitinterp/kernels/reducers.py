@@ -7,9 +7,10 @@ import numpy as np
 from jitinterp_ir import DType, Node
 
 from .expressions import cast_template, type_name
+from .nests import Nest
 
-# A long row is taken in blocks of this many elements, or of twice as many float32s.
 BLOCK = 128
+SCALAR_BLOCK = 16  # as many terms as each of NumPy's eight totals takes
 
 
 class Reducer(NamedTuple):
@@ -23,6 +24,14 @@ class Reducer(NamedTuple):
     result: str
     before_block: tuple[str, ...] = ()
     after_block: tuple[str, ...] = ()
+
+
+def block_size(nest: Nest) -> int:
+    """A long row is taken in blocks. Without vectors, a block of a sum has only one total."""
+    sums = (node.outputs[0].dtype for node in nest.reductions if node.op == "sum")
+    if nest.may_stay_scalar and np.dtype(np.float64) in sums:
+        return SCALAR_BLOCK
+    return BLOCK << all(node.inputs[0].dtype == np.float32 for node in nest.reductions)
 
 
 def term_template(node: Node) -> str:

@@ -4,18 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
 
-import numpy as np
-
 from jitinterp_ir import Node
 
-from .expressions import cost, template, type_name
+from .expressions import template, type_name
 from .nests import Read, reads_of
 from .outline import Loops, Number, Outline, Place, Role
-from .reducers import BLOCK, combination, identity, row_reducer, term_template
+from .reducers import block_size, combination, identity, row_reducer, term_template
 
 _PREFIXES = {Role.SOURCE: "in", Role.TARGET: "out", Role.CONSTANT: "c", Role.LOCAL: "kept"}
 
-HEAVY = 8  # the cost of an elementary function
 ROWS_AHEAD = 3
 MAX_STAGED = 4  # they share the stack space of one tile
 _TRANSPOSE = """\
@@ -151,8 +148,8 @@ class _Writer:
 
     def end_pass(self, loops: Loops) -> None:
         """LLVM takes a long body one vector at a time, and the processor waits on each result."""
-        is_heavy = any(cost(node) >= HEAVY for node in loops.nest.nodes)
-        if is_heavy and loops.is_long and loops.sizes and isinstance(loops.sizes[-1], str):
+        is_long = loops.is_long and loops.sizes and isinstance(loops.sizes[-1], str)
+        if is_long and loops.nest.is_heavy:
             self.line("two_vectors_a_pass()")
 
     def gather(self, table: Place, indices: Sequence[str]) -> str:
@@ -213,7 +210,7 @@ class _Writer:
         last, reductions = len(loops.sizes) - 1, loops.nest.reductions
         is_short = len(loops.reduced) == 1 and isinstance(loops.sizes[last], int)
         is_dense = all(p.steps[last] in (0, 1) and not p.indexed for p in loops.places)
-        is_dense &= len(loops.reduced) == 1 or loops.is_long
+        is_dense &= (len(loops.reduced) == 1 or loops.is_long) and not loops.nest.may_stay_scalar
         reducers = {
             next(self.counter): row_reducer(
                 node, is_long=loops.is_long, is_short=is_short, is_dense=is_dense
@@ -231,7 +228,7 @@ class _Writer:
             inner = self.nested(loops, loops.reduced[-1:])
             if any(reducer.after_block for reducer in reducers.values()):
                 first, stop = self.bounds(loops, last)
-                size = BLOCK << all(node.inputs[0].dtype == np.float32 for node in reductions)
+                size = block_size(loops.nest)
                 stack.enter_context(self.blocks(f"for start in range({first}, {stop}, {size}):"))
                 self.line(f"stop = min_of_numbers({stop}, start + {size})")
                 write("before_block")

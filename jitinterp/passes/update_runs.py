@@ -1,6 +1,7 @@
 """Moves writes of whole arrays past pointwise code, so that `v += a; x += v` is one kernel.
 
-What reads the array in between reads the written value instead.
+What reads the array in between reads the written value instead. That may be laid out otherwise than
+the array, so nothing whose layout the caller can see does so.
 """
 
 from dataclasses import replace
@@ -15,10 +16,21 @@ MAX_WAITING = 8
 
 
 def gather_update_runs(graph: Graph, fusable: Fusable) -> Graph:
-    return Graph(graph.name, tuple(_delay(stage, fusable) for stage in graph.stages))
+    shown = _shown_layouts(graph)
+    return Graph(graph.name, tuple(_delay(stage, fusable, shown) for stage in graph.stages))
 
 
-def _delay(stage: Stage, fusable: Fusable) -> Stage:
+def _shown_layouts(graph: Graph) -> set[Value]:
+    """The values whose order in memory an output may take on."""
+    shown = {value for stage in graph.stages for value in stage.outputs if len(value.shape) > 1}
+    for node in reversed(list(graph.nodes)):
+        if not shown.isdisjoint(node.outputs):
+            sources = node.inputs[:1] if node.op == "write" else node.inputs
+            shown.update(value for value in sources if len(value.shape) > 1)
+    return shown
+
+
+def _delay(stage: Stage, fusable: Fusable, shown: set[Value]) -> Stage:
     nodes: list[Node] = []
     waiting: dict[Value, Node] = {}
     computed: set[Value] = set()  # in this run
@@ -31,8 +43,8 @@ def _delay(stage: Stage, fusable: Fusable) -> Stage:
             waiting[node.outputs[0]] = replace(node, inputs=(base, value))
             continue
         if is_pointwise or node.op == "constant":
-            shape = node.outputs[0].shape
-            if all(value.shape == shape for value in node.inputs if value in waiting):
+            result, read = node.outputs[0], [value for value in node.inputs if value in waiting]
+            if all(value.shape == result.shape and result not in shown for value in read):
                 nodes.append(rename(node, {v: write.inputs[1] for v, write in waiting.items()}))
                 computed.update(node.outputs if is_pointwise else ())
                 continue

@@ -36,6 +36,11 @@ class KernelStep(Step):
     sweeps: tuple[Sweep, ...] = ()
     shared: int = 0
     local: Collection[Buffer] = ()
+    reached: tuple[View, ...] = ()  # through `views`, one of which may stand for several
+
+    @property
+    def used(self) -> tuple[View, ...]:
+        return self.views + self.reached
 
     @property
     def may_fail(self) -> bool:
@@ -60,6 +65,8 @@ def schedule_group(work: Work, body: Graph, inputs: Sequence[View]) -> list[View
             joined[result] = seams.concatenation(parts, lengths, axis)
         elif OPS[node.op].kind is Kind.JOIN:
             pieces[result] = placement.pieces(node, views[result], work.sizes)
+        elif node.op == "power" and _is_stretched(views[node.inputs[1]]):
+            return None  # NumPy may take the exponent for a scalar, and then computes otherwise
         elif node.op == "gather":
             # NumPy checks the indices even if there is nothing to read.
             table = views[node.inputs[0]].shape
@@ -68,6 +75,10 @@ def schedule_group(work: Work, body: Graph, inputs: Sequence[View]) -> list[View
     if all(_schedule_nest(work, nest, views, pieces, joined) for nest in split_into_nests(body)):
         return [views[value] for value in body.outputs]
     return None
+
+
+def _is_stretched(view: View) -> bool:
+    return any(size != 1 and step == 0 for size, step in zip(view.shape, view.strides, strict=True))
 
 
 def schedule_alone(work: Work, node: Node, inputs: Sequence[View], output: View) -> bool:
@@ -140,7 +151,8 @@ def _with_partial_results(
     terms = product(sweep.shape[axis] for axis in sweep.reduced)
     while parts > 1 and not work.sizes.at_least(terms, parts * ROWS_PER_PART):
         parts //= 4
-    if parts == 1 or any(node.op in SEARCHES for node in sweep.nest.reductions):
+    has_search = any(node.op in SEARCHES for node in sweep.nest.reductions)
+    if parts == 1 or has_search or sweep.nest.has_float_product:
         return sweep, 1, []
     accesses, rows = list(sweep.accesses), []
     for k, x in enumerate(results, len(accesses) - len(results)):
@@ -169,7 +181,10 @@ def kernel_step(
     plan, views = plan_kernel(
         sweeps, work.sizes, parts, is_long=is_long, shared=shared, local=local
     )
-    step = KernelStep(plan, tuple(views), tuple(sweeps), shared, local)
+    reached = tuple(
+        a.view for sweep in sweeps for a in sweep.accesses if a.view.buffer not in local
+    )
+    step = KernelStep(plan, tuple(views), tuple(sweeps), shared, local, reached)
     return step if _reserve(work, plan.source) else None
 
 

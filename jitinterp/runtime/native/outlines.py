@@ -10,8 +10,9 @@ from dataclasses import replace
 from jitinterp_ir import Dim
 from jitinterp_ir.dims import product
 
+from ...kernels.nests import Nest
 from ...kernels.outline import Array, Loops, Number, Outline, Place, Role
-from ...kernels.reducers import BLOCK
+from ...kernels.reducers import BLOCK, block_size
 from ...kernels.source import kernel_source
 from .launches import Axis, KernelPlan, merge_axes
 from .layout import Buffer, View
@@ -62,7 +63,7 @@ def plan_kernel(
         along = [loop for loop, axis in enumerate(axes) if axis.reduced]
         reduced = range(along[0], along[-1] + 1) if along else range(0)
         terms = product(axis.size for axis in [axes[loop] for loop in along] or axes[-1:])
-        has_blocks = sizes.is_late(terms) or sizes.at_least(terms, BLOCK + 1)
+        has_blocks = _has_blocks(sweep.nest, terms, sizes)
         loop_sizes = (*outer_sizes, *inner_sizes)
         nests.append(Loops(sweep.nest, loop_sizes, places, reduced, has_blocks, tile))
     outline = Outline(tuple(arguments.arrays), tuple(arguments.numbers), tuple(nests), len(outer))
@@ -70,6 +71,13 @@ def plan_kernel(
     call, can_fail = arguments.words(), any(access.indexed for access in every)
     plan = KernelPlan(kernel_source(outline), total or 0, parts, mode, call, False, can_fail)
     return plan, arguments.operands()
+
+
+def _has_blocks(nest: Nest, terms: Dim, sizes: Sizes) -> bool:
+    """Asking ties the program to a range of sizes, so it is asked only if the source would tell."""
+    if not (nest.reductions or nest.is_heavy):
+        return False
+    return sizes.is_late(terms) or sizes.at_least(terms, min(BLOCK, block_size(nest)) + 1)
 
 
 def _inner_axes(sweep: Sweep, shared: int) -> list[Axis]:
