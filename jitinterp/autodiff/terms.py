@@ -162,7 +162,14 @@ class Term:
 
     def transpose(self, axes: Iterable[int]) -> Term:
         axes = tuple(axes)
-        return self if axes == tuple(range(self.ndim)) else self.op("transpose", axes=axes)
+        if axes == tuple(range(self.ndim)):
+            return self
+        if (source := self.unstretched()) is not self and not source.shape:
+            return source.broadcast(tuple(self.shape[axis] for axis in axes))
+        if (maker := self.emitter.makers.get(self.value)) and maker.op == "transpose":
+            source = Term(self.emitter, maker.inputs[0], self.is_masked)
+            return source.transpose(maker.attrs["axes"][axis] for axis in axes)
+        return self.op("transpose", axes=axes)
 
     @property
     def mT(self) -> Term:
@@ -183,6 +190,18 @@ class Term:
     def flip(self, axis: int) -> Term:
         size = self.shape[axis]
         return self if size in (0, 1) else self.along(axis, (size - 1, -1, size))
+
+    def pad(self, axis: int, before: Dim, after: Dim, number: float = 0) -> Term:
+        def margin(size: Dim) -> list[Term]:
+            shape = (*self.shape[:axis], size, *self.shape[axis + 1 :])
+            return [] if size == 0 else [self.emitter.full(number, TensorType(self.dtype, shape))]
+
+        parts = [*margin(before), self, *margin(after)]
+        return self if len(parts) == 1 else self.emitter.op("concatenate", *parts, axis=axis)
+
+    def shift(self, axis: int, first: float) -> Term:
+        """With each element one place later. Padding comes first, as the axis may be empty."""
+        return self.pad(axis, 1, 0, first).along(axis, (0, 1, self.shape[axis]))
 
     def expand(self, *axes: int) -> Term:
         """With new axes of size 1 at these places of the result."""
