@@ -54,8 +54,10 @@ def _round(a: Any, decimals: Any = 0) -> Any:
 @rule(np.sinc)
 def _sinc(x: Any) -> Any:
     angle = np.pi * _array(x)
-    angle = where(angle == 0, float(np.finfo(angle.dtype).eps), angle)
-    return ufunc(np.sin, angle) / angle
+    is_zero = angle == 0
+    zero = where(is_zero, angle, 0)  # its square changes no value, and gives the curvature at 0
+    angle = where(is_zero, float(np.finfo(angle.dtype).eps), angle)
+    return ufunc(np.sin, angle) / angle - zero * zero * (1 / 6)
 
 
 @rule(np.nan_to_num)

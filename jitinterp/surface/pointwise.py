@@ -49,8 +49,8 @@ _CAN_OVERFLOW = (np.add, np.subtract, np.multiply, np.negative, np.absolute, np.
 
 def ufunc_rule(function: np.ufunc) -> Callable[..., Any]:
     def record(*operands: Any, out: Any = None, dtype: Any = None) -> Any:
-        only_default(out=out if len(operands) <= function.nin else True)
-        return ufunc(function, *operands, dtype=dtype)
+        only_default(out=out if all(x is None for x in operands[function.nin :]) else True)
+        return ufunc(function, *operands[: function.nin], dtype=dtype)
 
     return record
 

@@ -85,9 +85,9 @@ def _spared_matrices(a: Term, g: Term) -> Term:
     return (is_finite | any_to(nonzero(g, _last_two(g)), is_finite.shape)).where(a, _identity(a))
 
 
-def _inverse(a: Term, is_singular: Term) -> Term:
-    """It gives the identity for a singular matrix, where `solve` would raise."""
-    return is_singular.where(_identity(a), a).op("solve", _identity(a))
+def _solved(a: Term, b: Term, is_singular: Term) -> Term:
+    """The identity stands in for a singular matrix, at which `solve` would raise."""
+    return is_singular.where(_identity(a), a).op("solve", b)
 
 
 @derivative("solve")
@@ -105,7 +105,7 @@ def _slogdet(gs: list[Term | None], ys: list[Term], a: Term) -> list[Contributio
     if gs[1] is None:
         return [None]
     g, is_singular = _per_matrix(gs[1]), _per_matrix(ys[0].equals(0))
-    inverse = _inverse(_spared_matrices(a, g), is_singular)
+    inverse = _solved(_spared_matrices(a, g), _identity(a), is_singular)
     return [g.times(is_singular.where(math.nan, inverse.mT))]
 
 
@@ -148,9 +148,9 @@ def _adjugate(a: Term, is_singular: Term) -> Term:
     u, v = scale * (steps * steps).op("sin").expand(1), (steps * steps).op("cos").expand(0)
     b = a + u * v
     det = _per_matrix(b.op("det"))
-    inverse = _inverse(b, det.equals(0))
-    column, row = inverse @ u, v @ inverse
-    return det * ((1 - v @ column) * inverse + column * row)
+    # `inverse @ u` would not do: it has no digits left where `b` is singular but for rounding.
+    inverse, column = (_solved(b, right, det.equals(0)) for right in (_identity(a), u))
+    return det * ((1 - v @ column) * inverse + column * (v @ inverse))
 
 
 @derivative("cholesky")

@@ -10,6 +10,7 @@ from jitinterp_ir import Shape
 from ..terms import Term
 
 MAX_SEARCHED = 64
+MASKING = ("where", "write", "cond", "scan", "isnan")  # the last stands for `fmax` and `fmin`
 
 
 def nonzero(g: Term, axes: tuple[int, ...] = ()) -> Term:
@@ -39,7 +40,7 @@ def may_hold_a_mask(x: Term) -> bool:
     pending, seen = [x.value], {x.value}
     while pending:
         if maker := x.emitter.makers.get(pending.pop()):
-            if maker.op in ("where", "write", "cond", "scan", "isnan") or len(seen) > MAX_SEARCHED:
+            if maker.op in MASKING or len(seen) > MAX_SEARCHED:
                 return True
             pending += set(maker.inputs) - seen
             seen.update(maker.inputs)
