@@ -22,7 +22,8 @@ WITHOUT_A_RULE = {
     "is zero by definition": "stop_gradient",
     "comes after differentiation": "fused store",
 }
-TESTED_ELSEWHERE = {"cond", "while", "custom_gradient"}  # with the structure, and with custom_vjp
+# With the structure, or with `custom_vjp`.
+TESTED_ELSEWHERE = {"compress", "cond", "while", "custom_gradient"}
 
 
 @pytest.fixture(autouse=True)
@@ -227,7 +228,9 @@ def test_correlate(mode):
     check(weighed(lambda x, w: np.correlate(x, w, mode)), *calls, curved=2)
 
 
-@pytest.mark.parametrize("name", ["subtract", "divide", "minimum", "fmax", "logaddexp", "hypot", "copysign"])
+@pytest.mark.parametrize(
+    "name", ["subtract", "divide", "minimum", "fmax", "logaddexp", "hypot", "copysign"]
+)
 def test_accumulate(name):
     ufunc, calls = UFUNCS[name], [(normal(2, n, 3),) for n in (4, 5, 1)]
     check(weighed(lambda x: ufunc.accumulate(x, 1)), *calls, curved=1)
@@ -348,6 +351,7 @@ def spoilt(x):
 
 
 KEPT = np.array([True, False, True, True])
+NAN_SKIPPING = "nansum nanprod nanmax nanmin nanmean nanvar nanstd nancumsum nancumprod"
 MATRICES = normal(4, 4, 4) / 4 + 3 * np.eye(4)
 
 
@@ -379,9 +383,7 @@ def test_what_is_not_selected_cannot_spoil_the_gradient(f, data):
         np.testing.assert_allclose(g(normal(4), spoilt(data)), g(normal(4), data), equal_nan=False)
 
 
-@pytest.mark.parametrize(
-    "name", ["nansum", "nanprod", "nanmax", "nanmin", "nanmean", "nanvar", "nanstd", "nancumsum", "nancumprod"]
-)
+@pytest.mark.parametrize("name", NAN_SKIPPING.split())
 def test_functions_that_skip_nans(name):
     f, x = getattr(np, name), normal(4, 3)
     x[1, 1] = x[0, 2] = NAN
