@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from jitinterp_ir import Dim, Graph, Node, Shape, Value
+from jitinterp_ir import Graph, Node, Value
 from jitinterp_ir.dims import product
 
 from .batching import map_rows
 from .reverse import pull_back
+from .tape import read_from_outside
 from .terms import Emitter, Term
 
 TALL = 4  # with this many outputs for each input, it is taken column by column
@@ -25,9 +26,10 @@ def jacobian_blocks(
     found = pull_back(row, forward, [(output, seed.masked())], variables)
     rows, columns = product(output.shape), sum(product(x.shape) for x in variables)
     is_tall = isinstance(rows, int) and isinstance(columns, int) and rows >= TALL * columns
+    # A custom rule need be neither linear nor differentiable.
     if is_tall and not _any(forward, lambda node: node.op == "custom_gradient"):
         return _by_columns(emitter, row, seed, found)
-    stacked = map_rows(emitter, row.nodes, seed.value, _identity(emitter, output), found)
+    stacked = map_rows(emitter, row.nodes, seed.value, [x.value for x in found])
     return [x.reshape(output.shape + x.shape[1:]) for x in stacked]
 
 
@@ -39,31 +41,35 @@ def _inner(emitter: Emitter, earlier: Sequence[Node]) -> Emitter:
 
 def _by_columns(emitter: Emitter, row: Emitter, seed: Term, found: Sequence[Term]) -> list[Term]:
     """The backward pass is linear in its seed, so its own backward pass is the forward mode."""
-    zero = emitter.constant(0, seed.dtype).value
-    blocks, shape = [], seed.shape
     columns = []
     for gradient in found:
         column = _inner(emitter, row.nodes)
         unit = column.placeholder(gradient.value.type)
-        pushed = pull_back(column, row.nodes, [(gradient.value, unit.masked())], [seed.value])
-        columns.append((column, unit, pushed))
-    emitter.append(Node("broadcast", (zero,), (seed.value,), {"shape": shape}, emitter.location))
-    emitter.append(*emitter.updated(row.nodes))
-    for column, unit, pushed in columns:
-        (stacked,) = map_rows(
-            emitter, column.nodes, unit.value, _identity(emitter, unit.value), pushed
-        )
-        turned = stacked.transpose([*range(1, stacked.ndim), 0]).cast(unit.dtype)
-        blocks.append(turned.reshape(shape + unit.shape))
+        (pushed,) = pull_back(column, row.nodes, [(gradient.value, unit.masked())], [seed.value])
+        columns.append((column.nodes, unit.value, pushed.value))
+    zero = emitter.constant(0, seed.dtype).value
+    start = Node("broadcast", (zero,), (seed.value,), {"shape": seed.shape}, emitter.location)
+    backward = [start, *emitter.updated(row.nodes)]
+    for node in row.nodes:
+        emitter.replaced.pop(node, None)
+    wanted = {value for nodes, _, _ in columns for value in read_from_outside(nodes)}
+    emitter.append(*_needed(backward, wanted))
+    blocks = []
+    for nodes, variable, result in columns:
+        (stacked,) = map_rows(emitter, nodes, variable, [result])
+        turned = stacked.transpose([*range(1, stacked.ndim), 0]).cast(variable.dtype)
+        blocks.append(turned.reshape(seed.shape + variable.shape))
     return blocks
 
 
-def _identity(emitter: Emitter, like: Value) -> Term:
-    """An array for each element of `like`, with a one in that place."""
-    count: Dim = product(like.shape)
-    steps = emitter.iota(count)
-    shape: Shape = (count, *like.shape)
-    return steps.equals(steps.expand(1)).cast(like.dtype).reshape(shape)
+def _needed(nodes: Sequence[Node], live: set[Value]) -> list[Node]:
+    """The nodes that give these values, or define sizes. No later pass drops one that can fail."""
+    kept = []
+    for node in reversed(nodes):
+        if "binds" in node.attrs or not live.isdisjoint(node.outputs):
+            kept.append(node)
+            live.update(node.inputs)
+    return kept[::-1]
 
 
 def _any(nodes: Sequence[Node], test: Callable[[Node], bool]) -> bool:
