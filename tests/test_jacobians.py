@@ -26,8 +26,14 @@ def assert_close(found, expected, tolerance=1e-6):
     np.testing.assert_allclose(found, expected, tolerance, tolerance, strict=True)
 
 
+def usual_nodes(f, *args):
+    """Those that run if the matrices are finite."""
+    nodes = trace(f, *args).nodes
+    return [x for n in nodes for x in (n.attrs["then"].nodes if n.op == "cond" else [n])]
+
+
 def ops_of(f, *args):
-    return [node.op for node in trace(f, *args).nodes]
+    return [node.op for node in usual_nodes(f, *args)]
 
 
 def rosenbrock(x):
@@ -76,6 +82,7 @@ def repeating(x):
 
 
 W, STACK, SQUARE = uniform(4, 5), uniform(2, 4, 3), uniform(3, 3) + 3 * np.eye(3)
+WIDE = uniform(10, 12) - 1
 
 CASES = {
     "pointwise": lambda x: np.sin(x) * x / (1 + x * x) - x,
@@ -91,8 +98,8 @@ CASES = {
     "many bands": lambda x: sum(np.roll(x.ravel(), k) * k for k in range(12)) ** 2,
     "where": lambda x: np.where(x > 1, x * x, x[::-1]),
     "matrix products": lambda x: SQUARE @ np.sin(x @ W),
-    "matrix and vector": lambda x: np.tanh(uniform(10, 12) @ x.ravel()),
-    "vector and matrix": lambda x: np.tanh(x.ravel() @ uniform(12, 10)),
+    "matrix and vector": lambda x: np.tanh(WIDE @ x.ravel()),
+    "vector and matrix": lambda x: np.tanh(x.ravel() @ WIDE.T),
     "vector products": lambda x: (x @ W[:, 0]) * (SQUARE[0] @ x @ x[0]),
     "both factors": lambda x: x @ x.T,
     "stacked products": lambda x: STACK @ x + (x @ STACK)[:, :1, :1] + (x[0] @ STACK)[:, :1, None],
@@ -114,7 +121,7 @@ CASES = {
 def mode(request, monkeypatch):
     monkeypatch.setattr(jacobians, "TALL", 0 if request.param == "columns" else 10**9)
     if request.param == "dense rows":
-        monkeypatch.setattr(sparse_rows, "MIN_ELEMENTS", 10**9)
+        monkeypatch.setattr(sparse_rows, "MIN_ROWS", 10**9)
     if request.param == "one by one":
         monkeypatch.setattr(batching, "_vectorised", lambda *args: None)
 
@@ -151,9 +158,17 @@ def test_a_diagonal_times_a_matrix_is_no_product():
 
 
 def test_all_rows_share_one_product():
-    graph = trace(jacobian(lambda x, w: w @ np.tanh(w @ x)), uniform(20), uniform(20, 20))
-    shapes = [node.outputs[0].shape for node in graph.nodes if node.op == "matmul"]
-    assert shapes == [(20,), (20,), (20, 20)]
+    nodes = usual_nodes(jacobian(lambda x, w: w @ np.tanh(w @ x)), uniform(20), uniform(20, 20))
+    shapes = [node.outputs[0].shape for node in nodes if node.op == "matmul"]
+    assert sorted(shapes) == [(20,), (20,), (20, 20)]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_infinity_in_a_matrix_stays_in_its_place(mode):
+    g, w = strict(jacobian(lambda x, w: w @ (x * x))), uniform(12, 12)
+    for entry in (1, np.inf, 2):
+        w[3, 4] = entry
+        assert_close(g(uniform(12), w), 2 * w * uniform(12))
 
 
 def test_bands_are_spread_only_at_the_end():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from jitinterp_ir import Graph, Node, Value
 from jitinterp_ir.dims import product
 
-from .batching import map_rows
+from .batching import map_rows, needed
 from .reverse import pull_back
 from .tape import read_from_outside
 from .terms import Emitter, Term
@@ -21,13 +21,14 @@ def jacobian_blocks(
         return [emitter.constant(0, x.dtype).broadcast(output.shape + x.shape) for x in variables]
     if not output.shape:
         return pull_back(emitter, forward, [(output, emitter.constant(1, output.dtype))], variables)
-    row = _inner(emitter, forward)
-    seed = row.placeholder(output.type)
-    found = pull_back(row, forward, [(output, seed.masked())], variables)
     rows, columns = product(output.shape), sum(product(x.shape) for x in variables)
     is_tall = isinstance(rows, int) and isinstance(columns, int) and rows >= TALL * columns
     # A custom rule need be neither linear nor differentiable.
-    if is_tall and not _any(forward, lambda node: node.op == "custom_gradient"):
+    by_columns = is_tall and not _any(forward, lambda node: node.op == "custom_gradient")
+    row = _inner(emitter, forward)
+    seed = row.placeholder(output.type)
+    found = pull_back(row, forward, [(output, seed.masked(not by_columns))], variables)
+    if by_columns:
         return _by_columns(emitter, row, seed, found)
     stacked = map_rows(emitter, row.nodes, seed.value, [x.value for x in found])
     return [x.reshape(output.shape + x.shape[1:]) for x in stacked]
@@ -47,29 +48,20 @@ def _by_columns(emitter: Emitter, row: Emitter, seed: Term, found: Sequence[Term
         unit = column.placeholder(gradient.value.type)
         (pushed,) = pull_back(column, row.nodes, [(gradient.value, unit.masked())], [seed.value])
         columns.append((column.nodes, unit.value, pushed.value))
-    zero = emitter.constant(0, seed.dtype).value
-    start = Node("broadcast", (zero,), (seed.value,), {"shape": seed.shape}, emitter.location)
+    # Any seed would do, but that a zero makes the rules hide infinite slopes.
+    one = emitter.constant(1, seed.dtype).value
+    start = Node("broadcast", (one,), (seed.value,), {"shape": seed.shape}, emitter.location)
     backward = [start, *emitter.updated(row.nodes)]
     for node in row.nodes:
         emitter.replaced.pop(node, None)
     wanted = {value for nodes, _, _ in columns for value in read_from_outside(nodes)}
-    emitter.append(*_needed(backward, wanted))
+    emitter.append(*needed(backward, wanted))
     blocks = []
     for nodes, variable, result in columns:
         (stacked,) = map_rows(emitter, nodes, variable, [result])
         turned = stacked.transpose([*range(1, stacked.ndim), 0]).cast(variable.dtype)
         blocks.append(turned.reshape(seed.shape + variable.shape))
     return blocks
-
-
-def _needed(nodes: Sequence[Node], live: set[Value]) -> list[Node]:
-    """The nodes that give these values, or define sizes. No later pass drops one that can fail."""
-    kept = []
-    for node in reversed(nodes):
-        if "binds" in node.attrs or not live.isdisjoint(node.outputs):
-            kept.append(node)
-            live.update(node.inputs)
-    return kept[::-1]
 
 
 def _any(nodes: Sequence[Node], test: Callable[[Node], bool]) -> bool:

@@ -15,8 +15,10 @@ from jitinterp_ir.dims import product
 from ..ops.selection import INT64
 from .terms import Emitter, Term
 
+MAX_SEARCHED = 64
 MAX_LAYERS = 10
-MIN_ELEMENTS = 9  # layers of fewer save nothing
+FEW_LAYERS = 3  # even a scalar may have these, as at the boundary of a stencil
+MIN_ROWS = 9  # layers save nothing on fewer
 
 # For each op that only moves elements, the operands that they come from.
 _MOVES = {
@@ -48,15 +50,15 @@ class SparseRows:
 
     def dense(self, value: Value) -> Term:
         steps = self.steps.expand(*range(1, 1 + len(value.shape)))
-        layers = self.layers[value]
+        # With the constant layers first, their sum is folded to one array.
+        layers = sorted(self.layers[value], key=lambda x: not self._is_constant(x.weights.value))
         return reduce(
             Term.__add__, (steps.equals(self.emitter.term(o)).where(w, 0) for o, w in layers)
         )
 
     def follow(self, node: Node) -> bool:
         """Give the outputs layers, if they can have them. No input may be a dense stack."""
-        sizes = [product(x.shape) for x in node.inputs if x in self.layers]
-        if any(isinstance(size, int) and size < MIN_ELEMENTS for size in sizes):
+        if isinstance(self.count, int) and self.count < MIN_ROWS:
             return False
         if any(value.dtype.kind != "f" for value in node.outputs):
             return False
@@ -86,6 +88,16 @@ class SparseRows:
             return None
         other = other.mT if places == [1] and other.ndim == 2 else other
         return weights.reshape((self.count, 1)[: other.ndim]).times(other).reshape(shape)
+
+    def _is_constant(self, value: Value) -> bool:
+        pending, seen = [value], {value}
+        while pending:
+            maker = self.emitter.makers.get(pending.pop())
+            if maker is None or len(seen) > MAX_SEARCHED:
+                return False
+            pending += set(maker.inputs) - seen
+            seen.update(maker.inputs)
+        return True
 
     def _are_linear(self, values: Sequence[Value]) -> bool:
         return all(x in self.layers or self.emitter.term(x).number == 0 for x in values)
@@ -138,7 +150,9 @@ class SparseRows:
                     key.shape
                 )
                 totals[key] = totals[key] + part if key in totals else part
-        return [Layer(*item) for item in totals.items()] if len(totals) <= MAX_LAYERS else []
+        size = product(node.outputs[0].shape)
+        limit = min(max(size, FEW_LAYERS), MAX_LAYERS) if isinstance(size, int) else MAX_LAYERS
+        return [Layer(*item) for item in totals.items()] if len(totals) <= limit else []
 
     def _scale(self, node: Node) -> list[Layer]:
         place, *others = (k for k, value in enumerate(node.inputs) if value in self.layers)
