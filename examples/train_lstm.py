@@ -1,5 +1,7 @@
 """Trains a small LSTM to repeat its input two steps later, with `scan` and a dict of parameters."""
 
+import timeit
+
 import numpy as np
 
 from jitinterp import scan, value_and_grad
@@ -44,6 +46,17 @@ def main():
             print(f"step {step:3}: loss {value:.4f}")
     assert losses[-1] < losses[0] / 10
     print(f"The loss fell from {losses[0]:.3f} to {losses[-1]:.4f}")
+
+    inputs = rng.normal(size=(LENGTH, BATCH))
+    np.testing.assert_allclose(loss_and_gradients(weights, inputs)[0], loss(weights, inputs))
+
+    def microseconds(function):
+        return timeit.timeit(lambda: function(weights, inputs), number=100) * 1e4
+
+    rounds = [(microseconds(loss), microseconds(loss_and_gradients)) for _ in range(5)]
+    plain, fast = np.median(rounds, axis=0)
+    print(f"NumPy's loss alone {plain:.0f} us, jitinterp's with its gradients {fast:.0f} us:")
+    print(f"speed-up {plain / fast:.1f}x")
 
 
 if __name__ == "__main__":
