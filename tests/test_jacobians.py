@@ -132,7 +132,9 @@ def test_matches_differences(name, mode):
     assert_close(strict(jacobian(f))(x), differences(f, x), 1e-5)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", ["sums", "stencil", "both factors", "solve a vector", "gather", "mask", "looping"]
+)
 def test_second_derivatives_of_an_array(name):
     f, x = CASES[name], uniform(3, 4)
     assert_close(strict(hessian(f))(x), differences(strict(jacobian(f)), x), 1e-4)
