@@ -20,7 +20,7 @@ LAYERS = [
     "compiler",
     "explain",
     "jitted",
-    "autodiff",
+    "autodiff files",
     "testing",
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
