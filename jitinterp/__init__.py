@@ -4,7 +4,8 @@ from jitinterp_ir import Graph, GraphError, JitError, ParseError
 
 from . import surface as surface  # registers the tracer's rules
 from .autodiff import custom_vjp, grad, hessian, jacobian, stop_gradient, value_and_grad, vjp
-from .errors import FallbackWarning, InputError, ListHandleError, RunError, TraceError
+from .errors import FallbackWarning, FormatError, InputError, ListHandleError, RunError, TraceError
+from .files import load, save
 from .flow import cond, scan, while_loop
 from .graphs import GraphBuilder, parse
 from .jitted import jit
@@ -18,6 +19,7 @@ from .tracing.standalone import trace
 __all__ = [
     "Code",
     "FallbackWarning",
+    "FormatError",
     "Graph",
     "GraphBuilder",
     "GraphError",
@@ -36,8 +38,10 @@ __all__ = [
     "hessian",
     "jacobian",
     "jit",
+    "load",
     "parse",
     "python_op",
+    "save",
     "scan",
     "set_num_threads",
     "stop_gradient",

@@ -19,5 +19,9 @@ class ListHandleError(JitError, ValueError):
     """A `ListHandle` was used on the wrong pool, or extended after a later list was begun."""
 
 
+class FormatError(JitError, ValueError):
+    """A file is not one that `load` accepts, or a graph holds what no file can."""
+
+
 class FallbackWarning(UserWarning):
     """A jitted function ran under plain NumPy."""

@@ -3,7 +3,7 @@
 from jitinterp_ir import Graph, parser, verifier
 from jitinterp_ir.builder import Builder
 
-from .ops import infer_types
+from .ops import infer_types, named
 
 
 class GraphBuilder(Builder):
@@ -17,7 +17,7 @@ def parse(text: str) -> Graph:
     """Read back `str(graph)`. A ParseError gives the line and the column of a mistake."""
     if not isinstance(text, str):
         raise TypeError(f"parse takes the text of a graph, not a {type(text).__name__}")
-    return parser.parse(text, infer_types)
+    return parser.parse(text, infer_types, named.resolve)
 
 
 def verify(graph: Graph) -> None:

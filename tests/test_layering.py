@@ -63,5 +63,6 @@ def test_the_ir_depends_on_numpy_alone():
 
 
 def test_importing_loads_no_compiler():
-    script = "import sys, jitinterp; print({'numba', 'llvmlite', 'hypothesis'} & set(sys.modules))"
+    heavy = {"numba", "llvmlite", "hypothesis", "google.protobuf"}
+    script = f"import sys, jitinterp; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -25,10 +25,14 @@ class Location(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Opaque:
-    """A Python object as an attribute. Text shows its label, and cannot be read back."""
+    """A Python object as an attribute. Text shows its label, and cannot be read back.
+
+    The exception is one with a `spelling`: plain attributes from which the ops can make it again.
+    """
 
     label: str
     object: Any
+    spelling: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -12,11 +12,12 @@ import numpy as np
 from .builder import frozen
 from .dims import Dim, symbol, terms
 from .errors import GraphError, ParseError
-from .graph import Graph, Location, Node, Stage, Value
+from .graph import Graph, Location, Node, Opaque, Stage, Value
 from .types import DTYPES, Array, DType, TensorType
 from .verifier import TypeRules, verify
 
 T = TypeVar("T")
+Resolver = Callable[[tuple[Any, ...]], Opaque]  # makes an attribute from its spelling
 
 MAX_NESTING = 64
 MAX_TERMS = 64
@@ -39,9 +40,9 @@ class _Token(NamedTuple):
     offset: int
 
 
-def parse(text: str, rules: TypeRules) -> Graph:
+def parse(text: str, rules: TypeRules, resolve: Resolver | None = None) -> Graph:
     """The verified graph that `text` describes."""
-    parser = _Parser(text, rules)
+    parser = _Parser(text, rules, resolve)
     start = parser.peek()
     graph = parser.graph()
     parser.take("end")
@@ -51,8 +52,8 @@ def parse(text: str, rules: TypeRules) -> Graph:
 
 
 class _Parser:
-    def __init__(self, text: str, rules: TypeRules) -> None:
-        self.text, self.rules = text, rules
+    def __init__(self, text: str, rules: TypeRules, resolve: Resolver | None = None) -> None:
+        self.text, self.rules, self.resolve = text, rules, resolve
         matches = (m for m in _TOKEN.finditer(text) if m.lastgroup != "skip")
         self.tokens = [_Token(m.lastgroup or "", m.group(), m.start()) for m in matches]
         self.tokens += [_Token("end", "", len(text))] * 2
@@ -229,6 +230,9 @@ class _Parser:
             return self.graph()
         if token.text in DTYPES and following.text == "[":
             return self.tensor()
+        if token.text == "named" and following.text == "(" and self.resolve:
+            with self.blame(self.take("word")):
+                return self.resolve(tuple(self.items("(", ")", self.attribute)))
         if token.text == "opaque" and following.text == "(":
             raise self.error("this stands for a Python object, which text cannot hold", token)
         if token.text == "dtype" and following.text == "(":

@@ -37,6 +37,8 @@ def attr_text(item: Any, *, brief: bool = False) -> str:
     if isinstance(item, np.ndarray):
         elements = "..." if brief and item.size > BRIEF_ELEMENTS else _elements(item)
         return f"{TensorType(item.dtype, item.shape)}{{{elements}}}"
+    if isinstance(item, Opaque) and item.spelling:
+        return f"named({', '.join(attr_text(part) for part in item.spelling)})"
     if isinstance(item, Opaque):
         return f"opaque({json.dumps(item.label)})"
     if isinstance(item, Graph):

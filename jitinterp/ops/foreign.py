@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from jitinterp_ir import Opaque, TensorType
+from jitinterp_ir.dims import symbol
 
+from .named import check_call
 from .pointwise import loop_outputs
 from .registry import Function, Kind, Op, always, broadcast_shapes, check_binds, define, require
 
@@ -26,8 +28,21 @@ def _infer_call(
     `direct` takes the same arguments, and returns the one result as it is, with no Python between.
     """
     require(isinstance(function, Opaque), "needs a Python function, which text cannot hold")
-    check_binds(binds, typical, len(binds))
-    return [TensorType(dtype, shape) for dtype, shape in types]
+    check_binds(binds, typical, len(binds) if type(binds) is tuple else 0)
+    pairs = type(types) is tuple and all(type(item) is tuple and len(item) == 2 for item in types)
+    require(pairs, "needs a dtype and a shape for each output")
+    outputs = [TensorType(dtype, shape) for dtype, shape in types]
+    sizes = {dim for output in outputs for dim in output.shape}
+    require(sizes.issuperset(map(symbol, binds)), "binds a name that is no size of an output")
+    if function.spelling:
+        require(direct is None and type(sources) is tuple and not sources, "takes no objects")
+        check_call(function.spelling, operands, outputs)
+    return outputs
+
+
+def _infer_draw(*operands: TensorType, function: Opaque, **attrs: Any) -> list[TensorType]:
+    require(isinstance(function, Opaque) and not function.spelling, "needs a generator's method")
+    return _infer_call(*operands, function=function, **attrs)
 
 
 def _function(*, function: Opaque, **attrs: object) -> Function:
@@ -50,4 +65,4 @@ def _ufunc(*, function: Opaque) -> Function:
 define(Op("ufunc", Kind.POINTWISE, _infer_ufunc, _ufunc, multiple=True, can_fail=always))
 define(Op("python", Kind.OTHER, _infer_call, _function, True, always, is_opaque=True))
 # The generator is the first source. No pass moves or removes a draw, so the stream is NumPy's.
-define(Op("draw", Kind.OTHER, _infer_call, _function, True, always, is_opaque=True))
+define(Op("draw", Kind.OTHER, _infer_draw, _function, True, always, is_opaque=True))

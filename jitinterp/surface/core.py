@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from jitinterp_ir import Dim, DType, Opaque, Shape
+from jitinterp_ir import Dim, DType, Shape
 from jitinterp_ir.dims import product
 
 from ..ops import UFUNCS
+from ..ops.named import ufunc_attribute
 from ..ops.views import KeyItem, whole
 from ..tracing.attributes import class_of
 from ..tracing.plain import NUMBERS
@@ -243,7 +244,7 @@ def ufunc(function: np.ufunc, *operands: Any, dtype: Any = None) -> Any:
     if UFUNCS.get(function.__name__) is function:
         results = current().node(function.__name__, *inputs)
     else:
-        results = current().node("ufunc", *inputs, function=Opaque(function.__name__, function))
+        results = current().node("ufunc", *inputs, function=ufunc_attribute(function))
     outputs = tuple(map(as_scalar, results))
     return outputs[0] if function.nout == 1 else outputs
 

@@ -3,7 +3,7 @@
 import functools
 import operator
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
@@ -14,10 +14,11 @@ from jitinterp_ir.dims import symbol, symbols_in
 from jitinterp_ir.types import DTYPE_NAMES
 
 from ..calls import trees
+from ..ops import listed, named
 from .host import Host
 from .plain import NUMBERS, is_plain
 from .proxies import Outside, Record
-from .rules import form_of, is_known
+from .rules import METHODS, form_of, is_known
 from .stops import Unsupported
 from .traced import Form, Traced
 
@@ -70,8 +71,8 @@ class _Caller:
     @functools.cached_property
     def keywords(self) -> tuple[str, ...] | None:
         """The names of the last leaves, if no argument is nested."""
-        positional, named = self.structure.children
-        return None if any(c.kind for c in positional.children + named.children) else named.keys
+        positional, by_name = self.structure.children
+        return None if any(c.kind for c in positional.children + by_name.children) else by_name.keys
 
     def result(self, *given: Any) -> Any:
         arguments = self.arguments.copy()
@@ -196,7 +197,7 @@ def record_opaque(
         "draw" if stand_in else "python",
         *inputs.values(),
         examples=arrays,
-        function=Opaque(label, call),
+        function=Opaque(label, call, () if found else _spelling(label, caller)),
         **attrs,
     )
     values = [
@@ -210,6 +211,32 @@ def record_opaque(
     for x in shared + borrowed:
         x.root.region = f"it writes to memory that it shares with the python_op {label}"
     return trees.unflatten(shape, values, recorder.record)
+
+
+_FORM_NAMES = {Form.ARRAY: "array", Form.SCALAR: "scalar", Form.PYTHON: "number"}
+
+
+def _spelling(name: str, caller: _Caller) -> named.Spelling:
+    """How files and text hold the call, if it is of a listed function."""
+    is_method = name.startswith(listed.METHOD)
+    known = METHODS.get(name.split(".")[-1]) if is_method else listed.functions().get(name)
+    if caller.function is not known or caller.expected is None:
+        return ()
+    arguments = caller.arguments.copy()
+    for number, (place, form) in enumerate(caller.forms.items()):
+        assert form is not None
+        arguments[place] = named.Input(_FORM_NAMES[form], number)
+    args, kwargs = trees.unflatten(caller.structure, arguments)
+    structure, kinds = caller.expected
+    return named.spell(name, args, kwargs, _spell_result(structure, (order for _, order in kinds)))
+
+
+def _spell_result(part: trees.Structure, orders: Iterator[Order]) -> Any:
+    if part.kind is None:
+        return ("output", *(next(orders) or ()))
+    if part.kind is type(None):
+        return None
+    return ("tuple", *[_spell_result(child, orders) for child in part.children])
 
 
 def _result_types(

@@ -7,6 +7,7 @@ from typing import Any
 
 from jitinterp_ir import Opaque
 
+from ...ops.named import ufunc_attribute
 from ..table import NO_RULE, Contribution, MissingDerivative, derivative
 from ..terms import Term
 from .pointwise import LOG10, PARTIALS
@@ -25,7 +26,7 @@ def find(name: str) -> Any:
 def _call(name: str, *operands: Term | float) -> Term:
     x = next(x for x in operands if isinstance(x, Term))
     terms = [t if isinstance(t, Term) else x.emitter.constant(t, x.dtype) for t in operands]
-    return x.emitter.node("ufunc", *terms, function=Opaque(name, find(name)))[0]
+    return x.emitter.node("ufunc", *terms, function=ufunc_attribute(find(name)))[0]
 
 
 def _psi(x: Term) -> Term:

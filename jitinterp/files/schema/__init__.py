@@ -1,0 +1,1 @@
+"""Bindings that tools/generate_bindings.py makes from the schemas in proto/."""
