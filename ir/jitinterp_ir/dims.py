@@ -6,6 +6,7 @@ whose symbols cancel gives a plain `int`.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -108,10 +109,25 @@ def _collect(parts: Iterable[Term]) -> Dim:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    total: Dim = 1
+    result: Dim = 1
     for dim in dims:
-        total = total * dim
-    return total
+        result = result * dim
+    return result
+
+
+def total(dims: Iterable[Dim]) -> Dim:
+    """As `sum`, whose time would grow with the square of the number of symbols."""
+    return _collect(term for dim in dims for term in terms(dim))
+
+
+def expansion(dims: Shape) -> int:
+    """A bound on the number of factors in `product(dims)`, found without multiplying out."""
+    return math.prod(len(terms(dim)) for dim in dims) * sum(map(_count_factors, dims))
+
+
+def _count_factors(dim: Dim) -> int:
+    factors = (factor for monomial, _ in terms(dim) for factor in monomial)
+    return sum(1 if isinstance(f, str) else 1 + _count_factors(f.dividend) for f in factors)
 
 
 def divide_exactly(dividend: Dim, divisor: Dim) -> Dim | None:
@@ -137,12 +153,12 @@ def evaluate(dim: Dim, sizes: Mapping[str, int]) -> int:
     """The value of `dim`, given the value of each symbol."""
     if isinstance(dim, int):
         return dim
-    total = 0
+    result = 0
     for factors, scale in dim.terms:
         for f in factors:
             scale *= sizes[f] if isinstance(f, str) else evaluate(f.dividend, sizes) // f.divisor
-        total += scale
-    return total
+        result += scale
+    return result
 
 
 def symbols_in(item: object) -> set[str]:

@@ -74,6 +74,8 @@ def _check_names(inputs: Sequence[Value]) -> None:
 def _check_node(node: Node, rules: TypeRules, bound: set[str]) -> None:
     binds = node.attrs.get("binds", ())
     for name in binds if isinstance(binds, tuple) else ():
+        if not isinstance(name, str):
+            raise GraphError(f"{node.describe()} binds something other than a name")
         if name in bound:
             raise GraphError(f"{node.describe()} binds {name!r} a second time")
         bound.add(name)

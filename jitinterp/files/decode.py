@@ -1,11 +1,10 @@
 """From messages to verified graphs. Nothing in a message is taken on trust."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
 from jitinterp_ir import Dim, Graph, GraphError, Location, Node, Stage, TensorType, Value
-from jitinterp_ir.dims import symbol, terms
+from jitinterp_ir.dims import expansion, symbol, terms
 from jitinterp_ir.types import MAX_RANK
 
 from ..errors import FormatError
@@ -120,7 +119,7 @@ def _use(numbers: Iterable[int], values: list[Value]) -> tuple[Value, ...]:
 def _type(message: pb.Type) -> TensorType:
     within(len(message.shape), MAX_RANK, "axes")
     kind = TensorType(dtype_of(message.dtype), tuple(map(_dim, message.shape)))
-    within(math.prod(len(terms(dim)) for dim in kind.shape), limits.SHAPE_TERMS, "terms in a shape")
+    within(expansion(kind.shape), limits.SHAPE_FACTORS, "factors in a shape")
     check_extent(kind.dtype, (sum(abs(scale) for _, scale in terms(dim)) for dim in kind.shape))
     return kind
 
@@ -140,6 +139,7 @@ def _count_factors(message: pb.Dim, depth: int) -> int:
         require(term.factors, "a term of a dimension has no factor")
         for factor in term.factors:
             count += 1
+            within(len(factor.symbol), limits.SYMBOL_LENGTH, "characters in a symbol")
             if factor.HasField("quotient"):
                 count += _count_factors(factor.quotient.dividend, depth + 1)
             within(count, limits.FACTORS, "factors in a dimension")
@@ -152,7 +152,7 @@ def _polynomial(message: pb.Dim) -> Dim:
         product: Dim = term.scale
         for factor in term.factors:
             is_quotient = factor.HasField("quotient")
-            product *= _quotient(factor.quotient) if is_quotient else symbol(_text(factor.symbol))
+            product *= _quotient(factor.quotient) if is_quotient else symbol(factor.symbol)
         total += product
     return total
 

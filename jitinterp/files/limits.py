@@ -13,7 +13,8 @@ TUPLE_DEPTH = 12
 DIVISION_DEPTH = 12
 TERMS = 64  # of a dimension
 FACTORS = 256  # of a dimension, with those inside its divisions
-SHAPE_TERMS = 1024  # of the product of a shape's dimensions
+SHAPE_FACTORS = 1 << 16  # of the product of a shape's dimensions, multiplied out
+SYMBOL_LENGTH = 256
 TEXT_LENGTH = 1 << 16
 
 

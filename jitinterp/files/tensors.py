@@ -13,13 +13,15 @@ from .schema import container_pb2, graph_pb2
 
 CHUNK_BYTES = 1 << 24
 
-_DTYPES = {graph_pb2.DType.Value(f"DTYPE_{dtype.name.upper()}"): dtype for dtype in DTYPE_NAMES}
-_NUMBERS = {dtype: number for number, dtype in _DTYPES.items()}
+_NUMBERS: dict[DType, graph_pb2.DType] = {
+    dtype: getattr(graph_pb2, f"DTYPE_{dtype.name.upper()}") for dtype in DTYPE_NAMES
+}
+_DTYPES: dict[int, DType] = {number: dtype for dtype, number in _NUMBERS.items()}
 
 
 def dtype_number(dtype: DType) -> graph_pb2.DType:
     limits.require(dtype in _NUMBERS, f"the dtype {dtype} is not supported")
-    return _NUMBERS[dtype]  # type: ignore[return-value]
+    return _NUMBERS[dtype]
 
 
 def dtype_of(number: int) -> DType:

@@ -40,9 +40,11 @@ def _infer_call(
     return outputs
 
 
-def _infer_draw(*operands: TensorType, function: Opaque, **attrs: Any) -> list[TensorType]:
+def _infer_draw(
+    *operands: TensorType, function: Opaque, types: Any, **attrs: Any
+) -> list[TensorType]:
     require(isinstance(function, Opaque) and not function.spelling, "needs a generator's method")
-    return _infer_call(*operands, function=function, **attrs)
+    return _infer_call(*operands, function=function, types=types, **attrs)
 
 
 def _function(*, function: Opaque, **attrs: object) -> Function:

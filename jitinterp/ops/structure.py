@@ -3,6 +3,7 @@
 import numpy as np
 
 from jitinterp_ir import Array, Dim, TensorType
+from jitinterp_ir.dims import total
 
 from .registry import (
     Function,
@@ -30,6 +31,15 @@ def _infer_constant(*, value: Array) -> TensorType:
 def _infer_size(*, dim: Dim) -> TensorType:
     require(is_dim(dim), f"{dim!r} is not a dimension")
     return TensorType(np.dtype(np.int64), ())
+
+
+def _size(*, dim: int) -> Function:
+    def size() -> np.int64:
+        if not is_dim(dim):
+            raise ValueError(f"{dim} does not fit in 64 bits")
+        return np.int64(dim)
+
+    return size
 
 
 def _infer_guard(condition: TensorType, /, *, expect: bool, reason: str = "") -> list[TensorType]:
@@ -71,7 +81,7 @@ def _infer_concatenate(*parts: TensorType, axis: int) -> TensorType:
     for part in parts:
         fits = part.ndim > axis and (part.shape[:axis], part.shape[axis + 1 :]) == (before, after)
         require(fits, f"{part} does not fit {parts[0]} along axis {axis}")
-    return TensorType(parts[0].dtype, (*before, sum(part.shape[axis] for part in parts), *after))
+    return TensorType(parts[0].dtype, (*before, total(part.shape[axis] for part in parts), *after))
 
 
 def _concatenate(*, axis: int) -> Function:
@@ -91,7 +101,7 @@ def _stack(*, axis: int) -> Function:
 
 
 define(Op("constant", Kind.OTHER, _infer_constant, lambda value: lambda: value))
-define(Op("size", Kind.OTHER, _infer_size, lambda dim: lambda: np.int64(dim)))
+define(Op("size", Kind.OTHER, _infer_size, _size))
 define(Op("guard", Kind.OTHER, _infer_guard, _guard, multiple=True, can_fail=always))
 define(Op("assume", Kind.OTHER, _infer_assume, _assume, multiple=True, can_fail=always))
 define(Op("watch", Kind.OTHER, _infer_watch, None, multiple=True, can_fail=always))

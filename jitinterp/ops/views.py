@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from jitinterp_ir import Array, Dim, Shape, TensorType
-from jitinterp_ir.dims import product, symbols_in
+from jitinterp_ir.dims import expansion, product, symbols_in, total
 
 from .registry import (
     Function,
@@ -25,6 +25,8 @@ from .registry import (
 # one; or None, which inserts one. Positions count from 0, and the key covers every axis.
 KeyItem: TypeAlias = Dim | tuple[Dim, int, Dim] | None
 Key: TypeAlias = tuple[KeyItem, ...]
+
+MAX_EXPANSION = 1 << 16
 
 
 def whole(dim: Dim) -> KeyItem:
@@ -80,7 +82,7 @@ def _numpy_key(key: Any) -> tuple[Any, ...]:
 def _infer_split(x: TensorType, /, *, axis: int, sizes: Shape) -> list[TensorType]:
     check_axis(axis, x.ndim)
     require(type(sizes) is tuple and sizes and all(map(is_dim, sizes)), "needs a tuple of sizes")
-    require(sum(sizes) == x.shape[axis], f"the sizes {sizes} do not add up to {x.shape[axis]}")
+    require(total(sizes) == x.shape[axis], f"the sizes {sizes} do not add up to {x.shape[axis]}")
     return [TensorType(x.dtype, (*x.shape[:axis], size, *x.shape[axis + 1 :])) for size in sizes]
 
 
@@ -92,6 +94,8 @@ def _split(*, axis: int, sizes: tuple[int, ...]) -> Function:
 
 def _infer_reshape(x: TensorType, /, *, shape: Shape) -> TensorType:
     result = TensorType(x.dtype, shape)
+    is_simple = max(expansion(x.shape), expansion(shape)) <= MAX_EXPANSION
+    require(is_simple, "its sizes have too many terms to multiply out")
     before, after = product(x.shape), product(shape)
     # Symbolic sizes are compared when the graph runs.
     require(before == after or symbols_in((before, after)), f"cannot turn {x} into {result}")
