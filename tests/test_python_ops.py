@@ -114,7 +114,8 @@ def test_math_functions_without_a_rule():
 
 
 def test_a_graph_with_a_python_op_runs_but_is_not_text():
-    graph = trace(lambda x: np.unique(x) + 1, np.arange(3))
+    unique = python_op(lambda x: np.unique(x))
+    graph = trace(lambda x: unique(x) + 1, np.array([0, 0, 1]))
     for native in (False, True):
         assert Code(graph, native=native)(np.array([1, 1, 0])).tolist() == [1, 2]
     with pytest.raises(ParseError, match="Python object"):
