@@ -11,6 +11,7 @@ from jitinterp import parse
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXPECTED = {"deploy": "matches NumPy in onnxruntime"}
 
 
 def blocks(language):
@@ -30,6 +31,6 @@ def test_graph_text_is_as_printed(text):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_example_prints_its_speed_up(path, tmp_path):
+def test_example_runs(path, tmp_path):
     printed = subprocess.check_output([sys.executable, path], cwd=tmp_path, text=True)
-    assert re.search(r"speed-up \d+\.\dx", printed)
+    assert re.search(EXPECTED.get(path.stem, r"speed-up \d+\.\dx"), printed)

@@ -21,7 +21,8 @@ LAYERS = [
     "explain",
     "jitted",
     "autodiff",
-    "testing",
+    "cli",
+    "testing __main__",
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
 

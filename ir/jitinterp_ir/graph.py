@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from .dims import Shape
 from .types import DType, TensorType
 
+MAX_PICTURED = 1000
+
 
 class Location(NamedTuple):
     """A line of the user's source."""
@@ -99,9 +101,19 @@ class Graph:
 
     def to_dot(self) -> str:
         """The graph in Graphviz's DOT language."""
-        from .dot import to_dot  # imported late: the writers import this module
+        from . import dot, picture  # imported late: the writers import this module
 
-        return to_dot(self)
+        return dot.to_dot(picture.draw(self))
+
+    def to_svg(self) -> str:
+        """The graph as an SVG picture. It needs no Graphviz."""
+        from . import picture, svg
+
+        return svg.to_svg(picture.draw(self))
+
+    def _repr_svg_(self) -> str | None:
+        """For notebooks, which show the text of a graph that is too large to take in."""
+        return self.to_svg() if sum(1 for _ in self.nodes) <= MAX_PICTURED else None
 
     def __repr__(self) -> str:
         from .printer import to_text

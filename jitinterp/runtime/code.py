@@ -1,22 +1,26 @@
 """`Code`: a graph, ready to run."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from jitinterp_ir import Array, Graph, TensorType, Value
-from jitinterp_ir.dims import symbol, symbols_in
+from jitinterp_ir.dims import evaluate, symbol, symbols_in
 
 from ..calls.binding import Binding, Output, Pack, Template
-from ..calls.guards import Check, Read, Row
+from ..calls.guards import Check, Read, Row, run_guards
 from ..graphs import parse, verify
+from ..machine.loader import LOCK
 from .bytecode import Bytecode, Instruction, Register
 from .inputs import check_inputs
 from .lists import ListPool
 from .lowering import compile_graph
+from .native import entry
 from .native.dispatcher import Dispatcher, Outcome
-from .native.link import Routine
+from .native.link import Routine, link
+from .native.sizes import TYPICAL_SIZE, Unlinkable
 from .reference import ReferenceStage
 
 
@@ -84,6 +88,21 @@ def code_of(graph: Graph, bytecode: Bytecode, *, fuse: bool) -> Code:
     code = Code.__new__(Code)
     code._load(graph, bytecode, fuse, native=True)
     return code
+
+
+def kernel_sources(code: Code) -> list[str]:
+    """The kernels for inputs in C order, with a typical size for each symbol. Nothing is run."""
+    sources: dict[str, None] = {}
+    for stage in code._stages if entry.is_available() else ():
+        routine = stage._routine
+        sizes = dict.fromkeys(symbols_in(tuple(t.shape for t in routine.input_types)), TYPICAL_SIZE)
+        arrays = [
+            np.empty([evaluate(n, sizes) for n in t.shape], t.dtype) for t in routine.input_types
+        ]
+        with LOCK, suppress(Unlinkable), np.errstate(all="ignore"):
+            program = link(routine, run_guards(routine.binding.rows, arrays, {}))
+            sources |= dict.fromkeys(program.kernels)
+    return list(sources)
 
 
 def _rebuild(text: str, fuse: bool, native: bool) -> Code:

@@ -1,0 +1,5 @@
+"""The `jitinterp` command."""
+
+from .commands import main
+
+__all__ = ["main"]

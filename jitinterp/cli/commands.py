@@ -1,0 +1,176 @@
+"""The subcommands, and how their errors are shown."""
+
+import argparse
+import os
+import re
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NoReturn
+
+from jitinterp_ir import Graph, JitError
+from jitinterp_ir.drawing import printable
+
+from ..calls import trees
+from ..files.atomic import replacing
+from ..jitted import Jitted, jit
+from ..onnx import export_onnx
+from ..runtime.code import Code, kernel_sources
+from ..runtime.state import InterpreterState
+from .inputs import UsageError, check_results_path, read_inputs, write_results
+from .targets import as_graph, function_arguments, graph_arguments, open_target
+
+FORMATS = ("text", "bytecode", "kernels", "dot", "svg")
+_PACKAGE = str(Path(__file__).parent.parent)
+
+
+def _show(options: argparse.Namespace) -> None:
+    inputs = read_inputs(options.inputs)
+    graph = as_graph(open_target(options.target), inputs, _dynamic_axes(options.dynamic))
+    suffix = options.output.suffix[1:].lower() if options.output else ""
+    chosen = options.format or (suffix if suffix in FORMATS else "text")
+    if chosen == "kernels":
+        sources = enumerate(kernel_sources(Code(graph)))
+        text = "\n".join(f"# kernel {k}\n{source}" for k, source in sources) or "# no kernels"
+    elif chosen == "bytecode":
+        text = Code(graph, native=False).disassemble()
+    else:
+        text = {"text": graph.__str__, "dot": graph.to_dot, "svg": graph.to_svg}[chosen]()
+    write_text(text, options.output)
+
+
+def write_text(text: str, path: Path | None) -> None:
+    data = (text.rstrip("\n") + "\n").encode("utf-8", "replace")
+    if path is None:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(data)
+    else:
+        with replacing(path) as file:
+            file.write(data)
+
+
+def _run(options: argparse.Namespace) -> None:
+    if options.output:
+        check_results_path(options.output)
+    target, inputs = open_target(options.target), read_inputs(options.inputs)
+    results: list[Any] = []
+    if isinstance(target, Graph):
+        state, arguments = InterpreterState(Code(target)), graph_arguments(target, inputs)
+        for stage in target.stages:
+            results += state.run_stage(*arguments[: len(stage.inputs)])
+            del arguments[: len(stage.inputs)]
+    else:
+        bound = function_arguments(target, inputs)
+        function = target if isinstance(target, Jitted) else jit(target)
+        results = trees.flatten(function(*bound.args, **bound.kwargs))[0]
+    write_results({f"output_{k}": x for k, x in enumerate(results)}, options.output)
+
+
+def _export(options: argparse.Namespace) -> None:
+    inputs = read_inputs(options.inputs)
+    graph = as_graph(open_target(options.target), inputs, _dynamic_axes(options.dynamic))
+    export_onnx(graph, options.output)
+
+
+def _dynamic_axes(words: Sequence[str]) -> dict[str, dict[int, str]]:
+    axes: dict[str, dict[int, str]] = {}
+    for word in words:
+        if not (found := re.fullmatch(r"(.+):(-?[0-9]+)=(.+)", word)):
+            raise UsageError(f"--dynamic takes INPUT:AXIS=NAME, such as x:0=batch, not {word!r}")
+        axes.setdefault(found[1], {})[int(found[2])] = found[3]
+    return axes
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = _Parser(prog="jitinterp", description="Show, run and export graphs of NumPy code.")
+    parser.add_argument("--version", action="version", version=metadata.version("jitinterp"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, run: Any, summary: str, output: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(run=run)
+        command.add_argument("target", help="a saved graph, a text graph, or file.py:function")
+        command.add_argument(
+            "inputs", nargs="*", help="a .npy file, a .npz file or a number, with an optional NAME="
+        )
+        command.add_argument("-o", "--output", type=Path, required=name == "export", help=output)
+        return command
+
+    show = add("show", _show, "print a graph, its bytecode or its kernels", "write to this file")
+    show.add_argument(
+        "-f", "--format", choices=FORMATS, help="text, or as the output's suffix says"
+    )
+    add("run", _run, "run it, and print the results", "write them to this .npy or .npz file")
+    export = add("export", _export, "write an ONNX model", "the model's file")
+    for command in (show, export):
+        summary = "let an axis of a function's input have any size"
+        command.add_argument(
+            "--dynamic", action="append", default=[], metavar="INPUT:AXIS=NAME", help=summary
+        )
+    return parser, dict(commands.choices)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    parser, commands = _parsers()
+    # Only a parser with no subcommands lets options come between the inputs.
+    is_known = words and words[0] in commands
+    options = (
+        commands[words[0]].parse_intermixed_args(words[1:])
+        if is_known
+        else parser.parse_args(words)
+    )
+    try:
+        _refuse_to_overwrite(options)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: _complain("warning", str(message))
+            options.run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        _complain("error", "interrupted")
+        return 130
+    except Exception as error:
+        if os.environ.get("JITINTERP_DEBUG"):
+            raise
+        _complain("error", _explain(error))
+        return 1
+    return 0
+
+
+def _refuse_to_overwrite(options: argparse.Namespace) -> None:
+    words = [options.target, options.target.rpartition(":")[0], *options.inputs]
+    words += [word.partition("=")[2] for word in options.inputs]
+    if options.output and options.output.exists():
+        if any(os.path.isfile(word) and options.output.samefile(word) for word in words):
+            raise UsageError(
+                f"{options.output} is also read by this command: choose another output"
+            )
+
+
+def _explain(error: Exception) -> str:
+    notes = "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
+    if isinstance(error, UsageError | JitError | ImportError):
+        return f"{error}{notes}"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        f for f in frames if not f.filename.startswith((_PACKAGE, "<", sys.prefix, sys.base_prefix))
+    ]
+    place = f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
+    return f"{place}{type(error).__name__}: {error}{notes}"
+
+
+def _complain(kind: str, message: str) -> None:
+    print(f"jitinterp: {kind}: {printable(' '.join(message.split()))}", file=sys.stderr)

@@ -1,0 +1,108 @@
+"""Reads the inputs that a command line names, and writes results."""
+
+import ast
+import re
+import sys
+import zipfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitinterp_ir import Array
+
+from ..files.atomic import replacing
+
+
+class UsageError(Exception):
+    """Its message is all that the user needs to see."""
+
+
+class Inputs(NamedTuple):
+    positional: list[Any]
+    named: dict[str, Any]
+    from_archives: set[str]  # these names may go unused
+
+    def matched(self, names: Sequence[str], *, takes_any: bool = False) -> dict[str, Any]:
+        """The named inputs that are among `names`."""
+        unknown = [] if takes_any else [name for name in self.named if name not in names]
+        if wrong := [name for name in unknown if name not in self.from_archives]:
+            raise UsageError(f"there is no input {wrong[0]!r}: the inputs are {', '.join(names)}")
+        return {name: value for name, value in self.named.items() if name not in unknown}
+
+
+def read_inputs(words: Sequence[str]) -> Inputs:
+    """Each word is a .npy file, a .npz file or a number, and may start with `name=`."""
+    found = Inputs([], {}, set())
+    for word in words:
+        name, _, source = ("", "", word) if Path(word).is_file() else word.partition("=")
+        name, source = (name, source) if source else ("", word)
+        value = _read(source)
+        if isinstance(value, dict) and name:
+            if name not in value and len(value) != 1:
+                raise UsageError(
+                    f"{source} has no array {name!r}, but {', '.join(value) or 'none'}"
+                )
+            value = value[name] if name in value else next(iter(value.values()))
+        for key, item in value.items() if isinstance(value, dict) else [(name, value)]:
+            if not key or (not name and re.fullmatch(r"arr_\d+", key)):
+                found.positional.append(item)
+            elif key in found.named:
+                raise UsageError(f"the input {key!r} is given twice")
+            else:
+                found.named[key] = item
+                found.from_archives.update([] if name else [key])
+    return found
+
+
+def _read(source: str) -> Any:
+    if not Path(source).exists():
+        for convert in (int, float, ast.literal_eval):
+            with suppress(ValueError, SyntaxError):
+                if type(number := convert(source)) in (bool, int, float, complex):
+                    return number
+        raise UsageError(f"{source} is neither a file nor a number")
+    with open(source, "rb") as file:
+        if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
+            raise UsageError(f"{source} is not a .npy or a .npz file")
+        file.seek(0)
+        try:
+            loaded = np.load(file, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return _native(loaded)
+            return {name: _native(np.asarray(loaded[name])) for name in loaded.files}
+        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise UsageError(f"cannot read {source}: {error}") from None
+
+
+def _native(array: Array) -> Array:
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def check_results_path(path: Path) -> None:
+    if path.suffix.lower() not in (".npy", ".npz"):
+        raise UsageError(f"results go to a .npy or a .npz file, not to {path}")
+
+
+def write_results(results: Mapping[str, Any], path: Path | None) -> None:
+    arrays = {name: np.asarray(value) for name, value in results.items()}
+    if path is None:
+        for name, array in arrays.items():
+            text = np.array2string(array, separator=", ", floatmode="unique")
+            gap = "\n" if "\n" in text else " "
+            sys.stdout.write(f"{name}: {array.dtype}{list(array.shape)} ={gap}{text}\n")
+        return
+    if objects := [name for name, array in arrays.items() if array.dtype.hasobject]:
+        raise UsageError(f"{objects[0]} is not an array of numbers, so {path} cannot hold it")
+    if path.suffix.lower() == ".npy" and len(arrays) != 1:
+        raise UsageError(f"{path} can hold one array, but there are {len(arrays)}: use .npz")
+    with replacing(path) as file:
+        if path.suffix.lower() == ".npy":
+            np.save(file, *arrays.values())
+            return
+        with zipfile.ZipFile(file, "w") as archive:  # np.savez has names of its own, such as `file`
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)

@@ -1,0 +1,215 @@
+"""The `jitinterp` command, and the pictures that it and notebooks show."""
+
+import itertools
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import jitinterp
+from jitinterp import GraphBuilder, trace
+from jitinterp.cli import main
+from oracle import assert_same, normal
+
+X, W = normal(4, 3), normal(3, seed=1)
+MODEL = """\
+import numpy as np
+
+def model(x, w, scale=2.0):
+    return np.tanh(x * w) * scale, x.sum()
+
+def broken(x):
+    return x[99]
+
+def chatty(x):
+    print("called")
+    return x
+
+size = 3
+if __name__ == "__main__":
+    raise SystemExit("this is not run")
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    Path("m.py").write_text(MODEL)
+    np.save("x.npy", X), np.save("w.npy", W), np.savez("both.npz", w=W, x=X, notes=[1])
+    np.savez("unnamed.npz", X, W)
+    graph = trace(lambda x, w: (np.tanh(x * w) * 2, x.sum()), X, W, dynamic_axes={"x": {0: "n"}})
+    jitinterp.save(graph, "m.jit")
+    Path("m.txt").write_text(str(graph))
+    yield
+    sys.modules.pop("m", None), sys.modules.pop("m_", None)
+
+
+def results(*words):
+    assert main(["run", *words, "-o", "out.npz"]) == 0
+    with np.load("out.npz") as found:
+        return [found["output_0"], found["output_1"]]
+
+
+EXPECTED = [np.tanh(X * W) * 2, np.asarray(X.sum())]
+
+
+@pytest.mark.parametrize("target", ["m.jit", "m.txt", "m.py:model"])
+@pytest.mark.parametrize(
+    "inputs", ["x.npy w.npy", "w=w.npy x.npy", "both.npz", "unnamed.npz", "x=both.npz w=both.npz"]
+)
+def test_run(target, inputs):
+    assert_same(results(target, *inputs.split()), EXPECTED)
+
+
+def test_numbers_and_byte_orders_as_inputs():
+    np.save("big.npy", np.asfortranarray(X.astype(">f8")))
+    assert_same(results("m.py:model", "big.npy", "w.npy", "-1.5")[0], np.tanh(X * W) * -1.5)
+
+
+def test_results_are_printed_with_every_digit(capsys):
+    assert main(["run", "m.py:model", "x.npy", "w.npy"]) == 0
+    assert float(capsys.readouterr().out.split("output_1: float64[] = ")[1]) == pytest.approx(
+        X.sum(), 1e-14
+    )
+
+
+def test_every_stage_runs():
+    b = GraphBuilder()
+    b.output(y := b.op("negative", b.input("x", "f8", X.shape)))
+    b.next_stage()
+    b.output(b.op("add", y, b.input("k", "f8")))
+    jitinterp.save(b.build(), "stages.jit")
+    assert_same(results("stages.jit", "k=1", "x.npy"), [-X, 1 - X])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: ("\n\n" + text.replace("  ", "\t").replace("\n", "\n \n")).encode(),
+    ],
+)
+def test_a_text_graph_as_editors_save_it(change):
+    Path("edited.txt").write_bytes(change(Path("m.txt").read_text()))
+    assert_same(results("edited.txt", "both.npz"), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("form", "word"),
+    [
+        ("text", "stage("),
+        ("bytecode", "fused"),
+        ("kernels", "def kernel"),
+        ("dot", "digraph"),
+        ("svg", "<svg"),
+    ],
+)
+@pytest.mark.parametrize("target", ["m.jit", "m.py:model both.npz"])
+def test_show(form, word, target, capsys):
+    assert main(["show", "--format", form, *target.split()]) == 0
+    assert word in capsys.readouterr().out
+
+
+def test_what_show_writes_can_be_run():
+    assert main(["show", "m.py:model", "-o", "shown.txt", "both.npz", "--dynamic", "x:0=n"]) == 0
+    np.save("row.npy", X[:1])
+    assert_same(results("shown.txt", "row.npy", "w.npy")[0], EXPECTED[0][:1])
+    assert main(["show", "shown.txt", "-o", "shown.svg"]) == 0
+    assert ElementTree.parse("shown.svg").getroot().tag.endswith("svg")
+
+
+@pytest.mark.parametrize("target", ["m.jit", "m.py:model both.npz --dynamic x:0=batch"])
+def test_export(target):
+    assert main(["export", *target.split(), "-o", "m.onnx"]) == 0
+    found = onnxruntime.InferenceSession("m.onnx").run(None, {"x": X[:2], "w": W})
+    assert_same(found[0], EXPECTED[0][:2])
+
+
+ERRORS = {
+    "run absent.jit": "absent.jit: No such file",
+    "run absent.py:f": "absent.py: No such file",
+    "run x.npy": "x.npy",
+    "run empty": "empty",
+    "run .": "Is a directory",
+    "run m.py": "m.py:function",
+    "run m.py:absent": "no function 'absent'",
+    "run m.py:size": "not a function",
+    "run m.py:model x.npy": "missing a required argument: 'w'",
+    "run m.py:broken x.npy": "m.py:7: IndexError",
+    "run m.jit x.npy": "'w' is missing",
+    "run m.jit x.npy w.npy 3": "too many",
+    "run m.jit w.npy x.npy": "input 'x' must be",
+    "run m.jit both.npz z=1": "no input 'z'",
+    "run m.jit both.npz x=x.npy": "twice",
+    "run m.jit x.npy m.txt": "not a .npy",
+    "run m.jit x.npy absent.npy": "neither a file nor a number",
+    "run m.jit x.npy cut.npy": "cannot read cut.npy",
+    "run m.jit x.npy objects.npy": "cannot read objects.npy",
+    "run m.jit both.npz -o one.npy": "use .npz",
+    "run m.jit both.npz -o out.csv": ".npy or a .npz",
+    "run m.jit both.npz -o both.npz": "choose another output",
+    "run m.jit both.npz -o absent/out.npz": "absent",
+    "show wrong.txt": "wrong.txt: line 2, column 3",
+    "show m.jit --dynamic x:0=n": "for functions",
+    "show m.py:model both.npz --dynamic x": "INPUT:AXIS=NAME",
+    "export m.py:chatty x.npy -o m.onnx": "m.py:10",
+}
+
+
+@pytest.mark.parametrize("command", ERRORS)
+def test_an_error_is_one_line_and_changes_no_file(command, capsys):
+    Path("empty").touch()
+    Path("cut.npy").write_bytes(Path("w.npy").read_bytes()[:-3])
+    Path("wrong.txt").write_text("graph g {\n  stag() {} }")
+    np.save("objects.npy", np.array([{}]))
+    before = {path: path.read_bytes() for path in Path().glob("*") if path.is_file()}
+    assert main(command.split()) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert ERRORS[command] in line
+    assert before == {path: path.read_bytes() for path in Path().glob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("command", ["", "draw", "show", "show m.jit -f png", "export m.jit"])
+def test_wrong_usage_is_one_line(command, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(command.split())
+    assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_python_dash_m():
+    command = [sys.executable, "-m", "jitinterp", "run", "m.py:chatty", "3"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout == "called\noutput_0: int64[] = 3\n"
+    assert done.stderr.startswith("jitinterp: warning: ")
+
+
+def test_names_stay_text_in_a_picture():
+    name = '<script>&"\x00]]>'
+    b = GraphBuilder(name)
+    b.output(b.op("negative", b.input(name, "f8", [2])))
+    root = ElementTree.fromstring(b.build()._repr_svg_())
+    assert {e.tag.split("}")[1] for e in root.iter()} == {
+        "svg",
+        "title",
+        "rect",
+        "path",
+        "g",
+        "text",
+    }
+    assert name.replace("\0", "\ufffd") in [e.text for e in root.iter()]
+
+
+def test_no_two_boxes_of_a_picture_overlap():
+    graph = trace(jitinterp.grad(lambda x, w: np.sum(np.tanh(x * w)[1:] * x[:-1])), X, W)
+    boxes = [g[1].attrib for g in ElementTree.fromstring(graph.to_svg()).findall("{*}g")]
+    assert len(boxes) == len([*graph.inputs, *graph.nodes, *graph.outputs])
+    spans = sorted([int(box[key]) for key in ("y", "x", "width")] for box in boxes)
+    for (y, x, width), (next_y, next_x, _) in itertools.pairwise(spans):
+        assert x >= 0 and (y < next_y or x + width < next_x)
