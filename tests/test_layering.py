@@ -21,7 +21,9 @@ LAYERS = [
     "explain",
     "jitted",
     "autodiff files",
-    "testing",
+    "onnx",
+    "cli",
+    "testing __main__",
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
 
