@@ -4,11 +4,20 @@ from jitinterp_ir import Graph, GraphError, JitError, ParseError
 
 from . import surface as surface  # registers the tracer's rules
 from .autodiff import custom_vjp, grad, hessian, jacobian, stop_gradient, value_and_grad, vjp
-from .errors import FallbackWarning, FormatError, InputError, ListHandleError, RunError, TraceError
+from .errors import (
+    ExportError,
+    FallbackWarning,
+    FormatError,
+    InputError,
+    ListHandleError,
+    RunError,
+    TraceError,
+)
 from .files import load, save
 from .flow import cond, scan, while_loop
 from .graphs import GraphBuilder, parse
 from .jitted import jit
+from .onnx import export_onnx
 from .runtime.code import Code
 from .runtime.lists import ListHandle
 from .runtime.native.threads import get_num_threads, set_num_threads
@@ -18,6 +27,7 @@ from .tracing.standalone import trace
 
 __all__ = [
     "Code",
+    "ExportError",
     "FallbackWarning",
     "FormatError",
     "Graph",
@@ -33,6 +43,7 @@ __all__ = [
     "TraceError",
     "cond",
     "custom_vjp",
+    "export_onnx",
     "get_num_threads",
     "grad",
     "hessian",

@@ -23,5 +23,9 @@ class FormatError(JitError, ValueError):
     """A file is not one that `load` accepts, or a graph holds what no file can."""
 
 
+class ExportError(JitError):
+    """A graph has no ONNX form. The message names the op, the user's line and a remedy."""
+
+
 class FallbackWarning(UserWarning):
     """A jitted function ran under plain NumPy."""

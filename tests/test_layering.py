@@ -21,6 +21,7 @@ LAYERS = [
     "explain",
     "jitted",
     "autodiff files",
+    "onnx",
     "testing",
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
@@ -63,6 +64,6 @@ def test_the_ir_depends_on_numpy_alone():
 
 
 def test_importing_loads_no_compiler():
-    heavy = {"numba", "llvmlite", "hypothesis", "google.protobuf"}
+    heavy = {"numba", "llvmlite", "hypothesis", "google.protobuf", "onnx"}
     script = f"import sys, jitinterp; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

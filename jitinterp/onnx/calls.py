@@ -1,0 +1,68 @@
+"""PythonOps. A call of a listed NumPy function exports if `routines` has a form with its options."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from jitinterp_ir import Node, SymbolicDim
+
+from .program import Program, Tensor
+from .routines import ROUTINES, NoForm, Operand
+from .table import form, refusal
+
+_REMEDY = "Compute it outside the function and pass the result in, or write it with simpler ops"
+
+
+def _argument(term: Any, operands: Sequence[Operand]) -> Any:
+    if type(term) is not tuple:
+        return term
+    tag, *parts = term
+    if tag in ("array", "scalar", "number"):
+        return operands[parts[0]]._replace(is_weak=tag == "number")
+    if tag == "constant":
+        return parts[0].item()
+    if tag not in ("tuple", "list"):
+        raise NoForm
+    return tuple(_argument(part, operands) for part in parts)
+
+
+def _orders(term: Any) -> list[tuple[int, ...]]:
+    """For each output, the transposition of the function's result that it is."""
+    if term is None:
+        return []
+    return [term[1:]] if term[0] == "output" else [x for part in term[1:] for x in _orders(part)]
+
+
+def _call(program: Program, node: Node, tensors: Sequence[Tensor]) -> list[Tensor]:
+    name, arguments, keywords, result = node.attrs["function"].spelling
+    operands = [Operand(x, value.shape) for x, value in zip(tensors, node.inputs, strict=True)]
+    args = [program, *(_argument(term, operands) for term in arguments)]
+    kwargs = {key: _argument(term, operands) for key, term in keywords}
+    try:
+        inspect.signature(ROUTINES[name]).bind(*args, **kwargs)
+    except TypeError:
+        raise NoForm from None
+    made = ROUTINES[name](*args, **kwargs)
+    results = [made] if isinstance(made, Tensor) else made
+    return [x.transpose(order) for x, order in zip(results, _orders(result), strict=True)]
+
+
+@form("python")
+def _python(program: Program, node: Node, *tensors: Tensor) -> list[Tensor]:
+    function = node.attrs["function"]
+    if function.spelling and all(x.known is not None for x in tensors):
+        arrays = function.object(*(x.known for x in tensors))
+        results = [program.constant(array) for array in arrays]
+    elif function.spelling and function.label in ROUTINES:
+        try:
+            results = _call(program, node, tensors)
+        except NoForm:
+            cause = f"ONNX has no form of {function.label} with these options"
+            raise refusal(node, cause, "docs/onnx.md lists those that export") from None
+    else:
+        raise refusal(node, f"{function.label} runs in Python, and has no ONNX form", _REMEDY)
+    for x, value in zip(results, node.outputs, strict=True):
+        for axis, dim in enumerate(value.shape):
+            if isinstance(dim, SymbolicDim) and dim.name in node.attrs.get("binds", ()):
+                program.block.sizes[dim] = x.shape().take(axis)
+    return [x.reshape(value.shape) for x, value in zip(results, node.outputs, strict=True)]

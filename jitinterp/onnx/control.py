@@ -1,0 +1,92 @@
+"""Branches, loops and guards."""
+
+from collections.abc import Sequence
+
+from jitinterp_ir import Node
+
+from .program import Program, Tensor
+from .table import form, inline, refusal
+
+# How the tracer's reasons begin where the user's code decided on a value. Other guards hold what
+# an op takes for granted, such as an argument for which Python does not raise.
+_BRANCHES = ("this condition is ", "this value is ")
+
+
+@form("guard")
+def _guard(program: Program, node: Node, condition: Tensor) -> None:
+    reason = node.attrs.get("reason", "")
+    if not reason or reason.startswith(_BRANCHES):
+        raise refusal(
+            node,
+            f"the trace took a branch on a value, and holds only if {reason or 'it is taken'}",
+            "Use np.where, jitinterp.cond or jitinterp.while_loop",
+        )
+    program.fail_if(~condition if node.attrs["expect"] else condition, reason)
+
+
+@form("assume")
+def _assume(program: Program, node: Node) -> None:
+    dim = node.attrs["dim"]
+    program.fail_if(program.size(dim) < 0, node.attrs.get("reason") or f"{dim} >= 0")
+
+
+@form("watch")
+def _watch(program: Program, node: Node) -> None:
+    if node.attrs["flags"]:
+        cause = "np.errstate is set to raise or to call, and ONNX has no floating-point errors"
+        raise refusal(node, cause, "Set it to 'ignore', and check the results instead")
+
+
+@form("draw")
+def _draw(program: Program, node: Node, *operands: Tensor) -> None:
+    cause = "ONNX cannot follow the stream of a NumPy generator"
+    raise refusal(node, cause, "Draw the numbers outside, and pass them as an argument")
+
+
+def _keep(program: Program, results: list[Tensor], node: Node) -> list[Tensor]:
+    """ONNX wants an output of each If and Loop. One that has none is there for its checks."""
+    if node.outputs:
+        return results
+    program.block.checks.append(results[0])
+    return []
+
+
+@form("cond")
+def _cond(program: Program, node: Node, flag: Tensor, *operands: Tensor) -> list[Tensor]:
+    def side(name: str) -> list[Tensor]:
+        return inline(program, node.attrs[name], operands) or [program.size(0)]
+
+    results = program.branch(flag, lambda: side("then"), lambda: side("otherwise"))
+    return _keep(program, results, node)
+
+
+@form("while")
+def _while(program: Program, node: Node, *operands: Tensor) -> list[Tensor]:
+    carried = len(node.outputs)
+
+    def run(name: str, state: Sequence[Tensor]) -> list[Tensor]:
+        return inline(program, node.attrs[name], [*state[:carried], *operands[carried:]])
+
+    results = program.repeat_while(
+        lambda *state: run("test", state)[0],
+        operands[:carried] or [program.size(0)],
+        lambda *state: run("body", state) or state,
+    )
+    return _keep(program, results, node)
+
+
+@form("scan")
+def _scan(program: Program, node: Node, *operands: Tensor) -> list[Tensor]:
+    carried = node.attrs["carried"]
+    end = carried + node.attrs["scanned"]
+
+    def step(i: Tensor, *state: Tensor) -> Sequence[Tensor]:
+        rows = [x.take(i) for x in operands[carried:end]]
+        arguments = [*state[:carried], *rows, *operands[end:]]
+        return inline(program, node.attrs["body"], arguments) or state
+
+    carry = operands[:carried] if node.outputs else [program.size(0)]
+    results = _keep(program, program.repeat(node.attrs["length"], carry, step), node)
+    # After no steps, a runtime cannot know the shape of the rows.
+    stacks = zip(results[carried:], node.outputs[carried:], strict=True)
+    return results[:carried] + [x.reshape(value.shape) for x, value in stacks]

@@ -1,0 +1,70 @@
+"""The table of ONNX forms, and the walk that applies them to a graph."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from jitinterp_ir import Graph, Node, Value
+
+from ..errors import ExportError
+from ..passes.common_subexpressions import merge_common_subexpressions
+from ..passes.constant_folding import fold_constants
+from ..passes.dead_code import remove_dead_code
+from ..passes.fusion import unfuse
+from .program import Program, Tensor
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# `form(program, node, *operands)` gives the node's output, or a sequence of them.
+FORMS: dict[str, Callable[..., Any]] = {}
+
+EXEMPT = {
+    "part": "ONNX has no complex arithmetic",
+    "fused": "groups are taken apart first",
+}
+
+
+def form(*names: str) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        FORMS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def refusal(node: Node, cause: str, remedy: str) -> ExportError:
+    return ExportError(f"cannot export {node.describe()}: {cause}. {remedy}.")
+
+
+COMPLEX = "ONNX has no complex arithmetic", "Keep real and imaginary parts in separate arrays"
+
+
+def simplify(graph: Graph) -> Graph:
+    return remove_dead_code(merge_common_subexpressions(fold_constants(unfuse(graph))))
+
+
+def emit_nodes(program: Program, nodes: Sequence[Node], tensors: dict[Value, Tensor]) -> None:
+    """Export the nodes, and add their outputs to `tensors`."""
+    outer = program.location
+    for node in nodes:
+        is_complex = any(value.dtype.kind == "c" for value in (*node.inputs, *node.outputs))
+        if is_complex and node.op != "constant":
+            raise refusal(node, *COMPLEX)
+        # A model is shared, so it names the user's file without the folders.
+        file, line = node.location or ("", 0)
+        name = file.replace("\\", "/").rpartition("/")[2]
+        program.location = f"at {name}:{line}" if node.location else outer
+        made = FORMS[node.op](program, node, *(tensors[value] for value in node.inputs))
+        results = [made] if isinstance(made, Tensor) else made or []
+        for value, result in zip(node.outputs, results, strict=True):
+            tensors[value] = result.cast(value.dtype)
+    program.location = outer
+
+
+def inline(program: Program, graph: Graph, operands: Sequence[Tensor]) -> list[Tensor]:
+    """Export a subgraph into the open block."""
+    graph = simplify(graph)
+    tensors = dict(zip(graph.inputs, operands, strict=True))
+    sizes = dict(program.block.sizes)
+    emit_nodes(program, list(graph.nodes), tensors)
+    program.block.sizes = sizes  # the symbols that it binds end with it
+    return [tensors[value] for value in graph.outputs]

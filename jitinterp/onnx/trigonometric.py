@@ -1,0 +1,130 @@
+"""The circular functions and their inverses in float64.
+
+onnxruntime's own Sin and Cos lose every digit near their zeros, so they get reduced arguments only.
+"""
+
+import math
+from functools import cache
+
+from ..kernels.coefficients import ARCSIN, ARCTAN, PI_IN_HALF_WORDS
+from .elementary import polynomial
+from .floats import LOG_2, copysign, exp2, is_finite, signbit
+from .program import FLOAT64, INT64, Tensor, where
+
+_HUGE = 2.0**26  # below this, a number of turns times a piece of pi is exact
+_BITS = 24  # in a digit: sums of four products of two digits are exact
+_BASE = 2.0**_BITS
+_DIGITS, _LEADING_ZEROS, _COLUMNS = 56, 3, 8
+
+
+@cache
+def _two_over_pi() -> list[float]:
+    """Its digits in base 2**24, by Machin's formula. Digit j is at `_LEADING_ZEROS + j`."""
+    one = 1 << _BITS * (_DIGITS + 2)
+
+    def arccot(n: int) -> int:
+        count = _BITS * _DIGITS // 4
+        return sum((one // n**k // k) * (1 if k % 4 == 1 else -1) for k in range(1, 2 * count, 2))
+
+    scaled = (2 * one << _BITS * _DIGITS) // (16 * arccot(5) - 4 * arccot(239))
+    digits = [(scaled >> _BITS * j) % 2**_BITS for j in range(_DIGITS, -1, -1)]
+    return [0.0] * _LEADING_ZEROS + list(map(float, digits))
+
+
+def _carry(x: Tensor) -> tuple[Tensor, Tensor]:
+    high = (x / _BASE).op("Floor")
+    return high, x - high * _BASE
+
+
+def _reduce_huge(a: Tensor) -> tuple[Tensor, Tensor]:
+    """Payne and Hanek's reduction: the long product a * 2/pi, near its point only."""
+    place = ((a.op("Log") / LOG_2 - 54) / _BITS).op("Floor")
+    rest, digits = a * exp2(place * -_BITS), []
+    for _ in range(4):
+        rest, digit = _carry(rest)
+        digits.append(digit)
+    table, first = a.program.constant(_two_over_pi()), place.cast(INT64) + _LEADING_ZEROS
+    factors = [table.take(first + j) for j in range(_COLUMNS + len(digits) - 1)]
+    carry, columns = a.program.constant(0.0), list[Tensor]()
+    for j in reversed(range(_COLUMNS)):
+        carry, column = _carry(sum((d * factors[i + j] for i, d in enumerate(digits)), carry))
+        columns.insert(0, column)
+    rounds_up = (columns[1] >= _BASE / 2).cast(FLOAT64)
+    fraction = -rounds_up
+    for j in range(1, _COLUMNS):
+        fraction = fraction + columns[j] * _BASE**-j
+    return columns[0] + rounds_up, fraction * (math.pi / 2)
+
+
+def _reduce(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """n, sin(r) and cos(r), where |x| = n * pi / 2 + r."""
+    a = abs(x)
+    n, r = (a * (2 / math.pi)).op("Round"), a
+    for piece in PI_IN_HALF_WORDS[64]:
+        r = r - n * (piece / 2)
+    is_huge = (a > _HUGE) & is_finite(a)
+
+    def mend() -> list[Tensor]:
+        turns, rest = _reduce_huge(where(is_huge, a, _HUGE))
+        return [where(is_huge, turns, n), where(is_huge, rest, r)]
+
+    turns, rest = x.program.branch(is_huge.any(), mend, lambda: [n, r])
+    return turns, rest.op("Sin"), rest.op("Cos")
+
+
+def _is_odd(n: Tensor) -> Tensor:
+    half = n * 0.5
+    return half > half.op("Floor")
+
+
+def _turned(n: Tensor, sine: Tensor, cosine: Tensor) -> Tensor:
+    """sin(n * pi / 2 + r)."""
+    return where(_is_odd(n), cosine, sine) * where(_is_odd((n * 0.5).op("Floor")), -1, 1)
+
+
+def sin(x: Tensor) -> Tensor:
+    return _turned(*_reduce(x)) * where(signbit(x), -1, 1)
+
+
+def cos(x: Tensor) -> Tensor:
+    n, sine, cosine = _reduce(x)
+    return _turned(n + 1, sine, cosine)
+
+
+def tan(x: Tensor) -> Tensor:
+    n, sine, cosine = _reduce(x)
+    return where(_is_odd(n), -cosine / sine, sine / cosine) * where(signbit(x), -1, 1)
+
+
+def _folded_arcsin(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Whether |x| > 1/2, and then arccos(|x|) / 2, or otherwise arcsin(|x|), with x's sign."""
+    a = abs(x)
+    folded = a > 0.5
+    z = where(folded, (1 - a) * 0.5, a * a)
+    s = where(folded, z.op("Sqrt"), a)
+    return folded, copysign(s + s * z * polynomial(z, ARCSIN[64]), x)
+
+
+def arcsin(x: Tensor) -> Tensor:
+    folded, angle = _folded_arcsin(x)
+    return where(folded, where(x < 0, -math.pi / 2, math.pi / 2) - angle * 2, angle)
+
+
+def arccos(x: Tensor) -> Tensor:
+    folded, angle = _folded_arcsin(x)
+    return where(folded, angle * 2 + where(x < 0, math.pi, 0), math.pi / 2 - angle)
+
+
+def arctan2(y: Tensor, x: Tensor) -> Tensor:
+    across, up = abs(x), abs(y)
+    is_steep = up > across
+    t = where(is_steep, across / up, up / across)
+    z = t * t
+    angle = t + t * z * polynomial(z, ARCTAN[64])
+    angle = where(up.equals(across), where(up.equals(0), 0, math.pi / 4), angle)  # also inf / inf
+    angle = where(is_steep, math.pi / 2 - angle, angle)
+    return copysign(where(signbit(x), math.pi - angle, angle), y)
+
+
+def arctan(x: Tensor) -> Tensor:
+    return arctan2(x, x.program.constant(1.0))
