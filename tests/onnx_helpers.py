@@ -47,11 +47,11 @@ def numpy_outputs(f, graph, args):
     return results + [named[node.attrs["input"]] for node in graph.nodes if node.op == "store"]
 
 
-def assert_close(got, want):
+def assert_close(got, want, precision=np.float64):
     assert len(got) == len(want)
     for ours, theirs in zip(got, want, strict=True):
         if theirs.dtype.kind == "f":
-            tolerance = TOLERANCE[theirs.dtype.itemsize]
+            tolerance = TOLERANCE[min(theirs.dtype.itemsize, np.dtype(precision).itemsize)]
             np.testing.assert_allclose(ours, theirs, tolerance, tolerance / 4, strict=True)
         else:
             np.testing.assert_array_equal(ours, theirs, strict=True)

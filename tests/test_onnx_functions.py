@@ -35,7 +35,7 @@ def test_a_row_matches_numpy(case, reasons):
         first = arguments(case, dtype=dtype)
         graph = trace(case.function, *first)
         run = runner(graph)
-        assert_close(run(*inputs_of(first)), numpy_outputs(case.function, graph, first))
+        assert_close(run(*inputs_of(first)), numpy_outputs(case.function, graph, first), dtype)
         for seed in range(1, 6):
             args = arguments(case, seed=seed, dtype=dtype, awkward=seed > 1)
             if [x for x in args if type(x) is int] != [x for x in first if type(x) is int]:
@@ -53,7 +53,7 @@ def test_a_row_matches_numpy(case, reasons):
             except Exception as error:  # as a `Code` refuses points that hold a NaN
                 assert seed > 1 and " ascend)" in str(error)
                 continue
-            assert_close(got, want)
+            assert_close(got, want, dtype)
 
 
 # The order of ties in NumPy's default sort, and what LAPACK makes of infinities, vary by CPU.

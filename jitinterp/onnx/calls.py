@@ -1,4 +1,4 @@
-"""PythonOps. A call of a listed NumPy function exports if `routines` has a form with its options."""
+"""PythonOps. A call of a listed function exports if `routines` has a form with its options."""
 
 import inspect
 from collections.abc import Sequence

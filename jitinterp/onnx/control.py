@@ -30,13 +30,6 @@ def _assume(program: Program, node: Node) -> None:
     program.fail_if(program.size(dim) < 0, node.attrs.get("reason") or f"{dim} >= 0")
 
 
-@form("watch")
-def _watch(program: Program, node: Node) -> None:
-    if node.attrs["flags"]:
-        cause = "np.errstate is set to raise or to call, and ONNX has no floating-point errors"
-        raise refusal(node, cause, "Set it to 'ignore', and check the results instead")
-
-
 @form("draw")
 def _draw(program: Program, node: Node, *operands: Tensor) -> None:
     cause = "ONNX cannot follow the stream of a NumPy generator"

@@ -77,7 +77,8 @@ def nextafter(x: Tensor, target: Tensor) -> Tensor:
     moved = x + _gap(x, dtype, up ^ (x > 0)) * where(up, 1, -1)
     moved = where(is_infinite(x), float(np.finfo(dtype).max), moved)
     moved = where(x.equals(0), moved, copysign(moved, x))
-    return where(x.equals(target) | target.is_nan(), target, moved)
+    same = x if dtype.itemsize == 2 else target  # of two zeros, NumPy's float16 loop gives x
+    return where(x.equals(target), same, where(target.is_nan(), math.nan, moved))
 
 
 def spacing(x: Tensor) -> Tensor:

@@ -199,7 +199,7 @@ def _members(x: Tensor, others: Tensor, *, invert: bool) -> Tensor:
 def _isin(program: Program, element: Any, test_elements: Any, *, invert: Any = False) -> Tensor:
     _require(type(invert) is bool)
     x, items = _promoted(program, element, test_elements)
-    return _contains(items, x) ^ invert
+    return ~_contains(items, x) if invert else _contains(items, x)
 
 
 @_routine("union1d")

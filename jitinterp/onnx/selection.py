@@ -129,7 +129,9 @@ def _strides_differ(node: Node) -> bool:
                 axes, found = iter(found), []
                 for item in argument:
                     axis = None if item is None else next(axes)
-                    if item is None or isinstance(item, tuple):
+                    if item is None:
+                        found.append(None)
+                    elif isinstance(item, tuple):
                         found.append(axis and (axis[0], axis[1] * item[1]))
             else:
                 return None

@@ -20,6 +20,7 @@ FORMS: dict[str, Callable[..., Any]] = {}
 EXEMPT = {
     "part": "ONNX has no complex arithmetic",
     "fused": "groups are taken apart first",
+    "watch": "the ops that it watches are refused",
 }
 
 
@@ -44,8 +45,14 @@ def simplify(graph: Graph) -> Graph:
 
 def emit_nodes(program: Program, nodes: Sequence[Node], tensors: dict[Value, Tensor]) -> None:
     """Export the nodes, and add their outputs to `tensors`."""
-    outer = program.location
+    outer, is_watched = program.location, False
     for node in nodes:
+        if node.op == "watch":
+            is_watched = bool(node.attrs["flags"])
+            continue
+        if is_watched and node.inputs:
+            cause = "np.errstate is set to raise or to call, and ONNX has no floating-point errors"
+            raise refusal(node, cause, "Set it to 'ignore', and check the results instead")
         is_complex = any(value.dtype.kind == "c" for value in (*node.inputs, *node.outputs))
         if is_complex and node.op != "constant":
             raise refusal(node, *COMPLEX)

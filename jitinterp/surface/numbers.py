@@ -51,7 +51,7 @@ def calculate(function: np.ufunc, *operands: Any) -> Any:
     if (size := _on_sizes(function, operands)) is not None:
         return size
     kinds = set(map(class_of, operands))
-    if function in _DIVISIONS and bool(operands[1] == 0):
+    if function in _DIVISIONS and _is_zero(operands[1]):
         raise Raised(ZeroDivisionError())
     if complex in kinds:
         if function not in (np.add, np.subtract, np.multiply, np.divide, np.negative):
@@ -64,6 +64,14 @@ def calculate(function: np.ufunc, *operands: Any) -> Any:
     else:
         result = _on_integers(function, operands)
     return tuple(map(_python, result)) if isinstance(result, tuple) else _python(result)
+
+
+def _is_zero(divisor: Any) -> bool:
+    """The guard has a reason of its own, which tells it from a branch in the user's code."""
+    is_zero = divisor == 0
+    if isinstance(is_zero, Traced) and not is_zero.example:
+        return current().branch(is_zero, "the divisor is not zero")
+    return bool(is_zero)
 
 
 def _on_sizes(function: np.ufunc, operands: Sequence[Any]) -> Any:
