@@ -25,8 +25,8 @@ def to_svg(drawing: Drawing) -> str:
     heights = [len(lines) * LINE + PADDING * 2 for lines in texts]
     layers, centres, routes = place(widths, [(start, end) for start, end, _ in drawing.arrows])
     tallest = [0] * (max(layers, default=0) + 1)
-    for layer, height in zip(layers, heights, strict=False):
-        tallest[layer] = max(tallest[layer], height)
+    for layer, own in zip(layers, heights, strict=False):
+        tallest[layer] = max(tallest[layer], own)
     tops = list(accumulate((height + SPACING for height in tallest), initial=GAP))
 
     parts, right = [], [GAP, *centres]

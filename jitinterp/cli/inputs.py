@@ -100,7 +100,7 @@ def write_results(results: Mapping[str, Any], path: Path | None) -> None:
         raise UsageError(f"{path} can hold one array, but there are {len(arrays)}: use .npz")
     with replacing(path) as file:
         if path.suffix.lower() == ".npy":
-            np.save(file, *arrays.values())
+            np.save(file, next(iter(arrays.values())))
             return
         with zipfile.ZipFile(file, "w") as archive:  # np.savez has names of its own, such as `file`
             for name, array in arrays.items():
