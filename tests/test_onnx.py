@@ -204,6 +204,27 @@ def test_a_write_to_an_argument_is_a_further_output():
     check(overlap, [normal(8)])
 
 
+def test_an_axis_stretches_to_nothing():
+    def f(x):
+        y = x.copy()
+        y[:0] = x
+        return y, np.broadcast_to(x, (0, 3))
+
+    check(f, [normal(1, 3)])
+
+
+def test_deep_nesting():
+    def nest(depth):
+        def f(x):
+            return cond(x > depth, lambda v: v, nest(depth - 1), x) if depth else x + 1
+
+        return f
+
+    check(nest(30), [0.5], [9.5])
+    with pytest.raises(ExportError, match="nested"):
+        export_onnx(trace(nest(31), 0.5))
+
+
 def test_stages_join():
     b = GraphBuilder()
     squares = b.op("square", b.input("x", "float64", ["n"]))

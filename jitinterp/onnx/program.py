@@ -94,7 +94,11 @@ class Tensor:
         return self.op("Reshape", self.program.vector([-1]))
 
     def expand(self, shape: Sequence[Dim | Tensor]) -> Tensor:
-        return self.op("Expand", self.program.vector(shape))
+        is_scalar = self.known is not None and not self.known.shape
+        if is_scalar or all(isinstance(dim, int) and dim for dim in shape):
+            return self.op("Expand", self.program.vector(shape))
+        # onnxruntime drops an Expand from 1 to 0, unless it also adds an axis.
+        return self.op("Expand", self.program.vector([1, *shape])).reshape(shape)
 
     def transpose(self, axes: Sequence[int]) -> Tensor:
         return self if list(axes) == sorted(axes) else self.op("Transpose", perm=list(axes))

@@ -74,7 +74,9 @@ def _dimension(program: Program, node: Node, x: Tensor) -> None:
     _bind(program, node, size + program.block.checks[-1])
 
 
-def _places(program: Program, node: Node, indices: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+def _places(
+    program: Program, node: Node, indices: Sequence[Tensor]
+) -> tuple[Tensor, Sequence[Dim | Tensor]]:
     """The flat position in the base of each element that is written, and the shape of those."""
     view = node.inputs[0]
     places = program.iota(product(view.shape)).reshape(view.shape)
@@ -90,7 +92,7 @@ def _places(program: Program, node: Node, indices: Sequence[Tensor]) -> tuple[Te
     elif indices:
         places = gather(places, view.shape, indices)
         shape = gathered_shape(view.type, [value.type for value in node.inputs[2:]])
-    return places.flatten(), program.vector(shape)
+    return places.flatten(), shape
 
 
 @form("write")
@@ -101,9 +103,7 @@ def _write(program: Program, node: Node, base: Tensor, value: Tensor, *indices: 
     if not indices and not node.attrs.get("path"):
         return value.expand(shape)
     places, region = _places(program, node, indices)
-    # Reshape refuses more values than a mask selects, where Expand would stretch the region.
-    values = value.op("Expand", region).op("Reshape", region, allowzero=1).flatten()
-    flat = base.flatten()
+    values, flat = value.expand(region).flatten(), base.flatten()
     if combine is None:
         return flat.op("ScatterElements", places, values).reshape(shape)
     if combine in ("add", "multiply") and base.dtype not in (BOOL, FLOAT16):

@@ -1,12 +1,13 @@
 """The circular functions and their inverses in float64.
 
-onnxruntime's own Sin and Cos lose every digit near their zeros, so they get reduced arguments only.
+onnxruntime's own Sin and Cos lose every digit near their zeros, so they are not used.
 """
 
 import math
+from collections.abc import Iterable
 from functools import cache
 
-from ..kernels.coefficients import ARCSIN, ARCTAN, PI_IN_HALF_WORDS
+from ..kernels.coefficients import ARCSIN, ARCTAN, COT, PI_IN_HALF_WORDS, SIN
 from .elementary import polynomial
 from .floats import LOG_2, copysign, exp2, is_finite, signbit
 from .program import FLOAT64, INT64, Tensor, where
@@ -15,6 +16,7 @@ _HUGE = 2.0**26  # below this, a number of turns times a piece of pi is exact
 _BITS = 24  # in a digit: sums of four products of two digits are exact
 _BASE = 2.0**_BITS
 _DIGITS, _LEADING_ZEROS, _COLUMNS = 56, 3, 8
+_COS_SERIES = [(-1) ** n / math.factorial(2 * n) for n in range(9)]  # enough up to pi / 4
 
 
 @cache
@@ -36,6 +38,15 @@ def _carry(x: Tensor) -> tuple[Tensor, Tensor]:
     return high, x - high * _BASE
 
 
+def _sum(total: Tensor, terms: Iterable[Tensor]) -> Tensor:
+    """Rounds once. Each term must be smaller than the total so far, or be added exactly."""
+    errors = []
+    for term in terms:
+        before, total = total, total + term
+        errors.append(term - (total - before))
+    return total + sum(errors[1:], errors[0])
+
+
 def _reduce_huge(a: Tensor) -> tuple[Tensor, Tensor]:
     """Payne and Hanek's reduction: the long product a * 2/pi, near its point only."""
     place = ((a.op("Log") / LOG_2 - 54) / _BITS).op("Floor")
@@ -50,18 +61,16 @@ def _reduce_huge(a: Tensor) -> tuple[Tensor, Tensor]:
         carry, column = _carry(sum((d * factors[i + j] for i, d in enumerate(digits)), carry))
         columns.insert(0, column)
     rounds_up = (columns[1] >= _BASE / 2).cast(FLOAT64)
-    fraction = -rounds_up
-    for j in range(1, _COLUMNS):
-        fraction = fraction + columns[j] * _BASE**-j
+    fraction = _sum(-rounds_up, (columns[j] * _BASE**-j for j in range(1, _COLUMNS)))
     return columns[0] + rounds_up, fraction * (math.pi / 2)
 
 
-def _reduce(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """n, sin(r) and cos(r), where |x| = n * pi / 2 + r."""
+def _reduce(x: Tensor) -> tuple[Tensor, Tensor]:
+    """n and r, where |x| = n * pi / 2 + r."""
     a = abs(x)
-    n, r = (a * (2 / math.pi)).op("Round"), a
-    for piece in PI_IN_HALF_WORDS[64]:
-        r = r - n * (piece / 2)
+    n = (a * (2 / math.pi)).op("Round")
+    first, second, *others = (n * (-piece / 2) for piece in PI_IN_HALF_WORDS[64])
+    r = _sum(a + first + second, others)
     is_huge = (a > _HUGE) & is_finite(a)
 
     def mend() -> list[Tensor]:
@@ -69,7 +78,7 @@ def _reduce(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         return [where(is_huge, turns, n), where(is_huge, rest, r)]
 
     turns, rest = x.program.branch(is_huge.any(), mend, lambda: [n, r])
-    return turns, rest.op("Sin"), rest.op("Cos")
+    return turns, rest
 
 
 def _is_odd(n: Tensor) -> Tensor:
@@ -77,8 +86,10 @@ def _is_odd(n: Tensor) -> Tensor:
     return half > half.op("Floor")
 
 
-def _turned(n: Tensor, sine: Tensor, cosine: Tensor) -> Tensor:
+def _turned(n: Tensor, r: Tensor) -> Tensor:
     """sin(n * pi / 2 + r)."""
+    z = r * r
+    sine, cosine = r + r * z * polynomial(z, SIN[64]), polynomial(z, _COS_SERIES)
     return where(_is_odd(n), cosine, sine) * where(_is_odd((n * 0.5).op("Floor")), -1, 1)
 
 
@@ -87,13 +98,14 @@ def sin(x: Tensor) -> Tensor:
 
 
 def cos(x: Tensor) -> Tensor:
-    n, sine, cosine = _reduce(x)
-    return _turned(n + 1, sine, cosine)
+    n, r = _reduce(x)
+    return _turned(n + 1, r)
 
 
 def tan(x: Tensor) -> Tensor:
-    n, sine, cosine = _reduce(x)
-    return where(_is_odd(n), -cosine / sine, sine / cosine) * where(signbit(x), -1, 1)
+    n, r = _reduce(x)
+    r_cot_r = polynomial(r * r, (1, *COT[64]))
+    return where(_is_odd(n), -r_cot_r / r, r / r_cot_r) * where(signbit(x), -1, 1)
 
 
 def _folded_arcsin(x: Tensor) -> tuple[Tensor, Tensor]:
