@@ -204,6 +204,17 @@ def test_a_write_to_an_argument_is_a_further_output():
     check(overlap, [normal(8)])
 
 
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i4", "i1", "u8", "bool"])
+def test_repeated_indices_combine(dtype):
+    def f(x, i, y):
+        np.maximum.at(x, i, y)
+        np.multiply.at(x, i, y)
+        np.add.at(x, i, y)
+
+    x, y = (abs(normal(3, 2, seed=seed) * 9).astype(dtype) for seed in (0, 1))
+    check(f, [x, np.array([0, 0, -1]), y])
+
+
 def test_an_axis_stretches_to_nothing():
     def f(x):
         y = x.copy()
