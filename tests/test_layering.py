@@ -22,7 +22,8 @@ LAYERS = [
     "jitted",
     "autodiff files",
     "onnx",
-    "testing",
+    "cli",
+    "testing __main__",
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
 
