@@ -29,3 +29,15 @@ class ExportError(JitError):
 
 class FallbackWarning(UserWarning):
     """A jitted function ran under plain NumPy."""
+
+
+class PlanError(JitError, ValueError):
+    """A step, a net or a plan is ill-formed, or does not fit its workspace."""
+
+
+class PlanCancelled(JitError):
+    """The run of a plan was cancelled."""
+
+
+class PlanTimeout(JitError, TimeoutError):
+    """Ops were still running long after their plan was stopped. The first error is the cause."""

@@ -22,6 +22,7 @@ LAYERS = [
     "jitted",
     "autodiff files",
     "onnx",
+    "plan",
     "cli",
     "testing __main__",
 ]
