@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 
 from ..errors import PlanError
 from .net import Net
@@ -21,7 +22,7 @@ class CompiledStep:
         self.is_endless = step.should_stop_blob is not None and not step.only_once
         # The substeps of a group run side by side, and the groups one after another.
         copies = [[slot] * step.num_concurrent_instances for slot in self.substeps]
-        self.groups = [sum(copies, [])] if step.concurrent_substeps and copies else copies
+        self.groups = [list(chain(*copies))] if step.concurrent_substeps and copies else copies
 
 
 class Slot:

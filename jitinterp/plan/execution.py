@@ -56,7 +56,7 @@ class Execution:
     placement: Placement | None = None
 
     def prepare(self, slot: Slot, workspace: Workspace) -> Task:
-        """Child workspaces are made before their threads start, so ids follow the substeps' order."""
+        """A child workspace is made before its thread starts, so ids follow the order."""
         current = slot.current
         if isinstance(current, CompiledStep) and current.step.create_workspace:
             workspace = workspace.child()

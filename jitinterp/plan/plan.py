@@ -56,10 +56,10 @@ class Plan:
         `should_continue(pass_index)` is asked before each pass of each step. With a Dask `client`,
         concurrent substeps run on its workers.
         """
-        options: dict[str, Any] = {"exception_timeout": exception_timeout, "client": client}
-        self.start(
-            workspace, should_continue=should_continue, progress=progress, **options
-        ).result()
+        run = self._prepare(
+            workspace, _observer(progress), should_continue, exception_timeout, client
+        )
+        run._begin(wait=True).result()
 
     def start(
         self,
@@ -71,10 +71,12 @@ class Plan:
         client: Any = None,
     ) -> Run:
         """As `run`, but in the background."""
-        observer = progress_bars(bar_class()) if progress else nullcontext(Observer())
-        return self._start(workspace, observer, should_continue, exception_timeout, client)
+        run = self._prepare(
+            workspace, _observer(progress), should_continue, exception_timeout, client
+        )
+        return run._begin(wait=False)
 
-    def _start(
+    def _prepare(
         self,
         workspace: Workspace,
         observer: AbstractContextManager[Observer],
@@ -143,10 +145,15 @@ class Plan:
         return drawing
 
     def __repr__(self) -> str:
-        return "plan" + repr(self._root.source()).removeprefix("step")
+        lines = (line for step in self.steps for line in repr(step).split("\n"))
+        return "\n  ".join(["plan" if self.name == "plan" else f"plan {self.name}", *lines])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (self.steps, self.name)
+
+
+def _observer(progress: bool) -> AbstractContextManager[Observer]:
+    return progress_bars(bar_class()) if progress else nullcontext(Observer())
 
 
 def _rebuild(steps: Sequence[Step | Net], name: str) -> Plan:

@@ -38,7 +38,17 @@ class Run:
         self._deadline: float | None = None
         self._nets: set[Net] = set()
         self._scope.listen(self, self._call_hooks)
-        self._crew.submit(self._main, should_continue, observer, placement)
+        self._arguments = (should_continue, observer, placement)
+
+    def _begin(self, *, wait: bool) -> Run:
+        """If it is to `wait`, a Ctrl-C that comes as the first thread starts stops the run too."""
+        try:
+            self._crew.submit(self._main, *self._arguments)
+            if wait:
+                self._wait(None)
+        except KeyboardInterrupt as interrupt:
+            self._interrupt(interrupt)
+        return self
 
     def cancel(self) -> bool:
         """Stop the run, without waiting for that. Returns False if it had already ended."""
@@ -56,12 +66,7 @@ class Run:
         try:
             self._wait(timeout)
         except KeyboardInterrupt as interrupt:
-            with self._changed:
-                if self._busy:
-                    self._scope.fail(interrupt)
-            self._wait(None)
-            if not self._busy:
-                raise
+            self._interrupt(interrupt)
         error = self._scope.error
         if self._busy:
             raise PlanTimeout(
@@ -70,6 +75,14 @@ class Run:
             ) from error
         if error:
             raise error
+
+    def _interrupt(self, interrupt: KeyboardInterrupt) -> None:
+        with self._changed:
+            if self._busy:
+                self._scope.fail(interrupt)
+        self._wait(None)
+        if not self._busy:
+            raise interrupt
 
     def _left(self) -> float:
         return _WAKE_SECONDS if self._deadline is None else self._deadline - time.monotonic()

@@ -62,19 +62,23 @@ class Crew:
 
     def submit(self, function: Callable[..., Any], *args: Any) -> Future[Any]:
         future: Future[Any] = Future()
-        if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._work, name="jitinterp plan", daemon=True).start()
-        self._tasks.put((future, function, args))
+        task = [(future, function, args)]
+        if self._idle.acquire(blocking=False):
+            self._tasks.put(task)
+        else:
+            threading.Thread(
+                target=self._work, args=(task,), name="jitinterp plan", daemon=True
+            ).start()
         return future
 
     def dismiss(self) -> None:
         """Each thread ends once it has nothing to do."""
         self._tasks.put(None)
 
-    def _work(self) -> None:
-        while task := self._tasks.get():
-            self._perform(*task)
-            del task
+    def _work(self, task: list[Any] | None) -> None:
+        while task:
+            self._perform(*task.pop())  # so that an idle thread keeps no workspace alive
+            task = self._tasks.get()
         self._tasks.put(None)
 
     def _perform(self, future: Future[Any], function: Callable[..., Any], args: Any) -> None:

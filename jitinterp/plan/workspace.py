@@ -105,8 +105,11 @@ class Workspace(MutableMapping[str, Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return Workspace, (self.snapshot(),)
 
-    # Two workspaces with equal blobs are still two places.
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    def __eq__(self, other: object) -> bool:
+        """Two workspaces with equal blobs are still two places."""
+        return other is self if isinstance(other, Workspace) else super().__eq__(other)
+
+    __hash__ = object.__hash__
 
 
 def check_name(name: object) -> None:
