@@ -2,6 +2,7 @@
 
 from jitinterp_ir import Graph, GraphError, JitError, ParseError
 
+from . import plan as plan
 from . import surface as surface  # registers the tracer's rules
 from .autodiff import custom_vjp, grad, hessian, jacobian, stop_gradient, value_and_grad, vjp
 from .errors import (
@@ -13,7 +14,6 @@ from .errors import (
     RunError,
     TraceError,
 )
-from .files import load, save
 from .flow import cond, scan, while_loop
 from .graphs import GraphBuilder, parse
 from .jitted import jit
@@ -22,6 +22,7 @@ from .runtime.code import Code
 from .runtime.lists import ListHandle
 from .runtime.native.threads import get_num_threads, set_num_threads
 from .runtime.state import InterpreterState
+from .storage import load, save
 from .tracing.foreign import python_op
 from .tracing.standalone import trace
 

@@ -1,6 +1,7 @@
 """The `jitinterp` command, and the pictures that it and notebooks show."""
 
 import itertools
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ import jitinterp
 from jitinterp import GraphBuilder, trace
 from jitinterp.cli import main
 from oracle import assert_same, normal
+from storage_samples import PLAN_SAMPLE, WORKSPACE_SAMPLE, sample_plan
 
 X, W = normal(4, 3), normal(3, seed=1)
 MODEL = """\
@@ -30,6 +32,10 @@ def chatty(x):
     return x
 
 size = 3
+
+from jitinterp.plan import Net, Plan, Step
+net = Net("double").add(lambda x: 2 * x, ["x"], ["x"], name="twice")
+plan = Plan(Step(net, name="loop", num_iter=3))
 if __name__ == "__main__":
     raise SystemExit("this is not run")
 """
@@ -45,6 +51,7 @@ def folder(tmp_path, monkeypatch):
     graph = trace(lambda x, w: (np.tanh(x * w) * 2, x.sum()), X, W, dynamic_axes={"x": {0: "n"}})
     jitinterp.save(graph, "m.jit")
     Path("m.txt").write_text(str(graph))
+    shutil.copy(PLAN_SAMPLE, "plan.jit"), shutil.copy(WORKSPACE_SAMPLE, "state.jit")
     yield
     sys.modules.pop("m", None), sys.modules.pop("m_", None)
 
@@ -132,7 +139,58 @@ def test_export(target):
     assert_same(found[0], EXPECTED[0][:2])
 
 
+def test_run_a_saved_plan():
+    np.savez("start.npz", x=[128.0, 1.0], spare=3)
+    assert main(["run", "plan.jit", "start.npz", "n=0", "-o", "out.npz"]) == 0
+    with np.load("out.npz") as found:
+        blobs = {name: found[name].tolist() for name in found}
+    assert blobs == {"x": [1, 128], "spare": 3, "n": 7, "done": True, "total": 66}
+
+
+@pytest.mark.parametrize(("name", "expected"), [("plan", 24), ("net", 6)])
+def test_run_a_plan_or_a_net_in_a_python_file(name, expected, capsys):
+    assert main(["run", f"m.py:{name}", "x=3"]) == 0
+    assert capsys.readouterr().out == f"x: int64[] = {expected}\n"
+
+
+def test_a_plan_goes_on_from_a_saved_workspace(capsys):
+    assert main(["run", "m.py:plan", "x=1", "state.jit", "-o", "next.jit"]) == 0
+    assert jitinterp.load("next.jit")["x"] == 8
+    assert main(["run", "m.py:net", "next.jit"]) == 0
+    printed = capsys.readouterr().out
+    assert "x: int64[] = 16\n" in printed and "nested: dict = {'z': [(), [], {}]" in printed
+    assert main(["run", "m.py:net", "x=next.jit", "-o", "x16.npy"]) == 0
+    assert np.load("x16.npy") == 16
+
+
+def test_progress_bars(capsys):
+    pytest.importorskip("tqdm")
+    assert main(["run", "m.py:plan", "--progress", "x=1"]) == 0
+    assert "3/3" in capsys.readouterr().err
+
+
+def test_show_a_plan(capsys):
+    assert main(["show", "plan.jit"]) == 0
+    assert capsys.readouterr().out == f"{sample_plan()!r}\n"
+    assert main(["show", "m.py:net", "-f", "dot"]) == 0
+    assert "digraph" in capsys.readouterr().out
+    assert main(["show", "plan.jit", "-o", "plan.svg"]) == 0
+    assert ElementTree.parse("plan.svg").getroot().tag.endswith("svg")
+
+
 ERRORS = {
+    "run plan.jit x.npy": "needs the name of its blob",
+    "run m.py:plan y=1": "'x' is not in the workspace (in step 'loop', net 'double', op 'twice')",
+    "run m.py:plan state.jit -o out.npz": "the blob 'arrays' is not an array",
+    "run m.py:plan x=1 -o out.csv": "or a .jit file",
+    "run m.py:plan m.jit": "not a Workspace",
+    "run m.py:plan z=state.jit": "no blob 'z'",
+    "run state.jit": "holds a workspace",
+    "run m.jit both.npz --progress": "for plans",
+    "show plan.jit -f kernels": "text, dot or svg",
+    "show plan.jit -f bytecode": "text, dot or svg",
+    "show plan.jit --dynamic x:0=n": "for functions",
+    "export plan.jit -o plan.onnx": "no ONNX form",
     "run absent.jit": "absent.jit: No such file",
     "run absent.py:f": "absent.py: No such file",
     "run x.npy": "x.npy",

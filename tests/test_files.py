@@ -38,6 +38,7 @@ from jitinterp.ops import listed, named
 from jitinterp.tracing.rules import RULES
 from jitinterp_ir import Graph, Location, Node, Opaque, Stage, TensorType, Value
 from jitinterp_ir.dims import symbol
+from storage_samples import PLAN_SAMPLE, WORKSPACE_SAMPLE
 
 special = pytest.importorskip("scipy.special")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links, modes and pipes")
@@ -281,9 +282,11 @@ def test_deep_and_shared_subgraphs(path, monkeypatch):
 
 @pytest.mark.parametrize("limit", [name for name in vars(limits) if name.isupper()])
 def test_save_and_load_keep_to_each_limit(limit, path, monkeypatch):
-    graph = load(SAMPLE)
+    of_plans = limit in ("STEP_DEPTH", "CHILDREN", "NET_OPS", "PLAN_NAMES")
+    sample = WORKSPACE_SAMPLE if limit.startswith("BLOB") else PLAN_SAMPLE if of_plans else SAMPLE
+    content = load(sample)
     monkeypatch.setattr(limits, limit, 0)
-    for attempt in (lambda: load(SAMPLE), lambda: save(graph, path)):
+    for attempt in (lambda: load(sample), lambda: save(content, path)):
         with pytest.raises(FormatError, match="limit of 0"):
             attempt()
     assert list(path.parent.iterdir()) == []

@@ -23,6 +23,7 @@ LAYERS = [
     "autodiff files",
     "onnx",
     "plan",
+    "storage",
     "cli",
     "testing __main__",
 ]

@@ -18,9 +18,11 @@ from ..calls import trees
 from ..files.atomic import replacing
 from ..jitted import Jitted, jit
 from ..onnx import export_onnx
+from ..plan import Net, Plan
 from ..runtime.code import Code, kernel_sources
 from ..runtime.state import InterpreterState
 from .inputs import UsageError, check_results_path, read_inputs, write_results
+from .plans import run_plan, show_plan
 from .targets import as_graph, function_arguments, graph_arguments, open_target
 
 FORMATS = ("text", "bytecode", "kernels", "dot", "svg")
@@ -28,10 +30,15 @@ _PACKAGE = str(Path(__file__).parent.parent)
 
 
 def _show(options: argparse.Namespace) -> None:
-    inputs = read_inputs(options.inputs)
-    graph = as_graph(open_target(options.target), inputs, _dynamic_axes(options.dynamic))
+    inputs, target = read_inputs(options.inputs), open_target(options.target)
     suffix = options.output.suffix[1:].lower() if options.output else ""
     chosen = options.format or (suffix if suffix in FORMATS else "text")
+    if isinstance(target, Plan | Net):
+        if options.dynamic:
+            raise UsageError("--dynamic is for functions, not for a plan")
+        write_text(show_plan(target, chosen), options.output)
+        return
+    graph = as_graph(target, inputs, _dynamic_axes(options.dynamic))
     if chosen == "kernels":
         sources = enumerate(kernel_sources(Code(graph)))
         text = "\n".join(f"# kernel {k}\n{source}" for k, source in sources) or "# no kernels"
@@ -53,9 +60,14 @@ def write_text(text: str, path: Path | None) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
+    target, inputs = open_target(options.target), read_inputs(options.inputs)
+    if isinstance(target, Plan | Net):
+        run_plan(target, inputs, options.output, progress=options.progress)
+        return
+    if options.progress:
+        raise UsageError("--progress is for plans")
     if options.output:
         check_results_path(options.output)
-    target, inputs = open_target(options.target), read_inputs(options.inputs)
     results: list[Any] = []
     if isinstance(target, Graph):
         state, arguments = InterpreterState(Code(target)), graph_arguments(target, inputs)
@@ -70,9 +82,10 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _export(options: argparse.Namespace) -> None:
-    inputs = read_inputs(options.inputs)
-    graph = as_graph(open_target(options.target), inputs, _dynamic_axes(options.dynamic))
-    export_onnx(graph, options.output)
+    inputs, target = read_inputs(options.inputs), open_target(options.target)
+    if isinstance(target, Plan | Net):
+        raise UsageError("a plan has no ONNX form: export the graph of each op by itself")
+    export_onnx(as_graph(target, inputs, _dynamic_axes(options.dynamic)), options.output)
 
 
 def _dynamic_axes(words: Sequence[str]) -> dict[str, dict[int, str]]:
@@ -97,18 +110,24 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     def add(name: str, run: Any, summary: str, output: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary)
         command.set_defaults(run=run)
-        command.add_argument("target", help="a saved graph, a text graph, or file.py:function")
+        command.add_argument("target", help="a saved graph or plan, a text graph, or file.py:name")
         command.add_argument(
-            "inputs", nargs="*", help="a .npy file, a .npz file or a number, with an optional NAME="
+            "inputs",
+            nargs="*",
+            help="a .npy or .npz file, a saved workspace or a number, with an optional NAME=",
         )
         command.add_argument("-o", "--output", type=Path, required=name == "export", help=output)
         return command
 
-    show = add("show", _show, "print a graph, its bytecode or its kernels", "write to this file")
+    show = add(
+        "show", _show, "print a plan, or a graph, its bytecode or its kernels", "write to this file"
+    )
     show.add_argument(
         "-f", "--format", choices=FORMATS, help="text, or as the output's suffix says"
     )
-    add("run", _run, "run it, and print the results", "write them to this .npy or .npz file")
+    summary = "write them to this .npy or .npz file, or a plan's workspace to this .jit file"
+    run = add("run", _run, "run it, and print the results", summary)
+    run.add_argument("--progress", action="store_true", help="show a bar for each loop of a plan")
     export = add("export", _export, "write an ONNX model", "the model's file")
     for command in (show, export):
         summary = "let an axis of a function's input have any size"

@@ -14,6 +14,8 @@ import numpy as np
 from jitinterp_ir import Array
 
 from ..files.atomic import replacing
+from ..plan import Workspace
+from ..storage import load
 
 
 class UsageError(Exception):
@@ -34,12 +36,25 @@ class Inputs(NamedTuple):
 
 
 def read_inputs(words: Sequence[str]) -> Inputs:
-    """Each word is a .npy file, a .npz file or a number, and may start with `name=`."""
+    """Each word is a .npy or .npz file, a saved workspace or a number, and may start with `name=`.
+
+    Any other input takes the place of a workspace's blob of the same name.
+    """
     found = Inputs([], {}, set())
+    blobs: dict[str, Any] = {}
     for word in words:
         name, _, source = ("", "", word) if Path(word).is_file() else word.partition("=")
         name, source = (name, source) if source else ("", word)
         value = _read(source)
+        if isinstance(value, Workspace):
+            if name and name not in value:
+                raise UsageError(f"{source} has no blob {name!r}")
+            if name:
+                _add_named(found.named, name, value[name])
+            else:
+                for key, item in value.items():
+                    _add_named(blobs, key, item)
+            continue
         if isinstance(value, dict) and name:
             if name not in value and len(value) != 1:
                 raise UsageError(
@@ -49,12 +64,17 @@ def read_inputs(words: Sequence[str]) -> Inputs:
         for key, item in value.items() if isinstance(value, dict) else [(name, value)]:
             if not key or (not name and re.fullmatch(r"arr_\d+", key)):
                 found.positional.append(item)
-            elif key in found.named:
-                raise UsageError(f"the input {key!r} is given twice")
             else:
-                found.named[key] = item
+                _add_named(found.named, key, item)
                 found.from_archives.update([] if name else [key])
-    return found
+    found.from_archives.update(blobs.keys() - found.named.keys())
+    return found._replace(named=blobs | found.named)
+
+
+def _add_named(named: dict[str, Any], name: str, value: Any) -> None:
+    if name in named:
+        raise UsageError(f"the input {name!r} is given twice")
+    named[name] = value
 
 
 def _read(source: str) -> Any:
@@ -65,8 +85,13 @@ def _read(source: str) -> Any:
                     return number
         raise UsageError(f"{source} is neither a file nor a number")
     with open(source, "rb") as file:
-        if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
-            raise UsageError(f"{source} is not a .npy or a .npz file")
+        start = file.read(6)
+        if start.startswith(b"\x89JIT"):
+            if not isinstance(content := load(source), Workspace):
+                raise UsageError(f"{source} holds a {type(content).__name__}, not a Workspace")
+            return content
+        if not start.startswith((b"\x93NUMPY", b"PK")):
+            raise UsageError(f"{source} is not a .npy file, a .npz file or a saved workspace")
         file.seek(0)
         try:
             loaded = np.load(file, allow_pickle=False)

@@ -1,4 +1,4 @@
-"""What a command works on: a saved graph, a text graph, or a function in a Python file."""
+"""What a command works on: a saved graph or plan, a text graph, or a name in a Python file."""
 
 import codecs
 import importlib.util
@@ -12,14 +12,15 @@ from typing import Any
 
 from jitinterp_ir import Graph, ParseError
 
-from ..files import load
 from ..graphs import parse
+from ..plan import Net, Plan, Workspace
+from ..storage import load
 from ..tracing.standalone import trace
 from .inputs import Inputs, UsageError
 
 
 def open_target(word: str) -> Any:
-    """What the file holds, or the function."""
+    """What the file holds, or the function, plan or net."""
     file, _, name = word.rpartition(":")
     if not Path(word).exists() and file.endswith(".py"):
         return _function(Path(file), name)
@@ -27,7 +28,9 @@ def open_target(word: str) -> Any:
         raise UsageError(f"name a function in that file, as in {word}:function")
     path = Path(word)
     if not _is_text(path):
-        return load(path)
+        if isinstance(content := load(path), Workspace):
+            raise UsageError(f"{path} holds a workspace: give it as an input, after a plan")
+        return content
     data = path.read_bytes()
     try:
         return parse(data.decode(json.detect_encoding(data)))
@@ -53,8 +56,9 @@ def _function(path: Path, name: str) -> Any:
         function = reduce(getattr, name.split("."), module)
     except AttributeError:
         raise UsageError(f"{path} has no function {name!r}") from None
-    if not callable(function):
-        raise UsageError(f"{name} in {path} is a {type(function).__name__}, not a function")
+    if not (callable(function) or isinstance(function, Plan | Net)):
+        kind = type(function).__name__
+        raise UsageError(f"{name} in {path} is a {kind}, not a function, a Plan or a Net")
     return function
 
 

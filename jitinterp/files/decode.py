@@ -13,7 +13,7 @@ from ..ops import OPS, named
 from . import limits
 from .admission import admit
 from .container import Contents
-from .limits import require, within
+from .limits import require, short_text, within
 from .schema import graph_pb2 as pb
 from .tensors import check_extent, dtype_of
 
@@ -50,20 +50,20 @@ class GraphReader:
         message, stages = self._table.graphs[place], []
         values: list[Value] = []
         for stage in message.stages:
-            inputs = tuple(Value(_type(item.type), _text(item.name)) for item in stage.inputs)
+            inputs = tuple(Value(_type(item.type), short_text(item.name)) for item in stage.inputs)
             values += inputs
             nodes = []
             for item in stage.nodes:
                 nodes.append(self._node(item, values, place, depth))
                 values += nodes[-1].outputs
             stages.append(Stage(inputs, tuple(nodes), _use(stage.outputs, values)))
-        return Graph(_text(message.name), tuple(stages))
+        return Graph(short_text(message.name), tuple(stages))
 
     def _node(self, message: pb.Node, values: list[Value], place: int, depth: int) -> Node:
         require(message.op in OPS, f"it has the op {message.op[:40]!r}, which may be too new")
         attrs: dict[str, Any] = {}
         for item in message.attributes:
-            key = _text(item.name)
+            key = short_text(item.name)
             require(key.isidentifier() and key not in attrs, "an attribute is misnamed or repeated")
             if item.value.HasField("graph"):
                 attrs[key] = self._graph(item.value.graph, place, depth + 1)
@@ -78,7 +78,7 @@ class GraphReader:
     def _location(self, message: pb.Location) -> Location:
         if message.file not in self._files:
             require(message.file < len(self._table.source_files), "a location names no file")
-            self._files[message.file] = _text(self._table.source_files[message.file])
+            self._files[message.file] = short_text(self._table.source_files[message.file])
         return Location(self._files[message.file], message.line)
 
     def _attribute(self, message: pb.Attribute, depth: int) -> Any:
@@ -91,7 +91,7 @@ class GraphReader:
             case "dim":
                 return _dim(message.dim)
             case "text":
-                return _text(message.text)
+                return short_text(message.text)
             case "dtype":
                 return dtype_of(message.dtype)
             case "tensor":
@@ -102,11 +102,6 @@ class GraphReader:
                 call = (self._attribute(item, depth + 1) for item in message.function.call)
                 return named.resolve((message.function.name, *call))
         raise FormatError("an attribute is empty, or has a graph inside a tuple")
-
-
-def _text(text: str) -> str:
-    within(len(text), limits.TEXT_LENGTH, "characters in a name or a text")
-    return text
 
 
 def _use(numbers: Iterable[int], values: list[Value]) -> tuple[Value, ...]:

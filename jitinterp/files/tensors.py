@@ -48,6 +48,7 @@ def chunks(array: Array) -> Iterator[Array]:
 
 
 def stored_bytes(array: Array) -> Iterator[memoryview]:
+    """Copies, so that a thread that writes to the array cannot put the checksum out of step."""
     for chunk in chunks(np.asarray(array, order="C")):
         plain = chunk.view(np.uint8) != 0 if chunk.dtype == bool else chunk
-        yield plain.astype(plain.dtype.newbyteorder("<"), copy=False).view(np.uint8).data
+        yield plain.astype(plain.dtype.newbyteorder("<")).view(np.uint8).data

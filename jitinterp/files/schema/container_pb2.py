@@ -23,17 +23,19 @@ _sym_db = _symbol_database.Default()
 
 
 from jitinterp.files.schema import graph_pb2 as jitinterp_dot_files_dot_schema_dot_graph__pb2
+from jitinterp.files.schema import plan_pb2 as jitinterp_dot_files_dot_schema_dot_plan__pb2
+from jitinterp.files.schema import workspace_pb2 as jitinterp_dot_files_dot_schema_dot_workspace__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&jitinterp/files/schema/container.proto\x12\x0cjitinterp.v1\x1a\"jitinterp/files/schema/graph.proto\"x\n\tContainer\x12%\n\x07tensors\x18\x01 \x03(\x0b\x32\x14.jitinterp.v1.Tensor\x12(\n\x06graphs\x18\x02 \x01(\x0b\x32\x18.jitinterp.v1.GraphTable\x12\x0f\n\x05graph\x18\x10 \x01(\rH\x00\x42\t\n\x07\x63ontent\";\n\x06Tensor\x12\"\n\x05\x64type\x18\x01 \x01(\x0e\x32\x13.jitinterp.v1.DType\x12\r\n\x05shape\x18\x02 \x03(\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&jitinterp/files/schema/container.proto\x12\x0cjitinterp.v1\x1a\"jitinterp/files/schema/graph.proto\x1a!jitinterp/files/schema/plan.proto\x1a&jitinterp/files/schema/workspace.proto\"\xca\x01\n\tContainer\x12%\n\x07tensors\x18\x01 \x03(\x0b\x32\x14.jitinterp.v1.Tensor\x12(\n\x06graphs\x18\x02 \x01(\x0b\x32\x18.jitinterp.v1.GraphTable\x12\x0f\n\x05graph\x18\x10 \x01(\rH\x00\x12\"\n\x04plan\x18\x11 \x01(\x0b\x32\x12.jitinterp.v1.PlanH\x00\x12,\n\tworkspace\x18\x12 \x01(\x0b\x32\x17.jitinterp.v1.WorkspaceH\x00\x42\t\n\x07\x63ontent\";\n\x06Tensor\x12\"\n\x05\x64type\x18\x01 \x01(\x0e\x32\x13.jitinterp.v1.DType\x12\r\n\x05shape\x18\x02 \x03(\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'jitinterp.files.schema.container_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CONTAINER']._serialized_start=92
-  _globals['_CONTAINER']._serialized_end=212
-  _globals['_TENSOR']._serialized_start=214
-  _globals['_TENSOR']._serialized_end=273
+  _globals['_CONTAINER']._serialized_start=168
+  _globals['_CONTAINER']._serialized_end=370
+  _globals['_TENSOR']._serialized_start=372
+  _globals['_TENSOR']._serialized_end=431
 # @@protoc_insertion_point(module_scope)

@@ -1,0 +1,47 @@
+"""What the commands do with a plan."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jitinterp_ir.drawing import printable
+
+from ..plan import Net, Plan, Workspace
+from ..storage import save
+from .inputs import Inputs, UsageError, write_results
+
+
+def show_plan(plan: Plan | Net, form: str) -> str:
+    if form == "text":
+        return "\n".join(map(printable, repr(plan).split("\n")))
+    if form not in ("dot", "svg"):
+        raise UsageError(f"a plan is shown as text, dot or svg: only a graph has {form}")
+    return plan.to_dot() if form == "dot" else plan.to_svg()
+
+
+def run_plan(plan: Plan | Net, inputs: Inputs, output: Path | None, *, progress: bool) -> None:
+    if inputs.positional:
+        raise UsageError("each input of a plan needs the name of its blob, as in x=x.npy")
+    if output and output.suffix.lower() not in (".npy", ".npz", ".jit"):
+        raise UsageError(f"blobs go to a .npy, a .npz or a .jit file, not to {output}")
+    workspace = Workspace(inputs.named)
+    (Plan(plan) if isinstance(plan, Net) else plan).run(workspace, progress=progress)
+    blobs = workspace.snapshot()
+    if output is None:
+        for name, value in blobs.items():
+            if _is_numeric(value):
+                write_results({printable(name): value}, None)
+            else:
+                sys.stdout.write(f"{printable(name)}: {type(value).__name__} = {value!r}\n")
+    elif output.suffix.lower() == ".jit":
+        save(workspace, output)
+    elif others := [name for name, value in blobs.items() if not _is_numeric(value)]:
+        raise UsageError(f"the blob {others[0]!r} is not an array or a number: use a .jit file")
+    else:
+        write_results(blobs, output)
+
+
+def _is_numeric(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic | int | float | complex)
