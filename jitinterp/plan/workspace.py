@@ -48,6 +48,9 @@ class Workspace(MutableMapping[str, Any]):
 
     def bind(self, names: Sequence[str], values: Sequence[Any]) -> None:
         """Write several blobs at one moment."""
+        if len(names) == len(values) == 1 and self._parent is None:
+            self._blobs[names[0]] = values[0]  # which is atomic as it is, and the usual case
+            return
         with self._lock:
             for name, value in zip(names, values, strict=True):
                 owner, own_name = (self, name) if name in self._blobs else self.home(name)
