@@ -6,7 +6,7 @@ import functools
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from . import settings
@@ -36,7 +36,7 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
     """A function under `jit`."""
 
     # `__call__` is a slot, so that it can hold the native entry where vectorcall is not used.
-    __slots__ = ("__call__", "__dict__", "__weakref__", "_compiler")
+    __slots__ = ("__call__", "__dict__", "__weakref__", "_compiler", "_kept_stand_ins")
 
     if TYPE_CHECKING:
         __name__: str
@@ -89,12 +89,44 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name if the name leads here, as a function is pickled. Traces are never stored."""
         name: str = getattr(self, "__qualname__", "")
-        found: object = sys.modules.get(self.__module__)
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        if found is self:
+        if _look_up(self.__module__, name) is not self:
+            return _rebuild, (self.__wrapped__, self._compiler.strict, self._compiler.fuse)
+        if self.__module__ != "__main__":
             return name
-        return _rebuild, (self.__wrapped__, self._compiler.strict, self._compiler.fuse)
+        return _find_or_make, (self._stand_ins.marker,), self._stand_ins.recipe
+
+    def __setstate__(self, recipe: Callable[[], tuple[Any, bool, bool]]) -> None:
+        if not hasattr(self, "_compiler"):
+            Jitted.__init__(self, *recipe())
+
+    @property
+    def _stand_ins(self) -> SimpleNamespace:
+        """Plain functions that are pickled in place of one in `__main__`.
+
+        pickle sends them by name, and cloudpickle by value, for workers with another `__main__`.
+        The recipe is apart from the marker since the function may refer to its own wrapper.
+        """
+        if not hasattr(self, "_kept_stand_ins"):
+            parts = self.__wrapped__, self._compiler.strict, self._compiler.fuse
+            made = {"marker": lambda: None, "recipe": lambda: parts}
+            for role, function in made.items():
+                function.__module__ = self.__module__
+                function.__qualname__ = f"{self.__qualname__}._stand_ins.{role}"
+            self._kept_stand_ins = SimpleNamespace(**made)
+        return self._kept_stand_ins
+
+
+def _look_up(module: str, name: str) -> Any:
+    found: object = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found
+
+
+def _find_or_make(marker: FunctionType) -> Any:
+    if _look_up(marker.__module__, marker.__qualname__) is marker:
+        return _look_up(marker.__module__, marker.__qualname__.rsplit(".", 2)[0])
+    return Jitted.__new__(Jitted)
 
 
 @functools.cache

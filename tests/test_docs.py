@@ -11,7 +11,7 @@ from jitinterp import parse
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXPECTED = {"deploy": "matches NumPy in onnxruntime"}
+EXPECTED = {"shards": r"converged after \d+ passes", "deploy": "matches NumPy in onnxruntime"}
 
 
 def blocks(language):

@@ -36,6 +36,15 @@ class Slot:
         for slot in self.current.slots if isinstance(self.current, CompiledStep) else ():
             yield from slot.slots()
 
+    def unplaced_slots(self) -> Iterator[Slot]:
+        """Those that run in this process, when concurrent substeps are placed elsewhere."""
+        yield self
+        if isinstance(current := self.current, CompiledStep):
+            for slot in current.reporters:
+                yield from slot.slots()
+            for group in current.groups:
+                yield from group[0].unplaced_slots() if len(group) == 1 else ()
+
     def source(self, swapped: dict[Slot, Step] | None = None) -> Net | Step:
         """What it holds now, with every replacement made, and those in `swapped` too."""
         if swapped and self in swapped:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -102,7 +103,13 @@ class Plan:
     def _placement(
         self, client: Any, workspace: Workspace
     ) -> AbstractContextManager[Placement | None]:
-        return nullcontext()
+        if client is None:
+            return nullcontext()
+        if "distributed" not in sys.modules:
+            raise TypeError(f"client must be a distributed.Client, not a {type(client).__name__}")
+        from .cluster import on_cluster
+
+        return on_cluster(client, self._root, workspace)
 
     def replace(self, name: str, step: Step) -> None:
         """Put `step` in the place of the one called `name`, from its next entry on.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from ..errors import PlanCancelled, PlanTimeout
@@ -37,6 +37,7 @@ class Run:
         self._busy = 1  # the plan itself, and later each cancel hook
         self._deadline: float | None = None
         self._nets: set[Net] = set()
+        self._slots = root.slots if isinstance(placement, nullcontext) else root.unplaced_slots
         self._scope.listen(self, self._call_hooks)
         self._arguments = (should_continue, observer, placement)
 
@@ -129,7 +130,7 @@ class Run:
 
     def _call_hooks(self) -> None:
         """Each on its own thread, since one may block until another has run."""
-        nets = {*self._nets.copy(), *(slot.current for slot in self._root.slots())}
+        nets = {*self._nets.copy(), *(slot.current for slot in self._slots())}
         hooks: list[Callable[[], Any]] = []
         for op in (op for net in nets if isinstance(net, Net) for op in net.ops):
             hooks += [op.cancel] if op.cancel and op.cancel not in hooks else []

@@ -65,6 +65,10 @@ class Workspace(MutableMapping[str, Any]):
         )
 
     @property
+    def parent(self) -> Workspace | None:
+        return self._parent
+
+    @property
     def root(self) -> Workspace:
         return self if self._parent is None else self._parent.root
 

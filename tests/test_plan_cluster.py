@@ -1,0 +1,262 @@
+"""Plans on a real cluster of two processes."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jitinterp
+from jitinterp.plan import Net, Plan, PlanCancelled, PlanError, PlanTimeout, Step, Workspace
+from jitinterp.plan.execution import Observer
+
+distributed = pytest.importorskip("distributed")
+cloudpickle = pytest.importorskip("cloudpickle")
+WAIT = 60
+
+
+@pytest.fixture(scope="module")
+def client():
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
+    with cluster, distributed.Client(cluster) as client:
+        yield client
+    cloudpickle.unregister_pickle_by_value(sys.modules[__name__])
+
+
+def net(name, op, inputs="", outputs="", **options):
+    return Net(name).add(op, inputs.split(), outputs.split(), name="op", **options)
+
+
+def beside(*children, **options):
+    return Step(*children, concurrent_substeps=True, name="both", **options)
+
+
+def idle():
+    return net("idle", lambda: None)
+
+
+def endless(op):
+    return Step(net("spin", op, "", "never"), should_stop_blob="never")
+
+
+def increment(x):
+    x += 1
+
+
+class Blocker:
+    """An op that blocks until its hook is called, and records each call in a file."""
+
+    def __init__(self, log):
+        self.log, self.name = log, str(log)
+
+    def __call__(self):
+        distributed.Event(self.name + "started").set()
+        assert distributed.Event(self.name + "released").wait(WAIT)
+
+    def cancel(self):
+        with self.log.open("a") as file:
+            print(os.getpid(), file=file)
+        distributed.Event(self.name + "released").set()
+
+    def wait(self):
+        assert distributed.Event(self.name + "started").wait(WAIT)
+
+    def check(self):
+        (caller,) = self.log.read_text().split()
+        assert int(caller) != os.getpid()
+
+
+def test_substeps_run_on_workers_with_one_kernel_thread(client):
+    def where():
+        return os.getpid(), jitinterp.get_num_threads()
+
+    ws = Workspace({"unsendable": threading.Lock()})
+    Plan(beside(net("a", where, "", "a"), net("b", where, "", "b"))).run(ws, client=client)
+    assert os.getpid() not in (ws["a"][0], ws["b"][0])
+    assert ws["a"][1] == ws["b"][1] == 1
+
+
+def test_results_and_writes_in_place_are_as_local(client):
+    graph = jitinterp.trace(lambda x: x + x, np.zeros(5000))
+
+    def run(client):
+        big, small, log = np.zeros(5000), np.zeros(2), []
+        ws = Workspace({"big": big, "small": small, "log": log, "own": np.zeros(5000)})
+        reader = net("read", graph, "big", "twice").add(lambda x: x, ["big"], ["same"])
+        writer = net("write", increment, "own", "own").add(increment, ["small"], ["small"])
+        writer.add(lambda x: x * 2, ["small"], ["small"])
+        writer.add(lambda log, x: log.append(x[0]), ["log", "big"], ["log"])
+        own = ws["own"]
+        step = Step(beside(reader, writer), net("local", increment, "big", "big"), num_iter=3)
+        Plan(step).run(ws, client=client)
+        assert ws["same"] is big and ws["own"] is own and ws["log"] is log
+        return ws.snapshot(), small
+
+    np.testing.assert_equal(run(client), run(None))
+
+
+def test_unchanged_blobs_and_ops_are_sent_once(client, monkeypatch):
+    from jitinterp.plan.cluster import _Cluster
+
+    sent, send = [], _Cluster._send
+    monkeypatch.setattr(_Cluster, "_send", lambda *args: sent.append(args) or send(*args))
+    ws = Workspace({"x": np.ones(1_500_000), "y": np.ones(5000)})
+    step = beside(net("a", np.sum, "x", "a"), net("b", lambda y: None, "y", "y"), num_iter=4)
+    Plan(step).run(ws, client=client)
+    assert len(sent) == 4 and ws["a"] == 1_500_000
+
+
+def test_an_unlisted_write_fails(client):
+    with pytest.raises(ValueError, match="read-only"):
+        Plan(beside(net("a", increment, "x"), idle())).run(
+            Workspace({"x": np.zeros(3)}), client=client
+        )
+
+
+def test_refusals(client):
+    a, b = net("a", lambda: True, "", "x"), net("b", lambda: True, "", "x")
+    private = Step(Step(a, create_workspace=True), num_concurrent_instances=2, name="both")
+    for step, blobs in [
+        (beside(a, b), {}),
+        (Step(a, num_concurrent_instances=2, name="both"), {}),
+        (private, {"x": 0}),
+        (beside(a, Step(idle(), should_stop_blob="x")), {}),
+        (beside(a, idle(), Step(b, run_every_ms=1)), {}),
+    ]:
+        with pytest.raises(PlanError, match=r"step 'both'.*blob 'x'"):
+            Plan(step).start(Workspace(blobs), client=client)
+    Plan(private).run(ws := Workspace(), client=client)
+    assert not ws
+    with pytest.raises(TypeError, match="Client"):
+        Plan(a).start(ws, client="cluster")
+    with pytest.raises(PlanError, match="'x' cannot be sent"):
+        Plan(beside(net("c", id, "x"), idle())).run(
+            Workspace({"x": threading.Lock()}), client=client
+        )
+
+
+def test_a_replaced_step_is_sent_and_checked(client):
+    swaps = [Step(net("new", lambda: 2, "", "y")), Step(net("clash", lambda: 3, "", "x"))]
+    inner = Step(Step(net("old", lambda: 1, "", "y"), name="inner"))
+    swap = net("swap", lambda: plan.replace("inner", swaps.pop(0)))
+    plan = Plan(Step(beside(net("a", lambda: 0, "", "x"), inner), swap, num_iter=3))
+    with pytest.raises(PlanError, match="blob 'x'"):
+        plan.run(ws := Workspace(), client=client)
+    assert ws["y"] == 2
+
+
+def test_ids_and_should_continue_are_the_callers(client):
+    def collector(name):
+        record = net(name, lambda ids, one: [*ids, one], f"{name} GLOBAL_WORKSPACE_ID", name)
+        return Step(Step(record, create_workspace=True), num_iter=9, create_workspace=True)
+
+    asked, ws = [], Workspace({"NODE_ID": 1, "a": [], "b": []})
+    plan = Plan(beside(collector("a"), collector("b")))
+    plan.run(ws, client=client, should_continue=lambda k: asked.append(k) or k < 2)
+    assert sorted(ws["a"] + ws["b"]) == [65536 + k for k in range(2, 6)]
+    assert asked.count(2) == 2
+
+
+class Awkward(Exception):
+    def __init__(self, first, second):
+        super().__init__(f"{first} {second}")
+        self.lock = threading.Lock()
+
+
+def test_an_error_stops_its_siblings_and_keeps_earlier_writes(client, tmp_path):
+    blocker = Blocker(tmp_path / "log")
+
+    def fail():
+        blocker.wait()
+        raise Awkward("went", "wrong")
+
+    failing = net("bad", lambda: 1, "", "early").add(fail, [], ["late"])
+    plan = Plan(beside(failing, net("stuck", blocker), endless(lambda: False)))
+    with pytest.raises(Awkward, match="went wrong") as caught:
+        plan.run(ws := Workspace(), client=client)
+    assert caught.value.__notes__ == [f"in step 'both', net 'bad', op {failing.ops[1].name!r}"]
+    assert ws["early"] == 1 and "late" not in ws
+    blocker.check()
+
+
+def test_cancel(client, tmp_path):
+    blocker = Blocker(tmp_path / "log")
+    plan = Plan(beside(net("stuck", blocker), endless(lambda: False)))
+    run = plan.start(Workspace(), client=client)
+    blocker.wait()
+    run.cancel()
+    with pytest.raises(PlanCancelled):
+        run.result(WAIT)
+    blocker.check()
+
+
+def test_a_stuck_task_times_out_with_its_own_first_error(client, tmp_path):
+    blocker = Blocker(tmp_path / "log")
+    inner = beside(net("deaf", lambda: blocker()), net("bad", lambda: blocker.wait() or 1 / 0))
+    with pytest.raises(PlanTimeout, match="ZeroDivisionError"):
+        Plan(beside(inner, idle())).run(Workspace(), client=client, exception_timeout=0.05)
+    blocker.cancel()
+
+
+class Names(Observer):
+    def __init__(self):
+        self.names = []
+
+    def for_task(self):
+        return Names()
+
+    def merge(self, other):
+        self.names += other.names
+
+    def around_op(self, net, op, inputs):
+        self.names.append(net.name)
+        return op.function(*inputs)
+
+
+def test_observers_come_back(client):
+    from contextlib import nullcontext
+
+    plan, seen = Plan(beside(net("a", lambda: None), idle())), Names()
+    plan._start(Workspace(), nullcontext(seen), client=client).result(WAIT)
+    assert sorted(seen.names) == ["a", "idle"]
+
+
+def test_map_blocks_on_workers(client):
+    array = pytest.importorskip("dask.array")
+    x = array.ones(4, chunks=2).map_blocks(jitinterp.jit(lambda x: x + x), meta=np.ones(0))
+    np.testing.assert_array_equal(client.compute(x).result(), 2)
+
+
+def test_a_killed_workers_writes_land_once(client, tmp_path):
+    marker = tmp_path / "killed"
+
+    def die_once(x, data):
+        x += data
+        if x[0] == 2 and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+
+    x, y = np.zeros(5000), np.zeros(5000)
+    ws = Workspace({"x": x, "y": y, "data": np.ones(5000)})
+    step = beside(net("a", die_once, "x data", "x"), net("b", increment, "y", "y"), num_iter=3)
+    Plan(step).start(ws, client=client).result(WAIT)
+    assert marker.exists()
+    np.testing.assert_array_equal([x, y], 3)
+
+
+def test_the_example_gives_one_result():
+    command = [sys.executable, Path(__file__).parent.parent / "examples" / "shards.py"]
+    local, remote = (subprocess.check_output(command + more) for more in ([], ["--dask"]))
+    assert local.splitlines()[-1] == remote.splitlines()[-1]
+
+
+def test_importing_plans_loads_no_dask():
+    script = "import sys, jitinterp.plan; assert not {'dask', 'distributed'} & set(sys.modules)"
+    subprocess.check_call([sys.executable, "-c", script])
