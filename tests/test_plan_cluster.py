@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -113,10 +114,11 @@ def test_unchanged_blobs_and_ops_are_sent_once(client, monkeypatch):
     assert len(sent) == 4 and ws["a"] == 1_500_000
 
 
-def test_an_unlisted_write_fails(client):
+@pytest.mark.parametrize("stride", [1, 2])
+def test_an_unlisted_write_fails(client, stride):
     with pytest.raises(ValueError, match="read-only"):
         Plan(beside(net("a", increment, "x"), idle())).run(
-            Workspace({"x": np.zeros(3)}), client=client
+            Workspace({"x": np.zeros(4)[::stride]}), client=client
         )
 
 
@@ -150,6 +152,15 @@ def test_a_replaced_step_is_sent_and_checked(client):
     with pytest.raises(PlanError, match="blob 'x'"):
         plan.run(ws := Workspace(), client=client)
     assert ws["y"] == 2
+
+
+def test_a_replaced_reporter_is_checked(client):
+    clash = Step(net("clash", lambda: 3, "", "x"), run_every_ms=1e6)
+    swap = net("swap", lambda: plan.replace("report", clash))
+    report = Step(net("quiet", lambda: None), run_every_ms=1e6, name="report")
+    plan = Plan(Step(swap, beside(net("a", lambda: 0, "", "x"), idle()), report))
+    with pytest.raises(PlanError, match="blob 'x'"):
+        plan.run(Workspace(), client=client)
 
 
 def test_ids_and_should_continue_are_the_callers(client):
@@ -221,10 +232,8 @@ class Names(Observer):
 
 
 def test_observers_come_back(client):
-    from contextlib import nullcontext
-
     plan, seen = Plan(beside(net("a", lambda: None), idle())), Names()
-    plan._start(Workspace(), nullcontext(seen), client=client).result(WAIT)
+    plan._prepare(Workspace(), nullcontext(seen), client=client)._begin(wait=False).result(WAIT)
     assert sorted(seen.names) == ["a", "idle"]
 
 

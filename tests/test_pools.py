@@ -11,7 +11,15 @@ from jitinterp import grad, jit
 SCRIPT = """
 import copy, multiprocessing, pickle
 import numpy as np
-from jitinterp import grad, jit
+from jitinterp import grad, jit, python_op
+
+@python_op
+def opaque(x):
+    return np.frombuffer(bytes(memoryview(x))).copy()
+
+@jit(strict=True)
+def outer(x):
+    return opaque(x) + 1
 
 @jit
 def power(x, n=2):
@@ -42,8 +50,8 @@ POOLS = """
 """
 JOBLIB = """
     from joblib import Parallel, delayed
-    found = Parallel(2)(delayed(call)(f) for f in [*named, scaled(5)])
-    assert found == [[9], [6], [6], [15]]
+    found = Parallel(2)(delayed(call)(f) for f in [*named, scaled(5), outer])
+    assert found == [[9], [6], [6], [15], [4]]
 """
 
 

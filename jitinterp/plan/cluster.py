@@ -85,12 +85,14 @@ class _Cluster:
         outer = tasks[0][1].parent if _has_workspace(defined[tasks[0][0]]) else tasks[0][1]
         assert outer is not None
         visible = set(outer)
-        check_group(path[-1], [defined[current] for current, _ in tasks], visible, outer.home)
+        group = [defined[current] for current, _ in tasks]
+        reporters = _reporters_around(self._root, tasks[0][0], path) or ()
+        check_group(path[-1], group, visible, outer.home, reporters)
         for source in defined.values():
             check_plan(source, outer)
 
         # A substep keeps its worker, and so its blobs. Left alone, Dask sends all to one blob.
-        workers = cycle([[address] for address in sorted(self._client.nthreads())] or [None])
+        workers = cycle([*sorted(self._client.nthreads())] or [None])
         packed: dict[int, tuple[Any, Any]] = {}
         calls = []
         for (current, workspace), worker in zip(tasks, workers, strict=False):
@@ -232,6 +234,19 @@ def _source(current: Net | CompiledStep) -> Net | Step:
     return Step(*(slot.source() for slot in current.slots), **current.step.options)  # type: ignore[arg-type]
 
 
+def _reporters_around(
+    slot: Slot, inner: Net | CompiledStep, path: Sequence[str]
+) -> list[Net | Step] | None:
+    """Those of the steps on the way from `slot` to `inner`, or None if there is no way."""
+    if not path:
+        return [] if slot.current is inner else None
+    if isinstance(step := slot.current, CompiledStep) and step.label == path[0]:
+        for substep in step.substeps:
+            if (found := _reporters_around(substep, inner, path[1:])) is not None:
+                return [*found, *(reporter.source() for reporter in step.reporters)]
+    return None
+
+
 def _has_workspace(source: Net | Step) -> bool:
     return isinstance(source, Step) and source.create_workspace
 
@@ -281,7 +296,8 @@ def _order(
 
 
 def _apply(writes: Writes, order: Order, workspace: Workspace, inputs: Sequence[Any]) -> None:
-    values, bound = list(inputs), {}
+    values = list(inputs)
+    bound: dict[str, Any] = {}
     for place, new in writes.changed.items():
         if not _overwrite(inputs[place], new):
             values[place] = new

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 Buffer = bytes | memoryview
 
@@ -62,7 +63,10 @@ class Parcel:
     def open(self, *, writable: bool) -> Any:
         """A new value. Unless they are `writable`, its arrays are not copied."""
         header, *buffers = self.parts
-        return pickle.loads(header, buffers=map(bytearray if writable else bytes, buffers))
+        value = pickle.loads(header, buffers=map(bytearray if writable else bytes, buffers))
+        if isinstance(value, np.ndarray) and not writable:
+            value.flags.writeable = False  # a strided array is in the pickle itself
+        return value
 
     def shared(self) -> Any:
         """One value for the whole process, so that its ops are compiled once."""

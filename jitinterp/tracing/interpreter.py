@@ -79,7 +79,7 @@ class Interpreter:
             return function.function(*args, **kwargs)
         kind = class_of(function)
         if isinstance(function, Outside):
-            if kind is FunctionType and function.object.__code__ is MARKED_CODE:
+            if kind is FunctionType and function.object.__code__ == MARKED_CODE:
                 self.recorder.builder.location = self.location()
                 marked, name = self.world.pin(function).object, name_of(function.object)
                 return record_opaque(self, name, marked, args, kwargs, may_return_views=True)

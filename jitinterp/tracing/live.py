@@ -233,7 +233,7 @@ class LiveInterpreter(Interpreter):
                 return self._context_manager(callee.__wrapped__, args, kwargs)
             if callee.__module__ == "jitinterp.flow.plain":
                 return self._interpret(self._open(self.world.fixed(callee, "")), args, kwargs)
-            if callee.__code__ is MARKED_CODE:
+            if callee.__code__ == MARKED_CODE:
                 return self.perform(callee, *args, **kwargs)
             if callee is copy.deepcopy and len(args) == 1 and not kwargs:
                 return self._deep_copy(args[0], {})
