@@ -44,14 +44,14 @@ def op_overhead() -> Iterator[Row]:
     yield "Running an empty plan", f"{seconds['empty'] * 1e6:.0f} µs"
 
 
-def concurrent_substeps() -> Iterator[Row]:
+def concurrent_substeps(passes: int) -> Iterator[Row]:
     def work(x: Any) -> Any:
         for _ in range(8):
             x = np.tanh(x) + np.sin(x)
         return x
 
     kernel, x = jit(work, strict=True), np.linspace(0, 1, 100_000)
-    steps = [Step(Net(name).add(kernel, ["x"], [name]), num_iter=4) for name in "ab"]
+    steps = [Step(Net(name).add(kernel, ["x"], [name]), num_iter=passes) for name in "ab"]
     calls, threads = {}, get_num_threads()
     set_num_threads(1)
     try:
@@ -65,7 +65,7 @@ def concurrent_substeps() -> Iterator[Row]:
     finally:
         set_num_threads(threads)
     yield (
-        "Two concurrent substeps of single-threaded kernels, over the same in sequence",
+        f"Two concurrent substeps of {seconds['sequence'] * 500:.0f} ms, over both in sequence",
         f"{seconds['sequence'] / seconds['concurrent']:.2f}x",
     )
 
@@ -90,6 +90,5 @@ def long_loop() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    measures = (op_overhead, concurrent_substeps, long_loop)
-    rows = [row for measure in measures for row in measure()]
+    rows = [*op_overhead(), *concurrent_substeps(100), *concurrent_substeps(4), *long_loop()]
     print_table("Plans", [("Measure", "Result"), *rows])
