@@ -24,6 +24,7 @@ LAYERS = [
     "onnx",
     "plan",
     "storage",
+    "profiler",
     "cli",
     "testing __main__",
 ]
