@@ -18,6 +18,7 @@ from .flow import cond, scan, while_loop
 from .graphs import GraphBuilder, parse
 from .jitted import jit
 from .onnx import export_onnx
+from .profiler import ProfileReport, profile
 from .runtime.code import Code
 from .runtime.lists import ListHandle
 from .runtime.native.threads import get_num_threads, set_num_threads
@@ -40,6 +41,7 @@ __all__ = [
     "ListHandle",
     "ListHandleError",
     "ParseError",
+    "ProfileReport",
     "RunError",
     "TraceError",
     "cond",
@@ -52,6 +54,7 @@ __all__ = [
     "jit",
     "load",
     "parse",
+    "profile",
     "python_op",
     "save",
     "scan",

@@ -237,6 +237,19 @@ def test_observers_come_back(client):
     assert sorted(seen.names) == ["a", "idle"]
 
 
+def test_reports_from_workers_merge(client):
+    sides = [Net(name).add(np.sin, ["x"], [name]) for name in "ab"]
+    plan, ws = (
+        Plan(Step(*sides, concurrent_substeps=True, num_iter=2)),
+        Workspace({"x": np.ones(4)}),
+    )
+    report = jitinterp.profile(plan, ws, runs=2, warmup=0, client=client)
+    assert [(op.calls.count, op.calls.mean, op.output_bytes.mean) for op in report.ops] == [
+        (2, 2, 64)
+    ] * 2
+    assert [event.thread.startswith("worker ") for event in report.timeline] == [True] * 4
+
+
 def test_map_blocks_on_workers(client):
     array = pytest.importorskip("dask.array")
     x = array.ones(4, chunks=2).map_blocks(jitinterp.jit(lambda x: x + x), meta=np.ones(0))

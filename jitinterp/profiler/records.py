@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jitinterp_ir import Location
 
-from .stats import Stats
+from .stats import EMPTY, Stats
 
 
 class OpInfo(NamedTuple):
@@ -39,25 +39,31 @@ class Sample(NamedTuple):
     moved_bytes: int  # read and written, if that is known
     threads: frozenset[str]
 
+    def joined(self, other: Sample) -> Sample:
+        """With further calls in the same run."""
+        sums: list[Any] = [a + b for a, b in zip(self[2:-1], other[2:-1], strict=True)]
+        span = min(self.start, other.start), max(self.end, other.end)
+        return Sample._make([*span, *sums, self.threads | other.threads])
+
 
 @dataclass(frozen=True)
 class OpProfile:
     """An op over all runs. `start` and `end` leave out the runs that did not reach it."""
 
     info: OpInfo
-    time: Stats = Stats()
-    start: Stats = Stats()
-    end: Stats = Stats()
-    calls: Stats = Stats()
-    output_bytes: Stats = Stats()
-    moved_bytes: Stats = Stats()
+    time: Stats = EMPTY
+    start: Stats = EMPTY
+    end: Stats = EMPTY
+    calls: Stats = EMPTY
+    output_bytes: Stats = EMPTY
+    moved_bytes: Stats = EMPTY
     threads: frozenset[str] = frozenset()
 
     @staticmethod
     def of(info: OpInfo, sample: Sample | None) -> OpProfile:
         if sample is None:
             zero = Stats.of(0.0)
-            return OpProfile(info, zero, Stats(), Stats(), zero, zero, zero)
+            return OpProfile(info, zero, EMPTY, EMPTY, zero, zero, zero)
         start, end, time, calls, output_bytes, moved_bytes = map(Stats.of, sample[:-1])
         return OpProfile(info, time, start, end, calls, output_bytes, moved_bytes, sample.threads)
 

@@ -40,3 +40,6 @@ class Stats:
     @property
     def std(self) -> float:
         return math.sqrt(self.variance)
+
+
+EMPTY = Stats()

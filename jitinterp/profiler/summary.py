@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 from jitinterp_ir import Location
 
 from .records import Event, OpInfo, OpProfile, Sample
-from .stats import Stats
+from .stats import EMPTY, Stats
 
 K = TypeVar("K")
 
@@ -21,7 +21,7 @@ class Summary:
 
     title: str
     ops: tuple[OpProfile, ...]  # in the order of the program
-    total: Stats = Stats()
+    total: Stats = EMPTY
     types: Mapping[str, Stats] = field(default_factory=dict)  # of the sum of their ops' times
     lines: Mapping[Location, Stats] = field(default_factory=dict)
     peak_bytes: int = 0  # of the arrays that are live at once, apart from the arguments
@@ -48,6 +48,10 @@ class Summary:
             {name: Stats.of(time) for name, time in types.items()},
             {line: Stats.of(time) for line, time in lines.items()},
         )
+
+    @classmethod
+    def of_no_run(cls, title: str, program: Sequence[OpInfo]) -> Self:
+        return cls(title, tuple(map(OpProfile, program)))
 
     def __add__(self, other: Summary) -> Self:
         """The report of both sets of runs."""
@@ -112,4 +116,4 @@ class Summary:
 
 
 def _merged(a: Mapping[K, Stats], b: Mapping[K, Stats]) -> dict[K, Stats]:
-    return {key: a.get(key, Stats()) + b.get(key, Stats()) for key in {**a, **b}}
+    return {key: a.get(key, EMPTY) + b.get(key, EMPTY) for key in {**a, **b}}

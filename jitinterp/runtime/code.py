@@ -133,12 +133,17 @@ class StageRunner:
         results: Sequence[Array] | Outcome = self._dispatcher.call(*arguments)
         return results
 
+    def arguments(
+        self, carried: Sequence[Array], inputs: Sequence[Array], sizes: Mapping[str, int]
+    ) -> tuple[Array, ...]:
+        return (*(np.empty((sizes[s], 0), bool) for s in self._symbols), *carried, *inputs)
+
     def run(
         self, carried: Sequence[Array], inputs: Sequence[Array], sizes: Mapping[str, int]
     ) -> Sequence[Array]:
         """The stage's outputs, followed by the values that later stages need."""
         if self._dispatcher is not None:
-            arguments = (*(np.empty((sizes[s], 0), bool) for s in self._symbols), *carried, *inputs)
+            arguments = self.arguments(carried, inputs, sizes)
             results = self.run_unchecked(*arguments)
             if results is Outcome.REFUSED:
                 results = self._dispatcher.run(self._routine, arguments, {})

@@ -126,6 +126,12 @@ class Dispatcher:
         return entry.bind(table)(*args, **kwargs)
 
 
+def alone(program: Program) -> Callable[..., Any]:
+    """A callable that runs just this program, with an arena of its own, or gives an Outcome."""
+    counters = np.zeros(len(Counter), np.int64)
+    return entry.bind([[program.handle], counters, [None], _plain, _refused, _dropped])
+
+
 class _Sweeper:
     """One daemon thread, which lives while any dispatcher may hold a large arena."""
 

@@ -1,9 +1,9 @@
 """Links a stage of bytecode for the layout of one call's inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from .opcodes import Op
 from .rows import join_rows
 from .schedule import schedule_stage
 from .sizes import Sizes, Unlinkable
+from .steps import Step
 from .work import Work
 from .writes import without_needless_undo
 
@@ -69,8 +70,14 @@ class Program:
         )
 
 
-def link(routine: Routine, objects: Sequence[Any]) -> Program:
-    """`objects` are what the guard rows found. Raises Unlinkable if the stage cannot run."""
+Finish: TypeAlias = Callable[[Work, Sequence[Step], Sequence[View]], list[Step]]
+
+
+def link(routine: Routine, objects: Sequence[Any], finish: Finish | None = None) -> Program:
+    """`objects` are what the guard rows found. Raises Unlinkable if the stage cannot run.
+
+    A profiler's `finish` gets the steps and the outputs, and compiles them in its own way.
+    """
     binding, types = routine.binding, routine.input_types
     items = [objects[row] for row in binding.inputs]
     if (found := routine.read_inputs(objects)) is None:
@@ -98,7 +105,7 @@ def link(routine: Routine, objects: Sequence[Any]) -> Program:
     steps = without_needless_undo(work.steps)
     if not routine.aliased:
         steps = write_in_place(work, join_rows(work, steps, outputs), outputs)
-    steps = compile_kernels(work, steps)
+    steps = finish(work, steps, outputs) if finish else compile_kernels(work, steps)
 
     out = Assembler()
     slots = encode_guards(out, binding)

@@ -38,6 +38,7 @@ def schedule_stage(
         return live.get(register) or constants[register]
 
     for position, (node, inputs, outputs) in enumerate(stage.instructions):
+        work.marks.append((len(work.steps), node))
         operands = list(map(read, lists[inputs.registers]))
         for register in bytecode.freed(inputs):
             del live[register]

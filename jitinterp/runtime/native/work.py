@@ -21,6 +21,7 @@ class Work:
         self.sizes = sizes
         self.watched = watched
         self.steps: list[Step] = []
+        self.marks: list[tuple[int, Node]] = []  # each instruction, after the count of steps so far
         self.reserved: set[str] = set()  # the sources that may have to be compiled
         self.kernels: dict[str, int] = {}  # each source, and its number in listings
         sizes.check_later = lambda dim: self.steps.append(CheckStep(dim))
