@@ -151,14 +151,21 @@ def test_the_statistics_survive_a_large_mean():
 
 
 def test_memory_does_not_grow_with_the_runs():
-    g, peaks = jit(layer), []
-    for runs in (5, 5, 500):
-        gc.collect()
-        tracemalloc.start()
-        profile(g, X[:3, :3], runs=runs)
-        peaks.append(tracemalloc.get_traced_memory()[1])
+    readings, used = itertools.count(), []
+
+    def clock():
+        if next(readings) in (400, 4000):  # a run reads it eight times
+            gc.collect()
+            used.append(tracemalloc.get_traced_memory()[0])
+        return 0.0
+
+    profile(layer, X[:3, :3], runs=1)
+    tracemalloc.start()
+    try:
+        profile(layer, X[:3, :3], runs=510, clock=clock)
+    finally:
         tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 100_000
+    assert used[1] < used[0] + 5000
 
 
 def update(x):
