@@ -1,6 +1,7 @@
 """The `jitinterp` command, and the pictures that it and notebooks show."""
 
 import itertools
+import json
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,8 @@ import pytest
 import jitinterp
 from jitinterp import GraphBuilder, trace
 from jitinterp.cli import main
+from jitinterp.files.schema.profile_pb2 import Profile
+from jitinterp.profiler import ProfileReport
 from oracle import assert_same, normal
 from storage_samples import PLAN_SAMPLE, WORKSPACE_SAMPLE, sample_plan
 
@@ -239,6 +242,87 @@ def test_wrong_usage_is_one_line(command, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(command.split())
     assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "m.jit both.npz",
+        "m.txt x.npy w.npy",
+        "m.py:model both.npz scale=3",
+        "m.py:net x=x.npy",
+        "m.py:plan x=x.npy",
+    ],
+)
+def test_profile(words, capsys):
+    assert main(["profile", *words.split(), "--runs", "3", "--warmup", "0", "-f", "json"]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["total"]["count"] == 3 and json.loads(out)["ops"] and not err
+
+
+@pytest.mark.parametrize(
+    "options, start",
+    [
+        ("-o p.txt", "profile of"),
+        ("-o p.JSON", '{"title"'),
+        ("-o p.csv", "kind,"),
+        ("-o p.trace.json", '{"traceevents"'),
+        ("-o p.html", "<!doctype html"),
+        ("-f csv -o p.json", "kind,"),
+    ],
+)
+def test_a_profile_follows_the_suffix(options, start):
+    assert main(["profile", "m.jit", "both.npz", "--runs=2", *options.split()]) == 0
+    assert Path(options.split()[-1]).read_text("utf-8").lower().startswith(start)
+
+
+def test_a_profile_as_a_message():
+    assert main(["profile", "m.jit", "both.npz", "--runs=2", "-o", "p.pb"]) == 0
+    assert Profile.FromString(Path("p.pb").read_bytes()).total.count == 2
+
+
+def test_what_a_target_prints_stays_out_of_its_profile(capsys):
+    assert main(["profile", "m.py:chatty", "x.npy", "--runs=2", "-f", "json"]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["total"]["count"] == 2 and "called" in err
+
+
+@pytest.mark.parametrize("is_terminal, has_tqdm", list(itertools.product([False, True], repeat=2)))
+def test_a_profile_has_a_bar_on_a_terminal(is_terminal, has_tqdm, monkeypatch):
+    asked = []
+
+    def profile(*args, progress, **options):
+        asked.append(progress)
+        return ProfileReport("empty", ())
+
+    monkeypatch.setattr("jitinterp.cli.profiles.profile", profile)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    if not has_tqdm:
+        monkeypatch.setitem(sys.modules, "tqdm", None)
+    assert main(["profile", "m.jit", "both.npz"]) == 0
+    assert asked == [is_terminal and has_tqdm]
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        ("m.py:plan x.npy", "name of its blob"),
+        ("m.jit x.npy", "is missing"),
+        ("m.jit both.npz -o none/p.csv", "folder that exists"),
+        ("m.jit both.npz -o m.jit", "also read"),
+        ("m.jit both.npz -f proto", "binary"),
+    ],
+)
+def test_a_profile_is_refused(words, message, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert main(["profile", *words.split()]) == 1
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("option", ["--runs=0", "--runs=many", "--warmup=-1", "--format=svg"])
+def test_a_wrong_option_of_a_profile(option):
+    with pytest.raises(SystemExit, match="2"):
+        main(["profile", "m.jit", "both.npz", option])
 
 
 def test_python_dash_m():

@@ -6,7 +6,8 @@ import re
 import sys
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NoReturn
@@ -23,6 +24,7 @@ from ..runtime.code import Code, kernel_sources
 from ..runtime.state import InterpreterState
 from .inputs import UsageError, check_results_path, read_inputs, write_results
 from .plans import run_plan, show_plan
+from .profiles import PROFILE_FORMATS, choose_format, profile_target, render
 from .targets import as_graph, function_arguments, graph_arguments, open_target
 
 FORMATS = ("text", "bytecode", "kernels", "dot", "svg")
@@ -50,7 +52,10 @@ def _show(options: argparse.Namespace) -> None:
 
 
 def write_text(text: str, path: Path | None) -> None:
-    data = (text.rstrip("\n") + "\n").encode("utf-8", "replace")
+    _write_bytes((text.rstrip("\n") + "\n").encode("utf-8", "replace"), path)
+
+
+def _write_bytes(data: bytes, path: Path | None) -> None:
     if path is None:
         sys.stdout.flush()
         sys.stdout.buffer.write(data)
@@ -88,6 +93,26 @@ def _export(options: argparse.Namespace) -> None:
     export_onnx(as_graph(target, inputs, _dynamic_axes(options.dynamic)), options.output)
 
 
+def _profile(options: argparse.Namespace) -> None:
+    chosen = choose_format(options.format, options.output)
+    with redirect_stdout(sys.stderr):  # what the target prints must not get into the report
+        target, inputs = open_target(options.target), read_inputs(options.inputs)
+        report = profile_target(target, inputs, runs=options.runs, warmup=options.warmup)
+    if isinstance(content := render(report, chosen), bytes):
+        _write_bytes(content, options.output)
+    else:
+        write_text(content, options.output)
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def count(word: str) -> int:
+        if int(word) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}, not {word}")
+        return int(word)
+
+    return count
+
+
 def _dynamic_axes(words: Sequence[str]) -> dict[str, dict[int, str]]:
     axes: dict[str, dict[int, str]] = {}
     for word in words:
@@ -103,7 +128,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    parser = _Parser(prog="jitinterp", description="Show, run and export graphs of NumPy code.")
+    parser = _Parser(prog="jitinterp", description="Show, run, profile and export NumPy code.")
     parser.add_argument("--version", action="version", version=metadata.version("jitinterp"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -128,6 +153,18 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     summary = "write them to this .npy or .npz file, or a plan's workspace to this .jit file"
     run = add("run", _run, "run it, and print the results", summary)
     run.add_argument("--progress", action="store_true", help="show a bar for each loop of a plan")
+    profile = add(
+        "profile", _profile, "show what costs the time and the memory", "the report's file"
+    )
+    profile.add_argument(
+        "--runs", type=_at_least(1), default=100, metavar="N", help="runs to measure (100)"
+    )
+    profile.add_argument(
+        "--warmup", type=_at_least(0), default=1, metavar="N", help="runs to leave out first (1)"
+    )
+    profile.add_argument(
+        "-f", "--format", choices=PROFILE_FORMATS, help="table, or as the output's suffix says"
+    )
     export = add("export", _export, "write an ONNX model", "the model's file")
     for command in (show, export):
         summary = "let an axis of a function's input have any size"

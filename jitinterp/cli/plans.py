@@ -21,12 +21,16 @@ def show_plan(plan: Plan | Net, form: str) -> str:
     return plan.to_dot() if form == "dot" else plan.to_svg()
 
 
-def run_plan(plan: Plan | Net, inputs: Inputs, output: Path | None, *, progress: bool) -> None:
+def as_workspace(inputs: Inputs) -> Workspace:
     if inputs.positional:
         raise UsageError("each input of a plan needs the name of its blob, as in x=x.npy")
+    return Workspace(inputs.named)
+
+
+def run_plan(plan: Plan | Net, inputs: Inputs, output: Path | None, *, progress: bool) -> None:
+    workspace = as_workspace(inputs)
     if output and output.suffix.lower() not in (".npy", ".npz", ".jit"):
         raise UsageError(f"blobs go to a .npy, a .npz or a .jit file, not to {output}")
-    workspace = Workspace(inputs.named)
     (Plan(plan) if isinstance(plan, Net) else plan).run(workspace, progress=progress)
     blobs = workspace.snapshot()
     if output is None:
