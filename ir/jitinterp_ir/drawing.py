@@ -11,6 +11,7 @@ class Box(NamedTuple):
     is_round: bool = False
     heat: float = 0.0  # from 0 to 1: how strongly it is shaded
     tip: str = ""
+    is_on_path: bool = False  # in SVG such boxes are bold, as is the arrow from each to the next
 
 
 class Arrow(NamedTuple):

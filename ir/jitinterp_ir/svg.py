@@ -8,6 +8,7 @@ from .layers import GAP, place
 
 LETTER, LINE, PADDING, SPACING = 7.3, 15, 6, 34  # in pixels, for a 12-pixel monospace font
 MAX_LETTERS = 40
+BOLD = 'stroke="#9c1c12" stroke-width="2.5"'
 
 
 def to_svg(drawing: Drawing) -> str:
@@ -30,6 +31,7 @@ def to_svg(drawing: Drawing) -> str:
     tops = list(accumulate((height + SPACING for height in tallest), initial=GAP))
 
     parts, right = [], [GAP, *centres]
+    steps = set(pairwise(k for k, box in enumerate(boxes) if box.is_on_path))
     for arrow, route in zip(drawing.arrows, routes, strict=True):
         x, y = centres[arrow.start], tops[layers[arrow.start]] + heights[arrow.start]
         path = f"M{x:.0f} {y:.0f}"
@@ -38,7 +40,8 @@ def to_svg(drawing: Drawing) -> str:
             y0 = tops[layers[upper]] + tallest[layers[upper]]
             middle = (y0 + y1) / 2
             path += f"V{y0:.0f}C{x0:.0f} {middle:.0f} {x1:.0f} {middle:.0f} {x1:.0f} {y1:.0f}"
-        parts.append(f'<path d="{path}m-3 -6l3 6l3 -6" fill="none" stroke="#8892a0"/>')
+        stroke = BOLD if (arrow.start, arrow.end) in steps else 'stroke="#8892a0"'
+        parts.append(f'<path d="{path}m-3 -6l3 6l3 -6" fill="none" {stroke}/>')
     for k, box in enumerate(boxes):
         right.append(centres[k] + widths[k] / 2)
         parts.append(_box(box, texts[k], centres[k], tops[layers[k]], widths[k], heights[k]))
@@ -58,9 +61,10 @@ def to_svg(drawing: Drawing) -> str:
 def _box(box: Box, lines: list[str], x: float, y: float, width: float, height: float) -> str:
     fill = "#e4edfa" if box.is_round else f"hsl(24, 100%, {100 - 38 * box.heat:.0f}%)"
     tip = "\n".join(map(_text, filter(None, (*box.lines, box.group, box.tip))))
+    stroke = BOLD if box.is_on_path else 'stroke="#566070"'
     shape = (
         f'<rect x="{x - width / 2:.0f}" y="{y:.0f}" width="{width:.0f}" height="{height:.0f}" '
-        f'rx="{13 if box.is_round else 3}" fill="{fill}" stroke="#566070"/>'
+        f'rx="{13 if box.is_round else 3}" fill="{fill}" {stroke}/>'
     )
     texts = (
         f'<text x="{x:.0f}" y="{y + PADDING + 11 + k * LINE:.0f}" text-anchor="middle" '
