@@ -4,8 +4,10 @@ from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
+import numpy as np
 import pytest
 
+import jitinterp
 from jitinterp.profiler.html import MAX_BOXES, notebook, page
 from jitinterp.profiler.records import Event, OpInfo, Sample
 from jitinterp.profiler.summary import Summary
@@ -78,6 +80,16 @@ def test_lines_show_their_cost_among_their_neighbours(diamond):
     assert found[0] == ["model.py"]
     assert found[3] == [seconds(6), "60.0%", size(4096), "3", "x = 3"]
     assert [row[-2] for row in found[1:]] == [*"12345⋮", "18", "19", "20", "21", "22"]
+
+
+def test_the_page_of_a_real_profile_shows_its_source():
+    def f(x):
+        y = x @ x
+        return np.tanh(y) + 1
+
+    root = parse(page(jitinterp.profile(jitinterp.jit(f), np.eye(64), runs=2)))
+    costly = {words(row[-1]).strip() for row in root.findall(".//tr[@class='costly']")}
+    assert costly == {"y = x @ x", "return np.tanh(y) + 1"}
 
 
 def test_a_path_is_relative_to_the_current_folder(diamond, tmp_path, monkeypatch):

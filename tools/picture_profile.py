@@ -1,6 +1,7 @@
 """Photograph the profiler's page for an LSTM cell.
 
-`python tools/picture_profile.py` rewrites docs/profile.png. It needs Chromium.
+`OPENBLAS_NUM_THREADS=1 python tools/picture_profile.py` rewrites docs/profile.png.
+It needs Chromium.
 """
 
 import contextlib
@@ -24,7 +25,7 @@ def main() -> None:
         file = Path(folder) / "profile.html"
         file.write_text(page(report))
         options = ["--headless", "--no-sandbox", "--disable-gpu", "--hide-scrollbars"]
-        picture = [f"--screenshot={ROOT / 'docs' / 'profile.png'}", "--window-size=1200,1200"]
+        picture = [f"--screenshot={ROOT / 'docs' / 'profile.png'}", "--window-size=1200,940"]
         subprocess.run(["chromium", *options, *picture, file.as_uri()], check=True)
 
 

@@ -51,7 +51,9 @@ def listing(summary: Summary) -> str:
                 if number is None
                 else row(Location(file, number), source[number])
             )
-    note = "A fused kernel's time and bytes are shared among its lines by estimate."
+    note = "Each figure is the mean for one run."
+    if any(len(op.info.lines) > 1 for op in summary.ops):
+        note += " A fused kernel's time and bytes are shared among its lines by estimate."
     if len(times) > MAX_LINES:
         note += f" Left out: {counted(len(times) - MAX_LINES, 'cheaper line')}."
     return table("source", ["Time", "Share", "Output", "Line", "<"], rows) + remark(note)

@@ -90,8 +90,10 @@ def _ticks(span: float) -> list[float]:
 
 def _bar(name: str, tip: str, fill: str, x: float, y: int, width: float) -> str:
     room = int((width - 8) / LETTER)
+    if len(name) > room:
+        name = name.rpartition("/")[2]  # an op of a plan can do without its net
     label = f'<text x="{x + 4:.1f}" y="{y + 20}">{text(name, room)}</text>'
     return (
         f'<g><title>{tip}</title><rect x="{x:.1f}" y="{y + 5}" width="{max(width, 1):.1f}" '
-        f'height="{LANE - 2}" rx="2" fill="{fill}"/>{label * (room >= min(len(name), 5))}</g>'
+        f'height="{LANE - 2}" rx="2" fill="{fill}"/>{label * (room >= min(len(name), 5) > 0)}</g>'
     )
