@@ -165,7 +165,7 @@ def test_memory_does_not_grow_with_the_runs():
         profile(layer, X[:3, :3], runs=510, clock=clock)
     finally:
         tracemalloc.stop()
-    assert used[1] < used[0] + 5000
+    assert used[1] < used[0] + 20_000  # under 50 bytes for each of the 450 runs between
 
 
 def update(x):

@@ -16,14 +16,14 @@ from tables import figure, print_table
 from timer import Call
 from workloads import LARGE, SMALL
 
-ROUNDS, RUNS = 9, 10
+ROUNDS, RUNS = 15, 20
 
 
 def when_off() -> Iterator[Row]:
     function, make_arguments = SMALL["lstm_cell"]
     never, once, arguments = jit(function), jit(function), make_arguments()
     once(*arguments), never(*arguments), profile(once, *arguments)
-    seconds = compare({"never": Call(never, arguments), "once": Call(once, arguments)})
+    seconds = compare({"never": Call(never, arguments), "once": Call(once, arguments)}, sample=0.1)
     ratio = seconds["once"] / seconds["never"]
     yield "lstm_cell after it was profiled, over one that never was", f"{ratio:.2f}x"
 

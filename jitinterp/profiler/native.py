@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jitinterp_ir import Graph, Stage
+from jitinterp_ir import Array, Graph, Stage
 
 from ..calls.binding import Binding, Fixed
 from ..calls.guards import run_guards
@@ -50,17 +50,17 @@ class Probe:
             describe(work, steps, self._first),
             peak_bytes(work, steps, outputs),
         )
-        self._ticks, numbers = Ticks(len(self.ops), self._clock), iter(range(len(self.ops)))
+        self.ticks, numbers = Ticks(len(self.ops), self._clock), iter(range(len(self.ops)))
         ticked: list[Step] = []
         for step in steps:
-            ticked += [self._ticks.step(next(numbers)), step] if is_op(step) else [step]
-        return compile_kernels(work, [*ticked, self._ticks.step(None)])
+            ticked += [self.ticks.step(next(numbers)), step] if is_op(step) else [step]
+        return compile_kernels(work, [*ticked, self.ticks.step(None)])
 
-    def samples(self, origin: int) -> dict[int, Sample]:
-        """Of the ops that the last call reached."""
+    def samples(self, rows: Array, origin: int) -> dict[int, Sample]:
+        """Of the ops that a call reached, from what its ticks left."""
         found = {}
         for k, (op, (start, end, time, calls)) in enumerate(
-            zip(self.ops, self._ticks.take(), strict=True)
+            zip(self.ops, rows.tolist(), strict=True)
         ):
             if calls:
                 times = (t / NANOSECONDS for t in (start - origin, end - origin, time))
@@ -79,5 +79,7 @@ def tick_cost() -> float:
     with LOCK:
         call = alone(link(routine, [], lambda *_: [*[ticks.step(0)] * count, ticks.step(None)]))
     return (
-        statistics.median((call(), ticks.take()[0][2])[1] for _ in range(21)) / count / NANOSECONDS
+        statistics.median((call(), int(ticks.take()[0, 2]))[1] for _ in range(21))
+        / count
+        / NANOSECONDS
     )

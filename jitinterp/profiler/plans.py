@@ -17,7 +17,7 @@ from ..plan.step import walk
 from ..tracing.tracer import start_of
 from .records import Event, OpInfo, Sample
 from .report import ProfileReport
-from .targets import OneRun, array_bytes
+from .targets import Finding, OneRun, array_bytes
 from .ticks import NANOSECONDS, Clock
 
 MAX_EVENTS = 5000
@@ -36,7 +36,7 @@ def plan_runs(target: Net | Plan, workspace: Workspace, clock: Clock, client: An
     firsts = {net.name: k for k, (net, _) in reversed(list(enumerate(every)))}
     cost = _reading_cost(clock)
 
-    def run() -> ProfileReport:
+    def run() -> Finding:
         own = _copied(workspace)
         watcher = _Watcher(firsts, clock.now, clock.now())
         plan._prepare(own, nullcontext(watcher), client=client)._begin(wait=True).result()
@@ -45,13 +45,14 @@ def plan_runs(target: Net | Plan, workspace: Workspace, clock: Clock, client: An
         report = ProfileReport.of_run(plan.name, program, total, watcher.samples)
         cut = f"The timeline has only the first {MAX_EVENTS:,} calls."
         notes = (cut,) if sum(x.calls for x in watcher.samples.values()) > MAX_EVENTS else ()
-        return replace(
+        report = replace(
             report,
             peak_bytes=watcher.peak,
             timer_cost=cost,
             timeline=tuple(watcher.events),
             notes=notes,
         )
+        return lambda: report
 
     return run
 

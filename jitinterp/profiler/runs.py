@@ -2,7 +2,8 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from jitinterp_ir import Graph
@@ -13,9 +14,10 @@ from ..plan.progress import bar_class
 from ..runtime.code import Code
 from .plans import plan_runs
 from .report import ProfileReport
-from .targets import OneRun, code_runs, function_runs
+from .targets import Finding, OneRun, code_runs, function_runs
 from .ticks import Clock
 
+BATCH = 25
 BAR_DELAY = 1.0  # seconds
 
 
@@ -44,7 +46,13 @@ def profile(
     counted: Iterable[int] = range(runs)
     if progress:
         counted = bar_class()(counted, desc="profiling", unit=" runs", delay=BAR_DELAY, leave=False)
-    return functools.reduce(operator.add, (run() for _ in counted))
+    return functools.reduce(operator.add, _reports(run() for _ in counted))
+
+
+def _reports(findings: Iterator[Finding]) -> Iterator[ProfileReport]:
+    """Runs come in batches. Book-keeping after each would let the kernels' threads fall asleep."""
+    while batch := list(islice(findings, BATCH)):
+        yield from (finding() for finding in batch)
 
 
 def _one_run(

@@ -27,7 +27,8 @@ from .records import Event, OpInfo, Sample
 from .report import ProfileReport
 from .ticks import NANOSECONDS, Clock
 
-OneRun: TypeAlias = Callable[[], ProfileReport]
+Finding: TypeAlias = Callable[[], ProfileReport]  # makes the report of one run, later
+OneRun: TypeAlias = Callable[[], Finding]
 MAX_DEPTH = 4  # of the objects in which arrays are looked for
 _NOT_NATIVE = "The native loop cannot run this call, so only the whole of it is timed."
 
@@ -104,7 +105,7 @@ def code_runs(code: Code, args: Sequence[Any], clock: Clock) -> OneRun:
     except Unlinkable:
         return _whole_runs(OpInfo(graph.name, "python"), run_state, written, clock, _NOT_NATIVE)
     for probe in probes:
-        probe.samples(0)
+        probe.ticks.take()
     return _native_runs(graph.name, probes, run_probes, run_state, written, clock, ())
 
 
@@ -120,15 +121,20 @@ def _native_runs(
     program = [op.info for probe in probes for op in probe.ops]
     peak, cost = max(probe.peak_bytes for probe in probes), tick_cost() if clock.is_real else 0.0
 
-    def run() -> ProfileReport:
+    def run() -> Finding:
         with _restoring(written):
             start = clock.now()
             result = call()
             end = clock.now()
-            if isinstance(result, Outcome):
+            if is_dropped := isinstance(result, Outcome):
                 instead()  # a dropped run undoes its draws, so the next would only repeat it
-        samples = {k: sample for probe in probes for k, sample in probe.samples(start).items()}
-        if isinstance(result, Outcome):
+        return partial(summarise, [probe.ticks.take() for probe in probes], start, end, is_dropped)
+
+    def summarise(rows: Sequence[Array], start: int, end: int, is_dropped: bool) -> ProfileReport:
+        samples: dict[int, Sample] = {}
+        for probe, own in zip(probes, rows, strict=True):
+            samples |= probe.samples(own, start)
+        if is_dropped:
             why = "Runs that took another path than the traced one were dropped."
             return replace(ProfileReport.of_no_run(title, program), dropped=1, notes=(*notes, why))
         report = ProfileReport.of_run(title, program, (end - start) / NANOSECONDS, samples)
@@ -141,7 +147,7 @@ def _native_runs(
 def _whole_runs(
     info: OpInfo, call: Callable[[], Any], arrays: Sequence[Array], clock: Clock, note: str
 ) -> OneRun:
-    def run() -> ProfileReport:
+    def run() -> Finding:
         with _restoring(arrays):
             start = clock.now()
             result = call()
@@ -150,7 +156,7 @@ def _whole_runs(
         report = ProfileReport.of_run(
             info.name, [info], time, {0: Sample(0.0, time, time, 1, size, 0, frozenset([THREAD]))}
         )
-        return replace(
+        return lambda: replace(
             report, peak_bytes=size, timeline=(Event(0, 0.0, time, THREAD),), notes=(note,)
         )
 

@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jitinterp_ir import Array
+
 from ..kernels.build import kernel_address
 from ..runtime.native.opcodes import Mode, Op
 from ..runtime.native.steps import LaunchStep
@@ -71,8 +73,8 @@ class Ticks:
             Op.KERNEL, kernel_address(_SOURCE), (), 1, 1, Mode.HOLD_GIL, call, "tick", 0, self
         )
 
-    def take(self) -> list[list[int]]:
+    def take(self) -> Array:
         """Each op's row since the last time of asking."""
-        rows: list[list[int]] = self.table[1:-1].tolist()
+        rows = self.table[1:-1].copy()
         self.table[...] = 0
         return rows
