@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,24 @@ def test_graph_text_is_as_printed(text):
 def test_example_runs(path, tmp_path):
     printed = subprocess.check_output([sys.executable, path], cwd=tmp_path, text=True)
     assert re.search(EXPECTED.get(path.stem, r"speed-up \d+\.\dx"), printed)
+
+
+@pytest.mark.parametrize("module", ["jitinterp", "jitinterp.plan"])
+def test_the_api_page_has_every_public_name(module):
+    section = (ROOT / "docs/api.md").read_text("utf-8").split(f"## `{module}`")[1].split("##")[0]
+    listed = {
+        name
+        for row in section.split("\n| ")[2:]
+        for name in re.findall(r"`(\w+)", row.split("|")[0])
+    }
+    assert listed == set(import_module(module).__all__)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w/.]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
