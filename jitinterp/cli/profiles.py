@@ -7,9 +7,8 @@ from typing import Any
 
 from jitinterp_ir import Graph
 
-from .. import profile
 from ..plan import Net, Plan
-from ..profiler import ProfileReport
+from ..profiler import ProfileReport, profile
 from .inputs import Inputs, UsageError
 from .plans import as_workspace
 from .targets import function_arguments, graph_arguments
