@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ..machine.elements import local, prefetch
+from ..machine.elements import borrow, give_back, local, local_in, prefetch
 from ..machine.vectors import transpose_block
 
 
@@ -59,6 +59,9 @@ NAMES: dict[str, Any] = {
     "choose": intrinsic(_choose),
     "position": intrinsic(_position),
     "local": local,
+    "borrow": borrow,
+    "local_in": local_in,
+    "give_back": give_back,
     "transpose_block": transpose_block,
     "prefetch": prefetch,
     "two_vectors_a_pass": intrinsic(_two_vectors_a_pass),

@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
+from typing import Any
+
+import numpy as np
 
 from jitinterp_ir import Node
 
@@ -14,7 +17,7 @@ from .reducers import block_size, combination, identity, row_reducer, term_templ
 _PREFIXES = {Role.SOURCE: "in", Role.TARGET: "out", Role.CONSTANT: "c", Role.LOCAL: "kept"}
 
 ROWS_AHEAD = 3
-MAX_STAGED = 4  # they share the stack space of one tile
+MAX_STAGED = 4  # they share the room of one tile
 _TRANSPOSE = """\
 for c in range(0, width, 8):
     for r in range(0, height, 8):
@@ -43,6 +46,8 @@ class _Writer:
         self.lines = ["def kernel(call, part, begin, end):"]
         self.depth = 1
         self.staged: dict[Place, str] = {}
+        self.tiles: list[str] = []  # the lines that make them, which go before every loop
+        self.borrowed: list[str] = []
         self.counter = count()  # no name is used twice, so each keeps one type
         self.arrays = [f"{_PREFIXES[array.role]}{k}" for k, array in enumerate(outline.arrays)]
 
@@ -63,6 +68,8 @@ class _Writer:
                     with self.nested(loops, range(shared, len(loops.sizes))):
                         self.compute(loops)
                         self.end_pass(loops)
+        self.lines[1:1] = [f"    {text}" for text in self.tiles]
+        self.emit(f"give_back({block})" for block in self.borrowed)
         self.line("return int64(failed)" if can_fail else "return 0")
         return "\n".join(self.lines) + "\n"
 
@@ -194,12 +201,21 @@ class _Writer:
 
     def stage(self, place: Place, height: int, width: int) -> None:
         dtype, step = self.outline.arrays[place.array].dtype, place.steps[-1]
-        tile = self.let("tile", f"local({type_name(dtype)}, {height * width})")
+        tile = self.new_tile(dtype, height * width)
         outer = self.position(place._replace(steps=place.steps[:-2]))
         corner = self.let("corner", f"{outer} + top + left * {step}")
         names = {"x": self.arrays[place.array], "step": step, "width": width}
         self.emit(_TRANSPOSE.splitlines(), tile=tile, corner=corner, **names)
         self.staged[place] = f"{tile}[row * {width} + column]"
+
+    def new_tile(self, dtype: np.dtype[Any], elements: int) -> str:
+        """It lies on the heap, since a thread's whole stack may be smaller."""
+        number = next(self.counter)
+        block, tile = f"block{number}", f"tile{number}"
+        self.tiles.append(f"{block} = borrow({elements * dtype.itemsize})")
+        self.tiles.append(f"{tile} = local_in({block}, {type_name(dtype)}, {elements})")
+        self.borrowed.append(block)
+        return tile
 
     def results(self, loops: Loops) -> list[tuple[Node, str]]:
         reductions = loops.nest.reductions

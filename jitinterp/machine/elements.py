@@ -16,6 +16,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from .memory import WORD
 
+_CACHE_LINE = 64
+
 
 class _Elements(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any, alias_class: str) -> None:
@@ -58,6 +60,46 @@ def _local(_: Any, dtype: Any, count: Any) -> Any:
     return _Elements(dtype.instance_type, "local")(dtype, count), generate
 
 
+def _c_function(builder: Any, name: str, result: Any, argument: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [argument])
+
+
+def _borrow(_: Any, size: Any) -> Any:
+    """A block of the heap for `local_in`, or 0. It must be given back."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        padded = builder.add(values[0], WORD(_CACHE_LINE))
+        return builder.ptrtoint(_c_function(builder, "malloc", cgutils.voidptr_t, padded), WORD)
+
+    return types.int64(types.int64), generate
+
+
+def _give_back(_: Any, block: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _c_function(builder, "free", ir.VoidType(), builder.inttoptr(values[0], cgutils.voidptr_t))
+        return context.get_dummy_value()
+
+    return types.none(types.int64), generate
+
+
+def _local_in(_: Any, block: Any, dtype: Any, count: Any) -> Any:
+    """As `local`, for more than a thread's stack may have room for. Not for use in a loop.
+
+    A kernel has no way to raise MemoryError, so without a block it takes the stack after all.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = context.get_data_type(dtype.instance_type)
+        start = builder.and_(builder.add(values[0], WORD(_CACHE_LINE - 1)), WORD(-_CACHE_LINE))
+        place = cgutils.alloca_once_value(builder, builder.inttoptr(start, kind.as_pointer()))
+        with builder.if_then(cgutils.is_null(builder, values[0]), likely=False):
+            builder.store(builder.alloca(kind, WORD(count.literal_value)), place)
+        return builder.load(place)
+
+    return _Elements(dtype.instance_type, "local")(types.int64, dtype, count), generate
+
+
 def _prefetch(_: Any, x: Any, index: Any) -> Any:
     """Start loading an element's cache line. It may lie outside the array."""
 
@@ -74,6 +116,9 @@ def _prefetch(_: Any, x: Any, index: Any) -> Any:
 
 prefetch = intrinsic(_prefetch)
 local = intrinsic(prefer_literal=True)(_local)
+borrow = intrinsic(_borrow)
+give_back = intrinsic(_give_back)
+local_in = intrinsic(prefer_literal=True)(_local_in)
 source = intrinsic(_source)
 target = intrinsic(prefer_literal=True)(_target)
 
