@@ -17,7 +17,7 @@ Table = constants(opcodes.Table)
 
 # What a program gives instead of an object. RAISED is C's NULL, with the Python error set.
 RAISED, REFUSED, DROPPED, PLAIN = 0, -1, -2, -3
-PASSES_BETWEEN_PAUSES = 4096
+PASSES_BETWEEN_SIGNALS, PASSES_BETWEEN_PAUSES = 32, 4096
 LARGEST_SIZE = 2.0**62
 
 
@@ -96,7 +96,7 @@ def run(program: int, table: Any, arguments: int, count: int, keywords: int) -> 
                 break
             numbers[x[0]] = capi.array_data(objects[x[1]])
         elif code == Op.KERNEL:
-            if not launch(op, numbers):
+            if not launch(op, frame, numbers):
                 break
         elif code == Op.CHECK_NAME:
             if words(x[0])[abi.DICT_VERSION] != x[3] and not check_name(x):
@@ -142,8 +142,7 @@ def run(program: int, table: Any, arguments: int, count: int, keywords: int) -> 
             break
         elif code == Op.JUMP:
             frame[Header.PASSES] += 1
-            if frame[Header.PASSES] % PASSES_BETWEEN_PAUSES == 0 and not pause():
-                frame[Header.OUTCOME] = RAISED
+            if frame[Header.PASSES] % PASSES_BETWEEN_SIGNALS == 0 and not pause(frame):
                 break
             op = words(address_at(frame, x[0]))
             continue
@@ -186,7 +185,7 @@ def run_other(op: Any, frame: Any, objects: Any, numbers: Any) -> Any:
             item = read(code, x, objects)
         else:
             item = make(code, x, op[1] - FIRST_OPERAND, objects, numbers)
-        return fill(frame, objects, x[0], item)
+        return fill(frame, objects, x[0], item) and (code != Op.CALL or handle_signals(frame))
     if code <= Op.CHECK_CODE:
         return look_up(code, objects[x[0]], x[1]) == x[2]
     if code <= Op.CHECK_TRUTH:
@@ -196,7 +195,7 @@ def run_other(op: Any, frame: Any, objects: Any, numbers: Any) -> Any:
     if code <= Op.PUT:
         return calculate(code, x, numbers)
     if code == Op.LOOP:
-        return capi.run_launch(address_at(op, 0), address_at(numbers, 0)) != 0
+        return launch_in_parts(op, frame, numbers)
     frame[Header.OUTCOME] = PLAIN
     return False
 
@@ -217,10 +216,10 @@ def fill(frame: Any, objects: Any, slot: int, item: int) -> bool:
 
 
 @native
-def launch(op: Any, numbers: Any) -> Any:
+def launch(op: Any, frame: Any, numbers: Any) -> Any:
     inline_this()
     if op[Launch.MODE] != Mode.DIRECT:
-        return capi.run_launch(address_at(op, 0), address_at(numbers, 0)) != 0
+        return launch_in_parts(op, frame, numbers)
     places, k = words(address_at(op, Launch.OPERANDS)), op[Launch.COUNT]
     call = words(address_at(places, 2 * k))
     while k:
@@ -230,10 +229,29 @@ def launch(op: Any, numbers: Any) -> Any:
 
 
 @native
-def pause() -> Any:
-    """Let other threads and signal handlers run. Returns False if a handler has raised."""
-    capi.take_gil(capi.release_gil())
-    return capi.check_signals() == 0
+def launch_in_parts(op: Any, frame: Any, numbers: Any) -> Any:
+    """Only a short launch holds the GIL. Signals are handled after any other."""
+    inline_this()
+    if not capi.run_launch(address_at(op, 0), address_at(numbers, 0)):
+        return False
+    return op[Launch.MODE] == Mode.HOLD_GIL or handle_signals(frame)
+
+
+@native
+def pause(frame: Any) -> Any:
+    """Let signal handlers run, and less often other threads."""
+    if frame[Header.PASSES] % PASSES_BETWEEN_PAUSES == 0:
+        capi.take_gil(capi.release_gil())
+    return handle_signals(frame)
+
+
+@native
+def handle_signals(frame: Any) -> bool:
+    """If a handler raises, the program ends with that error, and its writes so far remain."""
+    if capi.check_signals() == 0:
+        return True
+    frame[Header.OUTCOME] = RAISED
+    return False
 
 
 @native
