@@ -100,6 +100,8 @@ class Compiler:
                     if recording.stop:
                         return Outcome.PLAIN, _stopped(recording, recording.stop, bool(dropped))
                     fresh = self._keep(recording, args, kwargs, fuse=self.fuse)
+                except MemoryError:
+                    raise  # it says nothing of the function, so the next call tries again
                 except Exception as error:
                     return Outcome.PLAIN, self._fault(f"compiling it raised {error!r}")
             return self._first_run(fresh, recording, args, kwargs)

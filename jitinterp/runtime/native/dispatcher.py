@@ -6,6 +6,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from typing import Any
 
@@ -89,6 +90,8 @@ class Dispatcher:
             program = link(routine, objects)
         except Unlinkable:
             return None
+        except MemoryError:
+            raise  # the next call tries again
         except Exception as error:  # a fault of ours must not cost the caller an answer
             self._broken.add(routine)
             message = f"linking failed, so the slower reference loop runs: {error!r}"
@@ -140,10 +143,12 @@ class _Sweeper:
         self._is_running = False
 
     def watch(self, dispatcher: Dispatcher) -> None:
+        """The caller holds LOCK."""
         self._watched.add(dispatcher)
         if not self._is_running:
-            self._is_running = True
-            threading.Thread(target=self._run, name="jitinterp arenas", daemon=True).start()
+            with suppress(RuntimeError):  # there is no room for a thread, or Python is exiting
+                threading.Thread(target=self._run, name="jitinterp arenas", daemon=True).start()
+                self._is_running = True
 
     def forget_thread(self) -> None:
         self._is_running = False

@@ -64,6 +64,8 @@ def _definition() -> _MethodDefinition | None:
             loader.export({name: _load("workers", name, arity=2)})
         POOL[Pool.WORKER_CODE] = _load("workers", "work", arity=1)
         start = _load("loop", "entry", arity=4)
+    except MemoryError:
+        raise
     except Exception as error:
         message = f"the native loop cannot run here, so the slower reference loop does: {error}"
         warnings.warn(message, FallbackWarning, stacklevel=2)
