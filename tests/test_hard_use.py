@@ -18,7 +18,7 @@ def test_threads_share_a_function_from_its_first_call():
         x[i] += 1
         return np.exp(x[x > 0]).sum() if x[0] > 0 else x.max()
 
-    g, start = jit(f, strict=True), threading.Barrier(6)
+    g, start = jit(f, strict=True), threading.Barrier(8)
 
     def work(seed):
         start.wait()
@@ -26,9 +26,9 @@ def test_threads_share_a_function_from_its_first_call():
             x = normal(40_000 * (seed % 2) + 5 + step % 3, seed=step)
             assert_same(g(x.copy(), step % 5), f(x.copy(), step % 5))
 
-    with ThreadPoolExecutor(6) as pool:
-        list(pool.map(work, range(6)))
-    assert g.stats.calls == 180
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+    assert g.stats.calls == 240
 
 
 def test_a_python_op_may_call_the_function_that_called_it():
