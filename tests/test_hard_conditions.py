@@ -60,6 +60,18 @@ def test_eight_threads_share_a_gradient_from_its_first_call():
 
 
 @on_linux
+def test_a_python_op_may_wait_for_threads_that_compile():
+    run_alone("""
+from concurrent.futures import ThreadPoolExecutor
+@python_op
+def on_a_thread(x):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(g, x).result()
+assert works(jit(lambda x: on_a_thread(x), strict=True))
+""")
+
+
+@on_linux
 def test_a_fork_during_a_compile_or_a_threaded_kernel():
     run_alone("""
 from jitinterp.machine import cache

@@ -14,6 +14,7 @@ from jitinterp_ir.dims import symbol, symbols_in
 from jitinterp_ir.types import DTYPE_NAMES
 
 from ..calls import trees
+from ..machine.lock import unlocked
 from ..ops import listed, named
 from .host import Host
 from .plain import NUMBERS, is_plain
@@ -166,7 +167,8 @@ def record_opaque(
     caller = _Caller(function, structure, fixed, forms)
     examples, objects = [x.example for x in inputs.values()], [x.object for x in found.values()]
 
-    real = caller.result(*examples, *([stand_in] if stand_in else objects))
+    with unlocked():  # the function may wait for other threads, which may need to compile
+        real = caller.result(*examples, *([stand_in] if stand_in else objects))
     results, shape = trees.flatten(real)
     arrays = [_checked(label, item) for item in results]
     if not may_return_views and any(_shares(array, examples) for array in arrays):
