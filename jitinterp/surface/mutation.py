@@ -24,6 +24,11 @@ from .core import asarray, broadcast_to, call, cast, is_array, op, with_unit_axe
 from .indexing import Selection, has_ellipsis, select
 
 
+def _is_no_array(item: Any) -> bool:
+    """Certainly not an `ndarray`, nor anything else that NumPy could write to."""
+    return not is_array(item) and isinstance(item, Traced | int | float | complex | list | tuple)
+
+
 def _fitted(value: Traced, shape: Shape) -> Traced:
     """Assignment drops leading axes of size 1 that the target lacks, and broadcasts the rest."""
     while value.ndim > len(shape):
@@ -69,8 +74,10 @@ def _scatter(chosen: Selection, value: Traced, combine: str | None = None) -> No
         assign(view, core.where(mask, value.in_form(Form.SCALAR), view))  # which fuses
         return
     order = chosen.numpy_order()
-    if value.ndim > len(order):
-        raise Unsupported("it assigns an array with more axes than it selects")
+    if value.ndim > len(order) and (combine or (chosen.is_masked and not chosen.rest)):
+        raise ValueError("the value has more axes than the selection")
+    while value.ndim > len(order):
+        value = call(np.squeeze, value, 0)
     if value.ndim and chosen.place:
         value = with_unit_axes(value, range(len(order) - value.ndim))
         value = op("transpose", value, axes=tuple(map(order.index, range(len(order)))))
@@ -84,6 +91,8 @@ def _scatter(chosen: Selection, value: Traced, combine: str | None = None) -> No
 
 @rule(np.ufunc.at, checked=False)
 def _at(function: np.ufunc, a: Any, indices: Any, b: Any) -> None:
+    if _is_no_array(a):
+        raise TypeError("the first operand must be an array")
     if not is_array(a) or UFUNCS.get(function.__name__) is not function:
         raise Unsupported(f"it calls {function.__name__}.at on something that has no rule")
     value = asarray(b)
@@ -135,11 +144,11 @@ def ufunc_with_out(host: Host, function: np.ufunc, /, *args: Any, **kwargs: Any)
     outs = given if type(given) is tuple else (given,)
     if all(out is None for out in outs):
         return MISSING
-    if (
-        len(outs) != function.nout
-        or not all(map(is_array, outs))
-        or (args[function.nin :] and "out" in kwargs)
-    ):
+    if len(outs) > function.nout or (args[function.nin :] and "out" in kwargs):
+        raise TypeError("there are too many outputs")
+    if any(map(_is_no_array, outs)):
+        raise TypeError("an output must be an array")
+    if len(outs) != function.nout or not all(map(is_array, outs)):
         raise Unsupported(
             f"the `out` of np.{function.__name__} is not a plain array for each output"
         )
@@ -166,6 +175,8 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 @method("fill", checked=False)
 def fill(x: Traced, value: Any) -> None:
     value = core.element(value, x.dtype)
-    if value.ndim or x.form is not Form.ARRAY:
+    if value.ndim:
+        raise ValueError("setting an array element with a sequence")
+    if x.form is not Form.ARRAY:
         raise Unsupported("it fills with something other than a scalar")
     assign(x, value)

@@ -43,8 +43,13 @@ def apply_checked(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[s
 def apply_with_out(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """For another dtype or shape, each function has its own way of converting."""
     out, options = kwargs["out"], {key: item for key, item in kwargs.items() if key != "out"}
+    if out.form is not Form.ARRAY:
+        raise TypeError("the output must be an array")
     result = host.call(rule.function, *args, **options)
-    if (result.dtype, result.example.shape) != (out.dtype, out.example.shape):
+    fits = result.example.shape == out.example.shape
+    if not fits and not rule.name.endswith("clip"):  # which broadcasts to its output
+        raise ValueError("the output has another shape")
+    if not fits or result.dtype != out.dtype:
         raise Unsupported(f"the `out` of {rule.name} has another dtype or shape", "Leave it out")
     host.call(operator.setitem, out, ..., result)
     return out

@@ -1,0 +1,77 @@
+"""Generated Python programs, and the kinds of fault that they have shown."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import random_programs
+from jitinterp import jit
+from oracle import check
+from random_programs import Writer, check_program
+
+
+@pytest.mark.parametrize(("fuse", "seeds"), [(False, range(30)), (True, range(30, 33))])
+def test_generated_programs_match_numpy(fuse, seeds):
+    calls = sum((check_program(seed, fuse=fuse) for seed in seeds), Counter())
+    assert calls["compiled"] > calls.total() / 3
+    assert calls["fell back"] + calls["refused"] < calls.total() / 3
+
+
+def test_a_seed_gives_one_program_and_seeds_give_every_construct():
+    assert Writer(7).program() == Writer(7).program()
+    text = "".join(Writer(seed).program() for seed in range(40))
+    for part in ("if ", "else:", "for ", "while ", "out=", "+=", ".T", "[::-1]", "box.w", "G"):
+        assert part in text
+
+
+def test_a_stale_answer_is_reported_with_its_program(monkeypatch):
+    def stale(f, **options):
+        return jit(type(f)(f.__code__, dict(f.__globals__)), **options)
+
+    monkeypatch.setattr(random_programs, "jit", stale)
+    with pytest.raises(AssertionError, match=r"(?s)program \d+.*def f\(.*return.*'G': array"):
+        for seed in range(100):
+            check_program(seed, fuse=False)
+
+
+BAD_WRITES = [
+    "c[i] = c",
+    "c[at] = c[None, :2] + c[:, :1, None]",
+    "c[c > 0] = c",
+    "np.add.at(c[0], at, c[:1, :2])",
+    "np.add.at(c[0, 0], at, 1)",
+    "np.add(c[0, 0], 1, out=c[1, 1])",
+    "np.add(c[0, 0], 1, c[1, 1])",
+    "np.add(c, 1, out=2.0)",
+    "np.add(c, 1, out=[c])",
+    "np.add(c, 1, out=(c, c))",
+    "np.add(c, 1, c, out=c)",
+    "np.sum(c, out=c[1, 1])",
+    "np.sum(c, axis=0, out=c)",
+    "np.dot(c[0], c[0], out=c[1, 1])",
+    "c.fill(c[0])",
+]
+
+
+@pytest.mark.parametrize("statement", BAD_WRITES)
+def test_a_write_that_numpy_refuses_raises_numpys_error_even_if_strict(statement):
+    names = {"np": np}
+    exec(f"def f(c, at, i): {statement}", names)
+    jitted = jit(names["f"], strict=True, fuse=False)
+    for i in range(3):  # `i` becomes an input
+        errors = []
+        for function in (names["f"], jitted):
+            with pytest.raises((TypeError, ValueError)) as caught:
+                function(np.ones((3, 3)), np.arange(2), i)
+            errors.append((caught.type, str(caught.value)))
+        assert errors[0] == errors[1]
+
+
+def test_a_scattered_value_loses_its_leading_axes_of_size_one():
+    def f(c, at, i):
+        c[at] = c[None, 1:] + 1
+        c[i] = c[None, None, 0] * 2
+        c[c[:, 0] > 5] = c[None, None, 0]
+
+    check(f, *((np.arange(9.0).reshape(3, 3), np.arange(2), i) for i in range(3)), fuse=False)
