@@ -8,7 +8,7 @@ import pytest
 
 from jitinterp import Code, GraphBuilder, InterpreterState
 from jitinterp.kernels import expressions
-from jitinterp.ops import apply
+from jitinterp.ops.evaluate import apply, apply_checked, resolve
 from jitinterp.runtime.reference import ReferenceStage
 from jitinterp_ir import SymbolicDim
 
@@ -56,10 +56,10 @@ def _refuse(*args):
     raise AssertionError("the native loop left this stage to the reference loop")
 
 
-def evaluate(graph, inputs, amend=lambda node, operands, results: results):
+def evaluate(graph, inputs, amend=lambda node, operands, results: results, outer=None):
     """The outputs under NumPy, node by node, with no pass and no bytecode."""
     arrays = dict(zip(graph.inputs, inputs, strict=True))
-    sizes = {
+    sizes = (outer or {}) | {
         dim.name: size
         for value, array in arrays.items()
         for dim, size in zip(value.shape, array.shape, strict=True)
@@ -68,9 +68,35 @@ def evaluate(graph, inputs, amend=lambda node, operands, results: results):
     with np.errstate(all="ignore"):
         for node in graph.nodes:
             operands = [arrays[value] for value in node.inputs]
-            results = amend(node, operands, apply(node.op, node.attrs, operands, sizes))
+            results = amend(node, operands, _results(node, operands, sizes))
             arrays.update(zip(node.outputs, results, strict=True))
     return [arrays[value] for value in graph.outputs]
+
+
+def _results(node, operands, sizes):
+    def call(name, inputs):
+        return evaluate(node.attrs[name], inputs, outer=sizes)
+
+    if node.op == "cond":
+        return call("then" if operands[0] else "otherwise", operands[1:])
+    if node.op == "while":
+        while call("test", operands)[0]:
+            operands = call("body", operands) + operands[len(node.outputs) :]
+        return operands[: len(node.outputs)]
+    if node.op == "scan":
+        carried, end = node.attrs["carried"], node.attrs["carried"] + node.attrs["scanned"]
+        carry = operands[:carried]
+        stacks = [np.empty(resolve(y.shape, sizes), y.dtype) for y in node.outputs[carried:]]
+        for row in range(resolve(node.attrs["length"], sizes)):
+            rows = [x[row, ...] for x in operands[carried:end]]
+            results = call("body", [*carry, *rows, *operands[end:]])
+            carry = results[:carried]
+            for stack, y in zip(stacks, results[carried:], strict=True):
+                stack[row] = y
+        return carry + stacks
+    if "binds" in node.attrs:
+        return apply_checked(node, operands, sizes)
+    return apply(node.op, node.attrs, operands, sizes)
 
 
 def assert_identical(actual, expected, label=""):
