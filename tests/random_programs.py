@@ -17,6 +17,7 @@ from jitinterp import FallbackWarning, TraceError, jit
 from oracle import assert_same
 
 CALLS = 5
+OWN_FAULT = "report this as a bug"  # such a fallback is a failure, though its answer is right
 SHAPES = [("n",), ("n", "m"), ("m",), ("n",), ("m", "n"), ("n-1",), ("n-1", "m"), ()]
 ARGUMENTS = {"a": ("n",), "b": ("n",), "c": ("n", "m"), "d": ("m",)}
 OUTSIDE = {"G": ("n",), "box.w": ("n", "m"), "table['v']": ("m",)}
@@ -312,9 +313,11 @@ def check_program(seed, *, fuse):
         fallbacks = jitted.stats.fallbacks
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore", FallbackWarning)
+            warnings.filterwarnings("error", f"(?s).*{OWN_FAULT}", FallbackWarning)
             got, want = mine.call(jitted), theirs.call(theirs.names["f"])
         raised = isinstance(want[0], Exception)
-        if isinstance(got[0], TraceError) and not is_raised_where_refused(want[0], got[0]):
+        is_refused = isinstance(got[0], TraceError) and OWN_FAULT not in str(got[0])
+        if is_refused and not is_raised_where_refused(want[0], got[0]):
             counts["refused"] += 1
             break
         try:

@@ -75,3 +75,16 @@ def test_a_scattered_value_loses_its_leading_axes_of_size_one():
         c[c[:, 0] > 5] = c[None, None, 0]
 
     check(f, *((np.arange(9.0).reshape(3, 3), np.arange(2), i) for i in range(3)), fuse=False)
+
+
+@pytest.mark.parametrize("written", ["c", "v"])
+@pytest.mark.parametrize("view", ["c[:, ::-1]", "c.T", "c[:, :3]"])
+@pytest.mark.parametrize(
+    "shapes", [[(4, 3), (3, 3), (5, 3)], [(4, 4), (5, 5), (1, 3), (3, 3), (4, 5)]]
+)
+def test_a_reshape_that_is_a_view_at_some_sizes_only(view, written, shapes):
+    names = {}
+    reshaped = f"{view}.reshape(3 if c.shape[1] == 3 else 1, -1)"
+    exec(f"def f(c): v = {reshaped}; {written}[0] += 1; return v + 0", names)
+    calls = [(np.arange(float(n * m)).reshape(n, m),) for n, m in shapes]
+    check(names["f"], *calls, fuse=False)

@@ -69,6 +69,8 @@ class Recorder:
         self.before_outside_write: Callable[[Traced], None] = lambda root: None
         self.has_scalar_views = False  # 0-d arrays, which see writes as scalars do not
         self._has_reshapes = self._has_writes = False
+        # Reshapes that are views at some sizes only: an array on either side, and its version then.
+        self._unsure: list[tuple[Traced, int, tuple[Dim, ...]]] = []
         self._late: set[str] = set()
         self._dimensions: dict[Value, Dim] = {}
         self._caught_up: list[Traced] = []
@@ -124,6 +126,9 @@ class Recorder:
             op, steps = "index", [{"key": key} for key in split_keys(parent.shape, **attrs)]
         if op == "reshape" and results[0].shape != parent.shape:
             self._has_reshapes = True
+            if self.sizes and _may_copy(parent, results[0]):
+                dims = (*parent.shape, *results[0].shape)
+                self._unsure += [(x, x.version, dims) for x in (parent.root, results[0])]
             if parent.outline.size and not np.may_share_memory(results[0].outline, parent.outline):
                 return
         for result, step in zip(results, steps, strict=True):
@@ -175,6 +180,14 @@ class Recorder:
     def depends_on_layout(self) -> bool:
         """Whether a reshape is a view depends on the strides, and shows once there is a write."""
         return self.reads_layout or (self._has_reshapes and self._has_writes)
+
+    def guard_reshapes(self) -> None:
+        """It depends on the sizes too. So hold them, where a write has come after the reshape."""
+        for root, version, dims in self._unsure if self.may_fix_sizes else ():
+            if root.root is root and root.version != version:
+                for dim in dims:
+                    if self._lost.isdisjoint(symbols_in(dim)):
+                        self.fix(dim)
 
     @contextmanager
     def inner_region(self) -> Iterator[list[Node]]:
@@ -296,6 +309,25 @@ class Recorder:
             )
         self.equal(dim, value)
         return value
+
+
+def _may_copy(x: Traced, reshaped: Traced) -> bool:
+    """False only if the reshape is a view whatever the sizes."""
+    before, after = ([dim for dim in y.shape if dim != 1] for y in (x, reshaped))
+    if before == after:
+        return False
+    sizes = zip(x.shape, x.outline.shape, strict=True)
+    is_thin = len(before) > 1 and any(size < 2 and not isinstance(dim, int) for dim, size in sizes)
+    if is_thin or not x.outline.flags.c_contiguous:
+        return True
+    while x.view:  # a slice of a later axis has no gaps if it happens to take the whole of it
+        if x.view.op == "index":
+            items = [item for item in x.view.attrs["key"] if item is not None]
+            pairs = list(zip(items, x.view.parent.shape, strict=True))[1:]
+            if any(isinstance(item, tuple) and item[2] != dim for item, dim in pairs):
+                return True
+        x = x.view.parent
+    return False
 
 
 def _path_to(x: Traced) -> Path | None:

@@ -53,6 +53,7 @@ def record(
                 raise Unsupported(
                     "it writes to arrays that overlap, and uses 0-d arrays", "Copy one"
                 )
+            recorder.guard_reshapes()
             world.store_writes()
             result = _ResultBuilder(recorder).template(returned)
         except Unsupported as unsupported:
