@@ -37,7 +37,7 @@ def test_example_runs(path, tmp_path):
     assert re.search(EXPECTED.get(path.stem, r"speed-up \d+\.\dx"), printed)
 
 
-@pytest.mark.parametrize("module", ["jitinterp", "jitinterp.plan"])
+@pytest.mark.parametrize("module", ["jitinterp", "jitinterp.plan", "jitinterp.testing"])
 def test_the_api_page_has_every_public_name(module):
     section = (ROOT / "docs/api.md").read_text("utf-8").split(f"## `{module}`")[1].split("##")[0]
     listed = {

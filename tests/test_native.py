@@ -136,3 +136,9 @@ def test_the_oldest_program_is_forgotten_and_linked_again(monkeypatch):
         x = numbers(4 * step)[::step]
         assert_all_identical(run(code, [x]), [x - x * x])
     assert len(programs(code)) == 3
+
+
+def test_two_spellings_of_int64_share_a_loop():
+    x, y = np.array([0, 1, 0], np.int64), np.array([0, 0, 2], np.longlong)
+    graph = graph_of(lambda b, x, y: b.op("logical_or", x, y), x, y)
+    assert run(Code(graph, fuse=False), [x, y])[0].tolist() == [False, True, True]

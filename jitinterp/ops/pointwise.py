@@ -18,6 +18,11 @@ UFUNCS: dict[str, np.ufunc] = {
 }
 
 
+def usual_spelling(dtypes: tuple[DType, ...]) -> tuple[DType, ...]:
+    """`long` and `longlong` may be equal, but no loop takes one of each."""
+    return tuple(np.dtype(dtype.str) for dtype in dtypes)
+
+
 @cache
 def loop_outputs(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> tuple[DType, ...]:
     """The output dtypes of the loop that takes exactly these inputs."""
@@ -25,6 +30,8 @@ def loop_outputs(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> tuple[DType, ...
     require(len(dtypes) == ufunc.nin, f"takes {ufunc.nin} inputs, not {len(dtypes)}")
     try:
         loop = ufunc.resolve_dtypes(dtypes + (None,) * ufunc.nout)
+        if loop[: ufunc.nin] != dtypes:
+            loop = ufunc.resolve_dtypes(usual_spelling(dtypes) + (None,) * ufunc.nout)
     except TypeError:
         raise GraphError(f"is not defined for {names}") from None
     wanted = ", ".join(map(str, loop[: ufunc.nin]))

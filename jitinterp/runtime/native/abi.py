@@ -11,6 +11,8 @@ import numpy as np
 
 from jitinterp_ir import DType
 
+from ...ops.pointwise import usual_spelling
+
 # Word offsets into objects.
 OBJECT_REFERENCES = 0
 OBJECT_TYPE = 1
@@ -108,6 +110,8 @@ class InnerLoop(NamedTuple):
 
 def inner_loop(ufunc: Any, dtypes: tuple[DType, ...]) -> InnerLoop:
     resolved, capsule = ufunc._resolve_dtypes_and_context(dtypes)
+    if resolved != dtypes:
+        resolved, capsule = ufunc._resolve_dtypes_and_context(usual_spelling(dtypes))
     if resolved != dtypes:
         raise TypeError(f"{ufunc.__name__} has no loop for {dtypes}")
     ufunc._get_strided_loop(capsule)
