@@ -43,7 +43,23 @@ class Op:
         return f"{', '.join(self.outputs)} = {call}" if self.outputs else call
 
 
-class Net:
+class Drawable:
+    """Gives the pictures of whatever `_drawing` describes."""
+
+    def _drawing(self) -> Drawing:
+        raise NotImplementedError
+
+    def to_dot(self) -> str:
+        """The ops and what orders them, in Graphviz's DOT language."""
+        return dot.to_dot(self._drawing())
+
+    def to_svg(self) -> str:
+        return svg.to_svg(self._drawing())
+
+    _repr_svg_ = to_svg
+
+
+class Net(Drawable):
     """`type="simple"` runs the ops in order, and `"dag"` runs independent ones side by side."""
 
     def __init__(self, name: str, type: str = "simple") -> None:
@@ -84,18 +100,9 @@ class Net:
         """Run the ops once, as a plan of this net alone."""
         entry_points["run"](self, workspace)
 
-    def to_dot(self) -> str:
-        """The ops and their dependencies, in Graphviz's DOT language."""
-        return dot.to_dot(self._drawing())
-
-    def to_svg(self) -> str:
-        return svg.to_svg(self._drawing())
-
-    _repr_svg_ = to_svg
-
     def _drawing(self) -> Drawing:
         drawing = Drawing(self.name)
-        draw_ops(drawing, self.ops, "", [])
+        draw_ops(drawing, self.ops, [])
         return drawing
 
     def __repr__(self) -> str:
@@ -146,13 +153,13 @@ def dependencies(ops: Sequence[Op], key: Callable[[str], Any] = str) -> list[set
     return found
 
 
-def draw_ops(drawing: Drawing, ops: Sequence[Op], group: str, start: Sequence[int]) -> list[int]:
+def draw_ops(drawing: Drawing, ops: Sequence[Op], start: Sequence[int]) -> list[int]:
     """Adds the ops after the boxes in `start`, and returns those that nothing follows."""
     boxes: list[int] = []
     needs = dependencies(ops)
     for op, earlier in zip(ops, needs, strict=True):
         sources = [(boxes[k], ", ".join(ops[k].outputs)) for k in sorted(earlier)]
-        box = Box((op.name, f"({', '.join(op.inputs)})"), group, tip=str(op))
+        box = Box((op.name, f"({', '.join(op.inputs)})"), tip=str(op))
         boxes.append(drawing.add(box, sources or [(number, "") for number in start]))
     followed = set[int]().union(*needs)
     return [box for k, box in enumerate(boxes) if k not in followed] if ops else list(start)

@@ -9,14 +9,13 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from jitinterp_ir import dot, svg
 from jitinterp_ir.drawing import Box, Drawing
 
 from ..errors import PlanError
 from . import net
 from .compiled import CompiledStep, Slot, check_nets, check_stop_blobs
 from .execution import Observer, Placement
-from .net import Net, draw_ops
+from .net import Drawable, Net, draw_ops
 from .progress import bar_class, progress_bars
 from .run import Run
 from .step import Step, is_reporter
@@ -25,7 +24,7 @@ from .workspace import Workspace
 EXCEPTION_TIMEOUT = 60.0
 
 
-class Plan:
+class Plan(Drawable):
     """Its steps are compiled once, and serve every run."""
 
     def __init__(self, *steps: Step | Net, name: str = "plan") -> None:
@@ -137,15 +136,6 @@ class Plan:
             for slot in found:
                 slot.current = CompiledStep(step)
 
-    def to_dot(self) -> str:
-        """The steps and their ops, in Graphviz's DOT language."""
-        return dot.to_dot(self._drawing())
-
-    def to_svg(self) -> str:
-        return svg.to_svg(self._drawing())
-
-    _repr_svg_ = to_svg
-
     def _drawing(self) -> Drawing:
         drawing = Drawing(self.name)
         _draw(drawing, self._root.source(), [])
@@ -172,7 +162,7 @@ def _draw(drawing: Drawing, child: Net | Step, start: list[int]) -> list[int]:
     sources = [(box, "") for box in start]
     if isinstance(child, Net):
         head = drawing.add(Box((f"net {child.name}",), is_round=True), sources)
-        return draw_ops(drawing, child.ops, "", [head])
+        return draw_ops(drawing, child.ops, [head])
     options = (f"{key}={value}" for key, value in child.options.items() if key != "name")
     ends = [head := drawing.add(Box((child.name or "step", *options), is_round=True), sources)]
     beside = []

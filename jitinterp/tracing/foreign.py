@@ -16,12 +16,13 @@ from jitinterp_ir.types import DTYPE_NAMES
 from ..calls import trees
 from ..machine.lock import unlocked
 from ..ops import listed, named
+from .deferred import order_of
 from .host import Host
 from .plain import NUMBERS, is_plain
 from .proxies import Outside, Record
 from .rules import METHODS, form_of, is_known
 from .stops import Unsupported
-from .traced import Form, Traced
+from .traced import Form, Traced, in_python_form
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -81,7 +82,7 @@ class _Caller:
             if form is Form.ARRAY:
                 item = _read_only(item)
             elif form is not None:
-                item = item[()] if form is Form.SCALAR else item.item()
+                item = in_python_form(item, form)
             arguments[place] = item
         if self.keywords is None:
             args, kwargs = trees.unflatten(self.structure, arguments)
@@ -108,7 +109,7 @@ class _Caller:
 def _kind(item: Any) -> tuple[type, Order]:
     if type(item) is not np.ndarray or item.flags.c_contiguous:
         return type(item), None
-    order = sorted(range(item.ndim), key=lambda axis: -abs(item.strides[axis]))
+    order = order_of(item)
     return np.ndarray, None if order == sorted(order) else tuple(order)
 
 

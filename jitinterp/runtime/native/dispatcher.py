@@ -124,15 +124,18 @@ class Dispatcher:
     def _try(self, programs: list[Program], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if not programs:
             return Outcome.REFUSED
-        handles, uncounted = [program.handle for program in programs], self.counters.copy()
-        table = [handles, uncounted, self._idle_arena, _plain, _refused, _dropped]
-        return entry.bind(table)(*args, **kwargs)
+        return _bound(programs, self._idle_arena)(*args, **kwargs)
 
 
 def alone(program: Program) -> Callable[..., Any]:
     """A callable that runs just this program, with an arena of its own, or gives an Outcome."""
-    counters = np.zeros(len(Counter), np.int64)
-    return entry.bind([[program.handle], counters, [None], _plain, _refused, _dropped])
+    return _bound([program], [None])
+
+
+def _bound(programs: Sequence[Program], idle_arena: list[Any]) -> Callable[..., Any]:
+    """Its calls are counted nowhere."""
+    handles, uncounted = [program.handle for program in programs], np.zeros(len(Counter), np.int64)
+    return entry.bind([handles, uncounted, idle_arena, _plain, _refused, _dropped])
 
 
 class _Sweeper:
