@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ..calls import errstate
-from .live_frame import LiveHost
-from .live_objects import Realiser
-from .live_reach import files_among, may_hide_values, reachable, runs_concurrently
-from .live_world import Escape, LiveWorld, is_inexact, snapshot
-from .rules import name_of
-from .stops import Raised, Unsupported
-from .traced import ACTIVE, Traced
+from ...calls import errstate
+from ..rules import name_of
+from ..stops import Raised, Unsupported
+from ..traced import ACTIVE, Traced
+from .frame import LiveHost
+from .objects import Realiser
+from .reach import files_among, may_hide_values, reachable, runs_concurrently
+from .world import Escape, LiveWorld, is_inexact, snapshot
 
 _RELAY = compile("lambda f, args, kwargs: f(*args, **kwargs)", "", "eval").co_consts[0]
 _TRANSPARENT = (tuple, list, dict)  # their items are tainted one by one

@@ -13,13 +13,13 @@ import numpy as np
 
 from jitinterp_ir import Array, Location, Opaque, Shape
 
-from ..calls.guards import READS, Check, Read, Row
-from .proxies import Outside
-from .recorder import Recorder
-from .rules import form_of
-from .shadows import private_copy
-from .traced import Traced
-from .world import History, World
+from ...calls.guards import READS, Check, Read, Row
+from ..proxies import Outside
+from ..recorder import Recorder
+from ..rules import form_of
+from ..shadows import private_copy
+from ..traced import Traced
+from ..world import History, World
 
 
 class Escape(NamedTuple):

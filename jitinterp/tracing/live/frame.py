@@ -7,11 +7,11 @@ import operator
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from ..calls.guards import MISSING
-from .frame import DONE, NULL, Frame, Generator
-from .host import Host
-from .proxies import Cell
-from .stops import Raised, Unsupported
+from ...calls.guards import MISSING
+from ..frame import DONE, NULL, Frame, Generator
+from ..host import Host
+from ..proxies import Cell
+from ..stops import Raised, Unsupported
 
 
 class LiveHost(Host, Protocol):

@@ -16,6 +16,7 @@ from abc import ABCMeta
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
+from pathlib import Path
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType
 from typing import Any
 
@@ -23,31 +24,31 @@ import numpy as np
 
 from jitinterp_ir import Location
 
-from ..calls.guards import MISSING, Check, Row
-from ..errors import TraceError
-from .arguments import bind_arguments
-from .attributes import CACHED, Attributes, class_of
-from .budget import Budget, LoopStart
-from .deferred import Deferred
-from .foreign import MARKED_CODE
-from .frame import Generator
-from .interpreter import LIBRARY_FOLDERS, Interpreter
-from .iterables import Stepper
-from .live_calls import RealCalls
-from .live_frame import LiveFrame, LiveGenerator
-from .live_reach import CONTAINERS, is_followed
-from .live_world import LiveWorld, is_inexact
-from .plain import ITERATORS
-from .proxies import Bound, Function, Instance, Internal, Outside, Proxy, Transformed
-from .special import python_method
-from .stops import Raised, Unsupported
-from .traced import Form, Traced
-from .tracer import display_name, start_of, tracing
+from ...calls.guards import MISSING, Check, Row
+from ...errors import TraceError
+from ..arguments import bind_arguments
+from ..attributes import CACHED, Attributes, class_of
+from ..budget import Budget, LoopStart
+from ..deferred import Deferred
+from ..foreign import MARKED_CODE
+from ..frame import Generator
+from ..interpreter import LIBRARY_FOLDERS, Interpreter
+from ..iterables import Stepper
+from ..plain import ITERATORS
+from ..proxies import Bound, Function, Instance, Internal, Outside, Proxy, Transformed
+from ..special import python_method
+from ..stops import Raised, Unsupported
+from ..traced import Form, Traced
+from ..tracer import display_name, start_of, tracing
+from .calls import RealCalls
+from .frame import LiveFrame, LiveGenerator
+from .reach import CONTAINERS, is_followed
+from .world import LiveWorld, is_inexact
 
 FRAMES_PER_CALL = 16  # of the interpreter's own, for one of the user's
 SHALLOW = 8  # calls, which fit in any recursion limit
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = str(Path(__file__).parents[2]) + os.sep
 _RECURSION_LIMIT = threading.Lock()
 _CONTEXT_MANAGER = contextlib.contextmanager(lambda: iter(())).__code__
 _TYPE_CALL = vars(type)["__call__"]

@@ -8,14 +8,12 @@ from functools import partial, reduce, update_wrapper
 from types import CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
-from ..calls.guards import MISSING
-from ..ops import apply
-from .frame import Generator
-from .iterables import Stepper
-from .live_frame import LiveGenerator
-from .live_world import LiveWorld, is_inexact
-from .plain import ITERATORS
-from .proxies import (
+from ...calls.guards import MISSING
+from ...ops import apply
+from ..frame import Generator
+from ..iterables import Stepper
+from ..plain import ITERATORS
+from ..proxies import (
     Bound,
     Cell,
     Either,
@@ -28,8 +26,10 @@ from .proxies import (
     Record,
     Super,
 )
-from .stops import Unsupported
-from .traced import Form, Traced
+from ..stops import Unsupported
+from ..traced import Form, Traced
+from .frame import LiveGenerator
+from .world import LiveWorld, is_inexact
 
 _VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
 
