@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -11,4 +12,16 @@ def private_cache(tmp_path_factory):
             patch.setenv("JITINTERP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         for name in ("JITINTERP_DISABLE", "JITINTERP_DEBUG"):
             patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def repeatable_draws():
+    """Hypothesis mixes in the constants of the modules that are loaded, and has no setting for it.
+
+    A seeded test would then draw other cases after any edit, and beside other tests.
+    """
+    none = providers.Constants()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(providers, "_get_local_constants", lambda: none, raising=False)
         yield
