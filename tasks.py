@@ -16,7 +16,7 @@ PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python
 # Each task's extra, and its commands. Further arguments go to the last command.
 TASKS = {
     "example": ("", ["examples/lstm.py"]),
-    "test": ("test", ["-m pytest"]),
+    "test": ("test", ["-m pytest --numprocesses=auto --maxprocesses=4"]),
     "lint": ("lint", ["-m ruff check .", "-m ruff format --check .", "-m mypy"]),
     "timings": ("", ["timings/run.py"]),
 }
