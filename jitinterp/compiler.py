@@ -1,14 +1,18 @@
 """What happens when no native program serves a call: find a trace, make one, or fall back."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakMethod
 
 from jitinterp_ir import Graph, Stage
 
 from .calls.binding import Binding
 from .errors import FallbackWarning, TraceError
 from .machine.loader import LOCK
+from .raising import RaisingPaths
 from .runtime.native import entry
 from .runtime.native.dispatcher import Dispatcher, Outcome
 from .runtime.native.opcodes import Counter
@@ -27,8 +31,9 @@ class _Verdict(NamedTuple):
     """Why a call falls back."""
 
     stop: Unsupported
-    recording: Recording | None  # to keep, so that calls like this one fall back at once
+    recording: Recording | None
     may_raise: bool
+    is_general: bool = False  # the recording is kept, so that calls like this one fall back at once
 
 
 class Compiler:
@@ -39,7 +44,7 @@ class Compiler:
         function: Callable[..., Any],
         strict: bool,
         fuse: bool,
-        on_native: Callable[[Any], None],
+        on_native: WeakMethod[Callable[[Any], None]],
     ) -> None:
         self.function, self.strict, self.fuse = function, strict, fuse
         self.dispatcher = Dispatcher(function, self.on_miss)
@@ -47,6 +52,7 @@ class Compiler:
         self.history = History()
         self.retraces: list[str] = []  # why each trace after the first was needed
         self.stops: dict[tuple[str, object], Unsupported] = {}
+        self._raising = RaisingPaths()
         self._attempts = 0
         self._on_native = on_native
 
@@ -62,23 +68,36 @@ class Compiler:
 
     def on_miss(self, /, *args: Any, **kwargs: Any) -> Any:
         result, verdict = self._compiled_result(args, kwargs)
-        if self.dispatcher.is_native:
-            self._on_native(self.dispatcher.call)
+        if self.dispatcher.is_native and (on_native := self._on_native()):
+            on_native(self.dispatcher.call)
         if not isinstance(result, Outcome):
             return result
-        # If the function raises, that is the whole answer, and there is nothing to report.
-        if verdict and not verdict.may_raise:
-            self._settle(verdict, args, kwargs)
-        self.dispatcher.counters[Counter.FALLBACKS] += 1
-        result = self.function(*args, **kwargs)
-        if verdict and verdict.may_raise:
-            self._settle(verdict, args, kwargs)
+        if isinstance(verdict, Specialisation):
+            result = self._run_plain(args, kwargs)
+            self._raising.forget(verdict)
+            return result
+        if verdict is None or not verdict.may_raise:
+            if verdict:
+                self._settle(verdict, args, kwargs)
+            return self._run_plain(args, kwargs)
+        try:
+            result = self._run_plain(args, kwargs)
+        except Exception:  # that is the whole answer, and there is nothing to report
+            if verdict.recording:
+                with LOCK:
+                    self._raising.note(verdict.recording)
+            raise
+        self._settle(verdict, args, kwargs)
         return result
+
+    def _run_plain(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        self.dispatcher.counters[Counter.FALLBACKS] += 1
+        return self.function(*args, **kwargs)
 
     def _compiled_result(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[Any, _Verdict | None]:
-        """An Outcome means that the plain function must run."""
+    ) -> tuple[Any, _Verdict | Specialisation | None]:
+        """An Outcome means that the plain function must run. With it may come a raising path."""
         while True:
             kept, dropped = self.kept, list[Specialisation]()
             ordered = sorted(kept, key=lambda known: known.stop is not None)
@@ -90,6 +109,8 @@ class Compiler:
                     return result, None
             if any(known.routine.watched and not known.has_branches for known in dropped):
                 return Outcome.PLAIN, None  # NumPy must report an error that np.errstate watches
+            if path := self._raising.find(args, kwargs):
+                return Outcome.PLAIN, path
             with LOCK:
                 if self.kept is not kept:
                     continue  # another thread has traced in the meantime
@@ -155,7 +176,8 @@ class Compiler:
         )
         stop.location = start_of(self.function)
         nothing = Graph("plain", (Stage((), (), ()),))
-        return _Verdict(stop, Recording(nothing, Binding((), (), None), 0, stop), may_raise)
+        recording = Recording(nothing, Binding((), (), None), 0, stop)
+        return _Verdict(stop, recording, may_raise, is_general=True)
 
     def _settle(self, verdict: _Verdict, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         stop, name = verdict.stop, display_name(self.function)
@@ -167,11 +189,10 @@ class Compiler:
                 message = stop.explain(name, self.slow_path)
                 warnings.warn_explicit(message, FallbackWarning, file, line)
                 self.stops[stop.cause, stop.location] = stop
-            if verdict.recording is None:
+            if verdict.recording is None or not verdict.is_general:
                 self._attempts += 1
-            else:
-                if not self._keep(verdict.recording, args, kwargs, fuse=False).rows:
-                    self.dispatcher.clear()  # trying each of them would slow every call
+            elif not self._keep(verdict.recording, args, kwargs, fuse=False).rows:
+                self.dispatcher.clear()  # trying each of them would slow every call
 
 
 def _stopped(recording: Recording, stop: Unsupported, was_dropped: bool) -> _Verdict | None:
@@ -180,4 +201,4 @@ def _stopped(recording: Recording, stop: Unsupported, was_dropped: bool) -> _Ver
     # An error that depends on values says nothing of other calls. But if a compiled trace has just
     # been dropped, that one is tried first, and this can serve the rest.
     is_general = recording.is_certain or was_dropped
-    return _Verdict(stop, recording if is_general else None, recording.raised or stop.before_raise)
+    return _Verdict(stop, recording, recording.raised or stop.before_raise, is_general)

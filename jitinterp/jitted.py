@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType, MethodType, SimpleNamespace
@@ -48,8 +49,13 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
         is_plain = isinstance(function, FunctionType)
         functools.update_wrapper(self, function, updated=("__dict__",) if is_plain else ())
         vectorcall.detach(self)  # in case it is initialised again
-        self._compiler = Compiler(function, strict, fuse, self._go_native)
+        self._compiler = Compiler(function, strict, fuse, weakref.WeakMethod(self._go_native))
         self._set_call(function if settings.disabled() else self._compiler.call)
+
+    def __del__(self) -> None:
+        """The compiler and its dispatcher refer to each other, and would wait for a collection."""
+        if compiler := getattr(self, "_compiler", None):
+            compiler.dispatcher.free_arena()
 
     def _set_call(self, call: Callable[..., Any]) -> None:
         object.__setattr__(self, "__call__", call)

@@ -17,6 +17,7 @@ LAYERS = [
     "tracing passes kernels",
     "surface runtime",
     "specialisation flow",
+    "raising",
     "compiler",
     "explain",
     "jitted",

@@ -118,8 +118,11 @@ class Dispatcher:
         """Free a large arena, unless there has been a call since the last time of asking."""
         calls, arena = int(self.counters[Counter.CALLS]), self._idle_arena[0]
         if calls == self._calls_seen and arena is not None and arena.nbytes > LARGE_ARENA:
-            self._idle_arena[0] = None
+            self.free_arena()
         self._calls_seen = calls
+
+    def free_arena(self) -> None:
+        self._idle_arena[0] = None
 
     def _try(self, programs: list[Program], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if not programs:
