@@ -363,3 +363,97 @@ def test_an_argument_whose_elements_overlap_is_left_to_numpy():
         for f, x in ((g, mine), (add_in_place, theirs)):
             f(np.lib.stride_tricks.sliding_window_view(x, 3, writeable=True))
     assert_same(mine, theirs)
+
+
+@pytest.mark.parametrize("function", [np.add, np.subtract, np.multiply])
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        ("f4", 3),
+        ("f4", 0.375),
+        ("f4", np.arange(3.0)),
+        ("i1", 300),
+        ("u2", [-1, 7, 2**40]),
+    ],
+)
+def test_ufunc_at_with_values_of_a_wider_dtype(function, dtype, value):
+    def f(x, at, value):
+        function.at(x, at, value)
+
+    x = (normal(4) * 50).clip(1).astype(dtype)
+    check(f, (x, np.array([1, 2, 1]), value), exact=True)
+
+
+def test_ufunc_at_falls_back_for_values_that_would_be_rounded_twice():
+    def f(x, value):
+        np.add.at(x, [0, 0], value)
+        return x
+
+    g = jit(f)
+    g(np.ones(1, "f4"), 0.5)
+    value = 2.0**-24 + 2.0**-50
+    with pytest.warns(FallbackWarning, match="changes dtype"):
+        assert g(np.ones(1, "f4"), value) == f(np.ones(1, "f4"), value) > 1
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (2, 3)])
+def test_a_single_bool_is_a_mask_over_a_new_axis(shape):
+    def f(x, limit):
+        mask = x.sum() > limit
+        x[mask] = np.cos(x[mask])
+        x[~mask] += 2
+        x[mask,] = 0.5 if shape else x
+        return x[mask], x[True], x[False]
+
+    check(f, *((np.array(normal(*shape)), limit) for limit in (-9.0, 9.0)))
+
+
+def _through_reshape(r):
+    r.reshape(-1)[0] = 5
+    return r
+
+
+def _behind_ravel(r):
+    flat = r.T.ravel()
+    r += 1
+    return flat
+
+
+def _through_a_like(r):
+    out = np.zeros_like(r)
+    np.ascontiguousarray(out)[0] = 5
+    return out
+
+
+def _through_a_row(r):
+    np.exp(r, out=r)[0].ravel()[0] = 5
+    return r
+
+
+@pytest.mark.parametrize(
+    "use",
+    [_through_reshape, _behind_ravel, _through_a_like, _through_a_row, lambda r: r.flatten("K")],
+)
+def test_an_order_that_numpy_takes_from_a_temporary_decides_no_value(use):
+    def f(x, y):
+        return use(x.T * 2 + y)
+
+    g = check(f, *((normal(n, n), normal(n, n, seed=1)) for n in (20, 30)))
+    large = normal(200, 200), normal(200, 200, seed=1)
+    with pytest.raises(TraceError, match="order in memory"):
+        g(*large)
+    with pytest.warns(FallbackWarning, match="order in memory"):
+        assert_same(jit(f)(*large), f(*large))
+    check(lambda x, y: use((x.T * 2 + y).copy(order="C")), large)
+
+
+def test_an_order_in_doubt_does_no_harm_where_it_decides_nothing():
+    def f(x, y):
+        r = x.T * 2 + y
+        r[0] = 1
+        out = np.empty_like(r)
+        out[...] = r
+        y[0] = r.reshape(-1)[:200]
+        return out, r.ravel()
+
+    check(f, (normal(200, 200), normal(200, 200, seed=1)))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..tracing.recorder import current
 from ..tracing.rules import method, pure, rule, substitute
 from ..tracing.stops import Unsupported
 from ..tracing.traced import Traced
@@ -22,9 +23,10 @@ def array(
     if order not in ("K", "C", "F", None):
         raise Unsupported(f"it passes order={order!r}, which has no rule here")
     is_laid_out = order not in ("C", "F") or is_c_contiguous(transpose(x) if order == "F" else x)
-    if (copy and x is object) or not is_laid_out:
-        x = copy_in_order(x, order or "K")
-    return with_unit_axes(x, range(ndmin - x.ndim)) if ndmin > x.ndim else x
+    y = copy_in_order(x, order or "K") if (copy and x is object) or not is_laid_out else x
+    if order in ("C", "F") and not copy:
+        current().elision.may_share(x, y)
+    return with_unit_axes(y, range(ndmin - y.ndim)) if ndmin > y.ndim else y
 
 
 @rule(np.asarray, np.asanyarray)
@@ -77,9 +79,12 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) 
     if len(dims) == x.ndim > 1 and not is_c_contiguous(x):
         order.sort(key=lambda axis: -abs(x.outline.strides[axis]))
     if order == sorted(order):
-        return op("copy", broadcast_to(fill, dims), order="C")
-    dense = op("copy", op("transpose", broadcast_to(fill, dims), axes=tuple(order)), order="C")
-    return op("transpose", dense, axes=tuple(map(order.index, range(x.ndim))))
+        result = op("copy", broadcast_to(fill, dims), order="C")
+    else:
+        dense = op("copy", op("transpose", broadcast_to(fill, dims), axes=tuple(order)), order="C")
+        result = op("transpose", dense, axes=tuple(map(order.index, range(x.ndim))))
+    current().elision.pass_on([x], result)
+    return result
 
 
 @rule(np.zeros_like, np.empty_like)

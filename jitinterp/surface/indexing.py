@@ -13,7 +13,18 @@ from ..tracing.recorder import current
 from ..tracing.rules import method, rule
 from ..tracing.stops import Unsupported
 from ..tracing.traced import Traced
-from .core import INT64, as_dim, as_scalar, asarray, broadcastable, cast, is_array, op, with_shape
+from .core import (
+    INT64,
+    as_dim,
+    as_scalar,
+    asarray,
+    broadcastable,
+    cast,
+    is_array,
+    op,
+    with_shape,
+    with_unit_axes,
+)
 
 
 class Selection(NamedTuple):
@@ -48,7 +59,10 @@ class Selection(NamedTuple):
 
 
 def select(x: Traced, key: Any) -> Selection:
-    items = [_index_array(item) for item in (key if type(key) is tuple else (key,))]
+    given = key if type(key) is tuple else (key,)
+    if len(given) == 1 and _is_single_bool(given[0]):  # a mask over a new axis of one element
+        return select(with_unit_axes(x, [0]), with_unit_axes(asarray(given[0]), [0]))
+    items = list(map(_index_array, given))
     arrays = [item for item in items if is_array(item)]
     if not arrays:
         return Selection(op("index", x, key=basic_key(x, items)), [], 0)
@@ -84,11 +98,15 @@ def select(x: Traced, key: Any) -> Selection:
 def _index_array(item: Any) -> Any:
     if type(item) in (list, tuple, range):
         item = asarray(item) if len(item) else asarray(item, INT64)
-    if type(item) is bool or (isinstance(item, Traced) and item.dtype == bool and not item.ndim):
-        raise Unsupported("it indexes with a single bool", "Use an `if`")
+    if _is_single_bool(item):
+        raise Unsupported("it indexes with a single bool beside other indices", "Use an `if`")
     if isinstance(item, Traced) and item.dtype.kind not in "biu":
         raise IndexError("an index must be an integer or a bool")
     return item
+
+
+def _is_single_bool(item: Any) -> bool:
+    return type(item) is bool or (isinstance(item, Traced) and item.dtype == bool and not item.ndim)
 
 
 def _takes_axis(item: Any) -> bool:

@@ -96,7 +96,7 @@ def _at(function: np.ufunc, a: Any, indices: Any, b: Any) -> None:
     if not is_array(a) or UFUNCS.get(function.__name__) is not function:
         raise Unsupported(f"it calls {function.__name__}.at on something that has no rule")
     value = asarray(b)
-    if function.resolve_dtypes((a.dtype, value.dtype, None)) != (a.dtype,) * 3:
+    if not _may_cast_first(function, a.dtype, value):
         raise Unsupported(
             f"{function.__name__}.at changes dtype here", f"Cast the values to {a.dtype}"
         )
@@ -104,7 +104,23 @@ def _at(function: np.ufunc, a: Any, indices: Any, b: Any) -> None:
     if chosen.indices:
         _scatter(chosen, cast(value, a.dtype), function.__name__)
     else:
-        _put(chosen.view, call(function, chosen.view, value))
+        _put(chosen.view, call(function, chosen.view, cast(value, a.dtype)))
+
+
+def _may_cast_first(function: np.ufunc, dtype: DType, value: Traced) -> bool:
+    """Whether working in `dtype` gives what NumPy gets in the common dtype and then casts back."""
+    loop = function.resolve_dtypes((dtype, value.dtype, None))
+    if loop == (dtype,) * 3:
+        return True
+    if function not in (np.add, np.subtract, np.multiply):
+        return False
+    if dtype.kind in "iu" and loop[2].kind in "iu":
+        return True  # the low bits of the result depend on the low bits alone
+    # Rounding to float64 first changes no such result of two float32 values.
+    if dtype != np.float32 or loop[2] != np.float64:
+        return False
+    fits = call(np.all, call(np.equal, cast(cast(value, dtype), loop[2]), value))
+    return current().branch(fits, "the values are exact in float32")
 
 
 def _put(out: Traced, result: Traced, where: Any = True, casting: Any = "same_kind") -> None:

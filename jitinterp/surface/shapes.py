@@ -63,6 +63,7 @@ ATTRIBUTES.update(
 def _fix_layout(x: Traced) -> None:
     """Strides and contiguity depend on the sizes too, not only on the strides of the inputs."""
     current().reads_layout = True
+    current().elision.check_order(x)
     for dim in (*x.shape, *x.root.shape):
         current().fix(dim)
 
@@ -148,7 +149,9 @@ def _guard_gaps(x: Traced) -> None:
 @method("ravel")
 def ravel(a: Any, order: Any = "C") -> Traced:
     x = _walked(asarray(a), order)
-    return reshape(_seen_as_dense(x), -1) if is_c_contiguous(x) else flatten(x)
+    result = reshape(_seen_as_dense(x), -1) if is_c_contiguous(x) else flatten(x)
+    current().elision.may_share(x, result)
+    return result
 
 
 def _seen_as_dense(x: Traced) -> Traced:

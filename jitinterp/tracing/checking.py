@@ -7,11 +7,12 @@ from scalars, and catches a rule that is wrong about a dtype, a shape or a view.
 import inspect
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from .deferred import miniature, order_of
+from .deferred import long_axes, miniature
+from .elision import OrderInDoubt
 from .foreign import record_opaque
 from .host import Host
 from .plain import NUMBERS
@@ -33,8 +34,8 @@ def apply_checked(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[s
         return _without_rule(host, rule, args, kwargs)
     try:
         return _with_rule(rule, args, kwargs)
-    except Unsupported:
-        if not rule.may_stay_a_call:
+    except Unsupported as stop:
+        if not rule.may_stay_a_call or isinstance(stop, OrderInDoubt):
             raise
         current().reads_layout = True  # for other strides, the result might be a view
         return record_opaque(host, rule.name, rule.function, args, kwargs)
@@ -84,12 +85,10 @@ def _with_rule(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
         current().deferred.holds(x.outline) for x in leaves(result)
     )
     is_view = is_waiting and all(x.view for x in leaves(result)) and name in _VIEWS
-    if (
-        is_waiting
-        and not is_view
-        and (small := _in_miniature(rule, result, args, kwargs)) is not None
-    ):
-        return small
+    is_general = isinstance(rule.function, np.ufunc) or name in _AT_ANY_SIZE
+    if is_waiting and is_general and not is_view and _is_new_array(result, operands):
+        if (small := _in_miniature(rule, result, args, kwargs)) is not None:
+            return small
     reals = {id(x): (x, x.real(needs_values=not (is_view and x.ndim))) for x in operands}
     real = _call_real(rule, *substitute((args, kwargs), lambda x: reals[id(x)][1]))
     if failure is not None:
@@ -97,18 +96,16 @@ def _with_rule(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
     return _conform(rule, result, real, [p for p in reals.values() if p[0].form is Form.ARRAY])
 
 
+def _is_new_array(result: Any, operands: Sequence[Traced]) -> TypeGuard[Traced]:
+    """Python's own arithmetic is left out, since whether it raises depends on the values."""
+    is_new = isinstance(result, Traced) and all(result.root is not x.root for x in operands)
+    return is_new and any(x.form is not Form.PYTHON for x in operands)
+
+
 def _in_miniature(
-    rule: Rule, result: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    rule: Rule, result: Traced, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Traced | None:
     """The result, if a real call on a corner of each array bears out its type and its layout."""
-    operands = list(leaves((args, kwargs)))
-    is_general = isinstance(rule.function, np.ufunc) or rule.name.split(".")[-1] in _AT_ANY_SIZE
-    if not (is_general and isinstance(result, Traced)) or any(
-        result.root is x.root for x in operands
-    ):
-        return None
-    if all(x.form is Form.PYTHON for x in operands):
-        return None  # whether Python's own arithmetic raises depends on the values
 
     def corner(x: Traced) -> Any:
         return miniature(x.real(needs_values=x.form is Form.PYTHON))
@@ -124,8 +121,7 @@ def _in_miniature(
         return None
     if form is Form.SCALAR:
         return result if result.form is form else result.in_form(form)
-    orders = [[axis for axis in order_of(x) if x.shape[axis] > 1] for x in (theirs, mine)]
-    return result if result.form is form and orders[0] == orders[1] else None
+    return result if result.form is form and long_axes(theirs) == long_axes(mine) else None
 
 
 def _call_real(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -184,13 +180,10 @@ def _with_aliasing(
 
 def _in_order_of(real: Any, result: Traced) -> Traced:
     """A composite may lay out its result otherwise than NumPy, which `order="K"` would show."""
-    long = [axis for axis, size in enumerate(real.shape) if size > 1]
-    if len(long) < 2 or not real.size or not real.flags.writeable:
+    theirs = long_axes(real)
+    if not real.size or not real.flags.writeable or theirs == long_axes(result.outline):
         return result
-    theirs, mine = (sorted(long, key=lambda a: -abs(x.strides[a])) for x in (real, result.outline))
-    if theirs == mine:
-        return result
-    recorder, order = current(), [*theirs, *(a for a in range(real.ndim) if a not in long)]
+    recorder, order = current(), [*theirs, *(a for a in range(real.ndim) if a not in theirs)]
     recorder.reads_layout = True
     dense = recorder.op("copy", recorder.op("transpose", result, axes=tuple(order)), order="C")
     return recorder.op("transpose", dense, axes=tuple(map(order.index, range(real.ndim))))

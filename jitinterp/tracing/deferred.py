@@ -27,6 +27,11 @@ def order_of(x: Array) -> list[int]:
     return sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
 
 
+def long_axes(x: Array) -> list[int]:
+    """The same without the axes of one element, whose place means nothing."""
+    return [axis for axis in order_of(x) if x.shape[axis] > 1]
+
+
 class Deferred:
     def __init__(self) -> None:
         self._ops: deque[tuple[Callable[..., Any], Sequence[Array], Array]] = deque()

@@ -16,6 +16,7 @@ from ..ops.updates import Path
 from ..ops.views import split_keys
 from .budget import Budget
 from .deferred import LARGE, Deferred
+from .elision import Elision
 from .shadows import private_copy
 from .stops import Unsupported
 from .traced import ACTIVE, Form, Traced, ViewOf
@@ -58,6 +59,7 @@ class Recorder:
         self._assumed: set[Dim] = set()
         self.budget = Budget()
         self.deferred = Deferred()
+        self.elision = Elision(self.at_least)
         self.record: Callable[[Any, list[Any]], Any] = tuple.__new__  # makes a named tuple
         self.captured: dict[Value, Traced] = {}  # what regions have read, with its example
         self._lost: set[str] = set()  # late symbols that were bound inside a region
@@ -96,6 +98,8 @@ class Recorder:
             tape.note(op, operands, results)
         if OPS[op].kind is Kind.VIEW and operands[0].form is Form.ARRAY:
             self._link_views(operands[0], op, attrs, results)
+        if not self.is_live and (op, attrs.get("order")) != ("copy", "C"):
+            self.elision.note(op, operands, results)
         return results
 
     def _examples(
@@ -126,6 +130,8 @@ class Recorder:
             op, steps = "index", [{"key": key} for key in split_keys(parent.shape, **attrs)]
         if op == "reshape" and results[0].shape != parent.shape:
             self._has_reshapes = True
+            if _long_dims(parent) != _long_dims(results[0]):
+                self.elision.may_share(parent, results[0])
             if self.sizes and _may_copy(parent, results[0]):
                 dims = (*parent.shape, *results[0].shape)
                 self._unsure += [(x, x.version, dims) for x in (parent.root, results[0])]
@@ -157,6 +163,7 @@ class Recorder:
                 "a branch or a loop body writes to an array from outside it",
                 "Pass the array in the carry",
             )
+        self.elision.check_write(root)
         if root.row is not None:
             self.before_outside_write(root)
         if not root.version:  # the example may be the caller's array, or be shared
@@ -311,10 +318,14 @@ class Recorder:
         return value
 
 
+def _long_dims(x: Traced) -> list[Dim]:
+    return [dim for dim in x.shape if dim != 1]
+
+
 def _may_copy(x: Traced, reshaped: Traced) -> bool:
     """False only if the reshape is a view whatever the sizes."""
-    before, after = ([dim for dim in y.shape if dim != 1] for y in (x, reshaped))
-    if before == after:
+    before = _long_dims(x)
+    if before == _long_dims(reshaped):
         return False
     sizes = zip(x.shape, x.outline.shape, strict=True)
     is_thin = len(before) > 1 and any(size < 2 and not isinstance(dim, int) for dim, size in sizes)
