@@ -1,10 +1,5 @@
-"""Generates Python programs from a seed, and compares them under `jit` with NumPy.
+"""Compares generated programs under `jit` with NumPy. tools/run_programs.py makes a long run."""
 
-Every value is a whole number, and what is summed is first made small, so the order of a sum does
-not matter and the comparison is exact. tools/run_programs.py makes a long run.
-"""
-
-import random
 import traceback
 import warnings
 from collections import Counter
@@ -13,202 +8,12 @@ from types import SimpleNamespace
 import numpy as np
 
 from graph_helpers import reversed_, strided, transposed
-from jitinterp import FallbackWarning, TraceError, jit
+from jitinterp import FallbackWarning, TraceError, cond, jit, python_op, scan, while_loop
 from oracle import assert_same
+from program_writer import ARGUMENTS, OUTSIDE, Writer
 
 CALLS = 5
 OWN_FAULT = "report this as a bug"  # such a fallback is a failure, though its answer is right
-SHAPES = [("n",), ("n", "m"), ("m",), ("n",), ("m", "n"), ("n-1",), ("n-1", "m"), ()]
-ARGUMENTS = {"a": ("n",), "b": ("n",), "c": ("n", "m"), "d": ("m",)}
-OUTSIDE = {"G": ("n",), "box.w": ("n", "m"), "table['v']": ("m",)}
-NUMBERS = ["1", "2", "-3", "k", "K", "box.count", "table['step']", "len(a)"]
-VIEWS = [  # the shape of a view, the shape of its base, and its spelling
-    *((shape, shape, "{}[::-1]") for shape in SHAPES if shape),
-    (("n", "m"), ("m", "n"), "{}.T"),
-    (("m", "n"), ("n", "m"), "{}.T"),
-    (("n", "m"), ("n", "m"), "{}[:, ::-1]"),
-    (("m", "n"), ("n", "m"), "{}.reshape(len(d), -1)"),
-    (("n",), ("n",), "{}.ravel()"),
-    (("n",), ("n", "m"), "{}[:, 0]"),
-    (("n",), ("n", "m"), "{}[..., i]"),
-    (("n",), ("m", "n"), "{}[-1]"),
-    (("m",), ("n", "m"), "{}[i]"),
-    (("m",), ("m", "n"), "{}[:, -1]"),
-    *(((("n-1", *s[1:]), s, key)) for s in SHAPES[:2] for key in ("{}[1:]", "{}[:-1]")),
-    ((), ("n",), "{}[0, ...]"),
-]
-MISTAKES = [
-    "a[k + 3] = 1",
-    "c[i] = c",
-    "d[i] = c",
-    "np.add(a[0], 1, out=b[0])",
-    "a[:] = d",
-    "a += c",
-    "b[at + 2] = a[at]",
-    "b[0] = 6 // k",
-    "b[0] = 6 // t",
-    "a[0] = a[a > 2].max()",
-    "c[0] = table['missing']",
-    "if a[0] > 2: raise ValueError('too large')",
-]
-
-
-class Writer:
-    """Writes one function. It knows the shape of each name, so most programs run to their end."""
-
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.pick = self.random.choice
-        self.arrays = {**ARGUMENTS, **OUTSIDE}
-        self.counters = []
-        self.lines = ["def f(a, b, c, d, at, i, k, t, flag):"]
-
-    def program(self):
-        self.block(1, self.random.randint(2, 5))
-        names = [name for name in self.arrays if name.startswith("v")][-2:]
-        results = [*names, self.pick([self.value, self.view])(self.pick(SHAPES))]
-        self.lines.append(f"    return {self.pick(['{}', '[{}]']).format(', '.join(results))}")
-        return "\n".join(self.lines) + "\n"
-
-    def chance(self, share):
-        return self.random.random() < share
-
-    def view(self, shape, depth=2):
-        """A name, or a view of one."""
-        names = [name for name, known in self.arrays.items() if known == shape]
-        if names and (depth <= 0 or self.chance(0.6)):
-            return self.pick(names + names[-1:] * 2)
-        _, base, spelling = self.pick([view for view in VIEWS if view[0] == shape])
-        return spelling.format(self.view(base, depth - 1))
-
-    def number(self):
-        return self.pick([*NUMBERS, *self.counters * 3, *["t"] * self.chance(0.5)])
-
-    def operand(self, shape, depth):
-        if self.chance(0.3):
-            return self.number()
-        return self.value(shape[self.chance(0.2) :], depth)
-
-    def value(self, shape, depth=2):
-        if depth <= 0 or self.chance(0.25):
-            return self.view(shape)
-
-        def x(shape=shape):
-            return self.value(shape, depth - 1)
-
-        def y():
-            return self.operand(shape, depth - 1)
-
-        forms = [
-            lambda: f"({x()} {self.pick('+-*')} {y()})",
-            lambda: f"({y()} {self.pick('+-')} {x()})",
-            lambda: f"({x()} {self.pick(['%', '//'])} 3)",
-            lambda: f"np.{self.pick(['maximum', 'minimum'])}({x()}, {y()})",
-            lambda: f"np.where({x()} > {y()}, {y()}, {y()})",
-            lambda: f"{self.pick(['abs', 'np.negative', 'np.copy', 'helper'])}({x()})",
-            lambda: f"{x()}.astype({self.pick(['int', 'float'])}, copy={self.chance(0.5)})",
-        ]
-        if shape:
-            forms += [
-                lambda: f"np.{self.pick(['sort', 'cumsum'])}({x()}, axis=0)",
-                lambda: f"np.roll({x()}, {self.number()}, axis=0)",
-            ]
-        if shape in (("n",), ("m",)):
-            wide = ("m", "n") if shape == ("n",) else ("n", "m")
-            forms += [
-                lambda: f"({x(wide)} % 5).{self.pick(['sum', 'max'])}(axis=0)",
-                lambda: f"(({x(wide[:1])} % 5) @ ({x(wide)} % 5))",
-                lambda: f"np.concatenate([{x()}[1:], {x()}[:1]])",
-            ]
-        if shape == ("n", "m"):
-            forms.append(lambda: f"({x(('n',))}[:, None] + {x(('m',))})")
-        if not shape:
-            forms += [
-                lambda: f"({x(self.pick(SHAPES))} % 5).sum()",
-                lambda: f"{x(('n',))}[{self.position()}]",
-                lambda: f"({x(('n',))}[{self.view(('n',))} > 0] % 5).sum()",
-                lambda: f"{x(('n',))}[at].min()",
-            ] * 2
-        return self.pick(forms)()
-
-    def position(self):
-        return self.pick(["0", "-1", "i", *self.counters * 2])
-
-    def condition(self):
-        if self.chance(0.5):
-            return self.pick(["flag", "k > 1", "t > 0", "box.on", "K % 2", "len(a) > 3"])
-        return f"{self.value((), 1)} > {self.number()}"
-
-    def write(self):
-        shape = self.pick(SHAPES)
-        target, value = self.view(shape), self.operand(shape, 2)
-        vector, scalar = self.view(("n",)), self.operand((), 1)
-        sign = self.pick(["=", "=", "+=", "-="])
-        return self.pick(
-            [
-                f"{target}[...] = {value}",
-                f"{target}[...] {sign} {value}",
-                f"np.{self.pick(['add', 'maximum'])}({self.view(shape)}, {value}, out={target})",
-                f"{target}[{self.view(shape)} > {self.number()}] {sign} {scalar}",
-                f"{vector}[{self.position()}] {sign} {scalar}",
-                f"{vector}[{self.pick(['at', 'i:', ':k', '::2'])}] {sign} {scalar}",
-                f"np.add.at({vector}, at, {scalar})",
-                f"{vector}[0], a[-1] = a[-1], {vector}[0]",
-                f"bump({target}, {value})",
-            ]
-        )
-
-    def block(self, level, count):
-        for _ in range(count):
-            self.statement(level)
-
-    def nested(self, level, header, counter=None, first=None):
-        """The names that a block makes are not used after it, since it may not have run."""
-        arrays, counters = dict(self.arrays), list(self.counters)
-        self.lines += ["    " * level + header, *["    " * (level + 1) + str(first)] * bool(first)]
-        self.counters += [counter] * bool(counter)
-        self.block(level + 1, self.random.randint(1, 2))
-        self.arrays, self.counters = arrays, counters
-
-    def statement(self, level):
-        def emit(line):
-            self.lines.append("    " * level + line)
-
-        kinds = {"write": 16, "name": 10, "rebind": 4, "mistake": 1}
-        if level < 3:
-            kinds |= {"if": 4, "for": 3, "while": 1, "rows": 1, "leave": level - 1}
-        (kind,) = self.random.choices(list(kinds), list(kinds.values()))
-        name = f"v{len(self.lines)}"
-        if kind == "write":
-            emit(self.write())
-        elif kind == "name":
-            shape = self.pick(SHAPES[:-1])
-            emit(f"{name} = {self.pick([self.value, self.view])(shape)}")
-            self.arrays[name] = shape
-        elif kind == "rebind":
-            name = self.pick([name for name in self.arrays if name not in OUTSIDE])
-            emit(f"{name} {self.pick(['=', '+=', '-='])} {self.value(self.arrays[name])}")
-        elif kind == "mistake":
-            emit(self.pick(MISTAKES))
-        elif kind == "leave":
-            emit(f"if {self.condition()}: return {self.value(self.pick(SHAPES))}")
-        elif kind == "if":
-            self.nested(level, f"if {self.condition()}:")
-            if self.chance(0.5):
-                self.nested(level, "else:")
-        elif kind == "for":
-            jump = self.chance(0.3) and f"if {self.condition()}: {self.pick(['break', 'continue'])}"
-            count = self.pick(["2", "k", "len(a) - 1"])
-            self.nested(level, f"for j{level} in range({count}):", f"j{level}", jump)
-        elif kind == "rows":
-            header = f"for {name} in {self.view(('n', 'm'))}[:2]:"
-            self.arrays[name] = ("m",)
-            self.nested(level, header)
-            del self.arrays[name]
-        else:
-            emit(f"j{level} = 0")
-            header = f"while j{level} < 2 and {self.condition()}:"
-            self.nested(level, header, f"j{level}", f"j{level} += 1")
 
 
 HELPERS = {"twice": lambda x: x + x, "same": lambda x: x, "less": lambda x, by=1: x - by}
@@ -218,16 +23,27 @@ def bump(x, by):
     x += by
 
 
+def counted(passes):
+    """The test and the body of a `while_loop`."""
+    return lambda carry: carry[0] < passes, lambda carry: (carry[0] + 1, carry[1] + 1)
+
+
+NAMES = {"np": np, "cond": cond, "scan": scan, "while_loop": while_loop, "counted": counted}
+NAMES |= {"bump": bump, "foreign": python_op(lambda x: x + 1)}
+# From 16,384 elements tracing puts off its examples, more passes apply, and then threads start.
+LARGE_SIZES = [(190, 180), (131, 257), (600, 70), (9000, 3), (3, 7000), (17000, 4), (520, 510)]
+
+
 class World:
     """A program with its arguments and outside state. Two of one seed change in the same way."""
 
-    def __init__(self, code, seed):
-        self.random = np.random.default_rng(seed)
-        self.sizes = {"n": 4, "m": 3}
+    def __init__(self, code, seed, large):
+        self.random, self.large = np.random.default_rng(seed), large
+        self.sizes = dict(zip("nm", self.pick(LARGE_SIZES) if large else (4, 3), strict=True))
         self.dtype = self.pick(["f8", "f8", "f8", "i8", "f4", "i4"])
         self.box, self.table = SimpleNamespace(count=2, on=True), {"step": 1}
-        self.names = {"np": np, "box": self.box, "table": self.table, "K": 3, "bump": bump}
-        self.names["helper"] = HELPERS["twice"]
+        self.names = {**NAMES, "box": self.box, "table": self.table, "K": 3}
+        self.names |= {"helper": HELPERS["twice"], "rng": np.random.default_rng(seed)}
         self.numbers = {"i": 1, "k": 2, "t": 2.0, "flag": True}
         self.layouts = dict.fromkeys(ARGUMENTS, np.asarray)
         self.renew()
@@ -253,6 +69,9 @@ class World:
         elif kind == "argument":
             self.numbers["i"], self.numbers["k"] = self.pick([0, -1, 2]), self.pick([0, 1, 2, 3])
             self.numbers["t"], self.numbers["flag"] = self.pick([(0.0, True), (-3.0, False)])
+        elif kind == "size" and self.large:
+            self.sizes = dict(zip("nm", self.pick([*LARGE_SIZES, (4, 3)]), strict=True))
+            self.renew()
         elif kind == "size":
             self.sizes[self.pick("nm")] = self.pick([3, 4, 5, 9, 17, 2, 1, 0])
             self.renew()
@@ -270,7 +89,8 @@ class World:
             result = function(*arguments)
         except Exception as error:
             result = error
-        return result, [*arguments[:5], self.names["G"], self.box.w, self.table["v"]]
+        drawn = self.names["rng"].integers(1000, size=2)
+        return result, [*arguments[:5], self.names["G"], self.box.w, self.table["v"], drawn]
 
 
 def sharing(result, reachable):
@@ -298,14 +118,14 @@ def is_raised_where_refused(error, refusal):
     return any(str(refusal).startswith(f"{frame.filename}:{frame.lineno}:") for frame in frames)
 
 
-def check_program(seed, *, fuse):
+def check_program(seed, *, fuse, large=False):
     """Counts what became of each call. An AssertionError holds the program and the failing call.
 
     Odd seeds run with `strict=True`.
     """
     source, counts = Writer(seed).program(), Counter()
     code = compile(source, f"<program {seed}>", "exec")
-    mine, theirs = World(code, seed), World(code, seed)
+    mine, theirs = World(code, seed, large), World(code, seed, large)
     jitted = jit(mine.names["f"], fuse=fuse, strict=seed % 2 == 1)
     for number in range(CALLS):
         if number:
@@ -324,17 +144,17 @@ def check_program(seed, *, fuse):
             compare(*got, *want)
         except AssertionError as error:
             raise AssertionError(
-                f"program {seed}, fuse={fuse}, call {number}:\n{source}\n"
-                f"{describe(code, seed, number)}\n{error}"
+                f"program {seed}, fuse={fuse}, large={large}, call {number}:\n{source}\n"
+                f"{describe(World(code, seed, large), number)}\n{error}"
             ) from None
         fell_back = jitted.stats.fallbacks > fallbacks
         counts["raised" if raised else "fell back" if fell_back else "compiled"] += 1
     return counts
 
 
-def describe(code, seed, number):
+def describe(world, number):
     """The arguments and the outside state of a call, as they were before it."""
-    world, seen = World(code, seed), []
+    seen = []
 
     def record(*arguments):
         outside = {name: world.names[name] for name in ("G", "K", "box", "table")}

@@ -8,7 +8,8 @@ import pytest
 import random_programs
 from jitinterp import jit
 from oracle import check
-from random_programs import Writer, check_program
+from program_writer import Writer
+from random_programs import check_program
 
 
 @pytest.mark.parametrize(("fuse", "seeds"), [(False, range(30)), (True, range(30, 33))])

@@ -4,39 +4,52 @@ python tools/run_programs.py --count 20000
 """
 
 import argparse
+import os
 import sys
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from random_programs import check_program
 
+# A process compiles a bounded number of kernels, so each batch has a new one.
+BATCH = 250
+
+
+def run_batch(seeds: range, fuse_every: int, large_every: int) -> tuple[Counter[str], Counter[str]]:
+    programs, calls = Counter[str](), Counter[str]()
+    for seed in seeds:
+        fuse, large = (every > 0 and seed % every == 0 for every in (fuse_every, large_every))
+        programs[("fused" if fuse else "unfused") + " large" * large] += 1
+        try:
+            calls += check_program(seed, fuse=fuse, large=large)
+        except AssertionError as error:
+            programs["failed"] += 1
+            print(error, end="\n\n", flush=True)
+    return programs, calls
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--count", type=int, default=20_000, help="how many programs to run")
     parser.add_argument("--seed", type=int, default=0, help="the number of the first program")
-    parser.add_argument(
-        "--fuse-every",
-        type=int,
-        default=51,
-        metavar="N",
-        help="fuse the programs whose numbers are multiples of N, or none for 0",
-    )
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes at a time")
+    for name, every, action in (("fuse", 7, "fuse"), ("large", 5, "give large arrays to")):
+        text = f"{action} the programs whose numbers are multiples of N, or none for 0"
+        parser.add_argument(f"--{name}-every", type=int, default=every, metavar="N", help=text)
     options = parser.parse_args()
+    seeds = range(options.seed, options.seed + options.count)
+    batches = [seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH)]
+    run = partial(run_batch, fuse_every=options.fuse_every, large_every=options.large_every)
     programs, calls = Counter[str](), Counter[str]()
-    for done, seed in enumerate(range(options.seed, options.seed + options.count), 1):
-        fuse = options.fuse_every > 0 and seed % options.fuse_every == 0
-        programs["fused" if fuse else "unfused"] += 1
-        try:
-            calls += check_program(seed, fuse=fuse)
-        except AssertionError as error:
-            programs["failed"] += 1
-            print(error, end="\n\n", flush=True)
-        if done % 250 == 0 or done == options.count:
-            print(f"{done} programs: {dict(programs)}; calls: {dict(calls)}", flush=True)
-    if calls["compiled"] <= calls["fell back"] + calls["refused"]:
+    with ProcessPoolExecutor(options.jobs, max_tasks_per_child=1) as pool:
+        for batch, counts in zip(batches, pool.map(run, batches), strict=True):
+            programs, calls = programs + counts[0], calls + counts[1]
+            print(f"To program {batch[-1]}: {dict(programs)}; calls: {dict(calls)}", flush=True)
+    if len(batches) > 1 and calls["compiled"] <= calls["fell back"] + calls["refused"]:
         print("Too few calls were compiled for this run to show anything.")
         return 1
     return int(programs["failed"] > 0)
