@@ -1,9 +1,8 @@
-"""The long checks: leaks, an array of more than 2^31 elements, and guard pages. Linux only.
+"""The long checks: leaks, and an array of more than 2^31 elements. Linux only.
 
-usage: python timings/endurance.py [leaks] [errors] [shapes] [huge] [guard_pages]
+usage: python timings/endurance.py [leaks] [errors] [shapes] [huge]
 """
 
-import ctypes
 import gc
 import mmap
 import sys
@@ -14,16 +13,14 @@ from typing import Any
 
 import numpy as np
 
-import fields
 import workloads
 from answers import check
-from jitinterp import grad, jit, python_op, while_loop
+from jitinterp import TraceError, grad, jit, python_op, while_loop
 from tables import print_table
 
-CALLS, SLOW_CALLS, SHAPES = 10_000_000, 10_000, 10_000
+CALLS, TRACED_CALLS, SHAPES = 10_000_000, 20_000, 10_000
 Row = tuple[str, str]
 Function = Callable[..., Any]
-Case = tuple[Function, tuple[Any, ...]]
 
 
 def snapshot(watched: list[Any]) -> tuple[list[int], int]:
@@ -79,8 +76,6 @@ def leaks() -> Iterator[Row]:
 
 
 def errors() -> Iterator[Row]:
-    """A call that raises is traced again before the plain function runs, so there are fewer."""
-
     @python_op
     def positive(x: Any) -> Any:
         if x[0] < 0:
@@ -90,14 +85,17 @@ def errors() -> Iterator[Row]:
     x, gather = np.ones(8), jit(lambda x, at: x[at] + 1)
     solve, calls_out = jit(lambda a, b: np.linalg.solve(a, b)), jit(lambda x: positive(x) + 1)
     gather(x, np.array([1])), solve(np.eye(8), x), calls_out(x)
-    yield repeated("A PythonOp", calls_out, (x,), CALLS // 10)
-    yield repeated("A bad index", gather, (x, np.array([9])), SLOW_CALLS, IndexError)
-    singular = (np.zeros((8, 8)), x)
-    yield repeated("A singular matrix", solve, singular, SLOW_CALLS, np.linalg.LinAlgError)
-    yield repeated("A PythonOp that raises", calls_out, (-x,), SLOW_CALLS, ValueError)
-    yield repeated(
-        "Shapes that do not fit", jit(workloads.add), (x, x[:3]), CALLS // 10, ValueError
-    )
+    yield repeated("A PythonOp", calls_out, (x,), CALLS)
+    failures = {
+        "A bad index": (gather, (x, np.array([9])), IndexError),
+        "A singular matrix": (solve, (np.zeros((8, 8)), x), np.linalg.LinAlgError),
+        "A PythonOp that raises": (calls_out, (-x,), ValueError),
+        "Shapes that do not fit": (jit(workloads.add), (x, x[:3]), ValueError),
+    }
+    for name, (g, args, error) in failures.items():
+        yield repeated(name, g, args, CALLS // len(failures), error)
+    refusing = jit(lambda x: print(x + 1), strict=True)
+    yield repeated("A TraceError, traced each time", refusing, (x,), TRACED_CALLS, TraceError)
 
 
 def shapes() -> Iterator[Row]:
@@ -138,82 +136,8 @@ def huge() -> Iterator[Row]:
     yield f"{size:,} int8: pointwise, sum, argmax, slice write", "right"
 
 
-def guarded(x: Any, *, at_end: bool) -> Any:
-    """A copy whose first or last byte touches an inaccessible page."""
-    if not isinstance(x, np.ndarray):
-        return x
-    page = mmap.PAGESIZE
-    room = -(-x.nbytes // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
-    for offset in (0, page + room):
-        start = ctypes.c_void_p(memory.ctypes.data + offset)
-        assert ctypes.CDLL(None).mprotect(start, ctypes.c_size_t(page), 0) == 0
-    copy = np.ndarray(x.shape, x.dtype, memory, page + (room - x.nbytes) * at_end)
-    copy[...] = x
-    return copy
-
-
-def odd_cases() -> Iterator[Case]:
-    def shift(x: Any) -> Any:
-        x[1:] += x[:-1]
-        x[::-2] *= 2
-        return x
-
-    def reductions(a: Any) -> Any:
-        return a.sum(axis=0), a.max(axis=1), (a * a).sum(), a.argmax(axis=1)
-
-    def rolls(a: Any) -> Any:
-        return np.roll(a, 1, 0) + np.roll(a, -1, 1) + a[::-1, ::-1]
-
-    def gathers(x: Any, at: Any) -> Any:
-        return x[at] + 1
-
-    def product(a: Any, b: Any) -> Any:
-        return a @ b
-
-    def solve(a: Any, b: Any) -> Any:
-        return np.linalg.solve(a, b)
-
-    for dtype in (np.float32, np.float64):
-
-        def make(*shapes: Any, dtype: Any = dtype) -> tuple[Any, ...]:
-            return workloads.uniform(*shapes, dtype=dtype)()
-
-        for n in (3, 7, 17, 65, 1023, 300_007):
-            yield from ((f, make(n)) for f in (workloads.gelu, workloads.rosenbrock, shift))
-            yield gathers, (*make(n), np.arange(-n, n))
-        for m, n in ((3, 5), (17, 9), (67, 131), (1201, 1003)):
-            yield workloads.transposed, make((m, n), (n, m))
-            yield gathers, (*make((m, n)), np.array([0, m - 1, -m, -1]))
-            for f in (workloads.softmax, workloads.diffuse, reductions, rolls):
-                yield f, make((m, n))
-        for m, k, n in ((1, 3, 1), (3, 5, 7), (2, 9, 17)):
-            yield product, make((m, k), (k, n))
-        yield product, make((11, 3, 3), (11, 3, 3))
-        yield product, make((5, 7), 7)
-        a, b = make((3, 3), 3)
-        yield solve, (a + 3 * np.eye(3, dtype=dtype), b)
-
-
-def guard_pages() -> Iterator[Row]:
-    """An access past either end of an input ends the process."""
-    groups = (workloads.SMALL, workloads.LARGE, fields.SMALL, fields.LARGE)
-    named = ((f, make()) for group in groups for f, make in group.values())
-    for title, cases in (("workloads", named), ("cases of odd sizes", odd_cases())):
-        count, wrappers = 0, dict[Function, Function]()
-        for f, args in cases:
-            if f not in wrappers:
-                wrappers[f] = jit(f, strict=True)
-            expected = f(*(guarded(x, at_end=False) for x in args))
-            for at_end in (False, True):
-                answer = wrappers[f](*(guarded(x, at_end=at_end) for x in args))
-                check(answer, expected, same_types=True)
-            count += 1
-        yield f"Guard pages before and after the inputs, {count} {title}", "no fault"
-
-
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (leaks, errors, shapes, huge, guard_pages)}
+    measures = {measure.__name__: measure for measure in (leaks, errors, shapes, huge)}
     rows = []
     for name in sys.argv[1:] or measures:
         for row in measures[name]():

@@ -8,10 +8,12 @@ import os
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "timings"))
 
 from random_programs import check_program
 
@@ -19,13 +21,23 @@ from random_programs import check_program
 BATCH = 250
 
 
-def run_batch(seeds: range, fuse_every: int, large_every: int) -> tuple[Counter[str], Counter[str]]:
+def memory_for(seed: int, guard_pages: bool) -> AbstractContextManager[None]:
+    if not guard_pages:
+        return nullcontext()
+    from guarded_memory import guarded_memory
+
+    return guarded_memory(at_end=seed % 4 > 0)
+
+
+def run_batch(seeds: range, options: argparse.Namespace) -> tuple[Counter[str], Counter[str]]:
     programs, calls = Counter[str](), Counter[str]()
+    periods = options.fuse_every, options.large_every
     for seed in seeds:
-        fuse, large = (every > 0 and seed % every == 0 for every in (fuse_every, large_every))
+        fuse, large = (every > 0 and seed % every == 0 for every in periods)
         programs[("fused" if fuse else "unfused") + " large" * large] += 1
         try:
-            calls += check_program(seed, fuse=fuse, large=large)
+            with memory_for(seed, options.guard_pages):
+                calls += check_program(seed, fuse=fuse, large=large)
         except AssertionError as error:
             programs["failed"] += 1
             print(error, end="\n\n", flush=True)
@@ -40,10 +52,13 @@ def main() -> int:
     for name, every, action in (("fuse", 7, "fuse"), ("large", 5, "give large arrays to")):
         text = f"{action} the programs whose numbers are multiples of N, or none for 0"
         parser.add_argument(f"--{name}-every", type=int, default=every, metavar="N", help=text)
+    parser.add_argument(
+        "--guard-pages", action="store_true", help="end at any access outside an array (Linux)"
+    )
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.count)
     batches = [seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH)]
-    run = partial(run_batch, fuse_every=options.fuse_every, large_every=options.large_every)
+    run = partial(run_batch, options=options)
     programs, calls = Counter[str](), Counter[str]()
     with ProcessPoolExecutor(options.jobs, max_tasks_per_child=1) as pool:
         for batch, counts in zip(batches, pool.map(run, batches), strict=True):
