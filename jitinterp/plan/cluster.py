@@ -20,7 +20,7 @@ from ..errors import PlanError
 from .compiled import CompiledStep, Slot
 from .execution import Execution, Placement, Task
 from .identities import NODE_ID
-from .net import Net
+from .ops import OpList
 from .parcels import Parcel, pack_error, unpack_error
 from .remote import Order, Outcome, Writes, run_substep
 from .sharing import check_group, check_plan, ops_of, outputs_of, reads_of, shared_writes
@@ -57,7 +57,7 @@ class _Cluster:
         self._client, self._root, self._workspace = client, root, workspace
         self._name = f"jitinterp-{uuid.uuid4().hex}"
         self._blobs: dict[str, _Sent] = {}
-        self._definitions: dict[Net | CompiledStep, tuple[list[Any], Any]] = {}
+        self._definitions: dict[OpList | CompiledStep, tuple[list[Any], Any]] = {}
         self._written: set[tuple[Workspace, str]] = set()
         self._merging = threading.Lock()
         self._server: Future[None] | None = None
@@ -134,14 +134,14 @@ class _Cluster:
         self._written |= set(map(self._workspace.home, outputs_of(self._root.source())))
 
     def _definition(
-        self, current: Net | CompiledStep, source: Net | Step, where: dict[str, Any]
+        self, current: OpList | CompiledStep, source: OpList | Step, where: dict[str, Any]
     ) -> Any:
-        slots = [] if isinstance(current, Net) else current.slots
+        slots = [] if isinstance(current, OpList) else current.slots
         version = [*(x.current for slot in slots for x in slot.slots()), *ops_of(source)]
         if current not in self._definitions or self._definitions[current][0] != version:
             live = {slot.current for slot in self._root.slots()}
             self._definitions = {key: x for key, x in self._definitions.items() if key in live}
-            label = source.name if isinstance(source, Net) else source.label
+            label = source.name if isinstance(source, OpList) else source.label
             parcel = _parcel(source, f"the ops of {label!r}")
             self._definitions[current] = version, self._send(parcel, where)
         return self._definitions[current][1]
@@ -228,15 +228,15 @@ class _Cluster:
         replies.close()
 
 
-def _source(current: Net | CompiledStep) -> Net | Step:
-    if isinstance(current, Net):
+def _source(current: OpList | CompiledStep) -> OpList | Step:
+    if isinstance(current, OpList):
         return current
     return Step(*(slot.source() for slot in current.slots), **current.step.options)  # type: ignore[arg-type]
 
 
 def _reporters_around(
-    slot: Slot, inner: Net | CompiledStep, path: Sequence[str]
-) -> list[Net | Step] | None:
+    slot: Slot, inner: OpList | CompiledStep, path: Sequence[str]
+) -> list[OpList | Step] | None:
     """Those of the steps on the way from `slot` to `inner`, or None if there is no way."""
     if not path:
         return [] if slot.current is inner else None
@@ -247,7 +247,7 @@ def _reporters_around(
     return None
 
 
-def _has_workspace(source: Net | Step) -> bool:
+def _has_workspace(source: OpList | Step) -> bool:
     return isinstance(source, Step) and source.create_workspace
 
 
@@ -261,7 +261,7 @@ def _parcel(value: Any, what: str) -> Parcel:
 def _order(
     run: str,
     execution: Execution,
-    source: Net | Step,
+    source: OpList | Step,
     workspace: Workspace,
     exported: set[str],
     path: tuple[str, ...],

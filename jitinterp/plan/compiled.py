@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from ..errors import PlanError
-from .net import Net
+from .ops import OpList
 from .step import Step, is_reporter, walk
 from .workspace import Workspace
 
@@ -28,8 +28,8 @@ class CompiledStep:
 class Slot:
     """Whoever enters it reads `current` once, and keeps that until leaving."""
 
-    def __init__(self, child: Net | Step) -> None:
-        self.current = child if isinstance(child, Net) else CompiledStep(child)
+    def __init__(self, child: OpList | Step) -> None:
+        self.current = child if isinstance(child, OpList) else CompiledStep(child)
 
     def slots(self) -> Iterator[Slot]:
         yield self
@@ -45,28 +45,28 @@ class Slot:
             for group in current.groups:
                 yield from group[0].unplaced_slots() if len(group) == 1 else ()
 
-    def source(self, swapped: dict[Slot, Step] | None = None) -> Net | Step:
+    def source(self, swapped: dict[Slot, Step] | None = None) -> OpList | Step:
         """What it holds now, with every replacement made, and those in `swapped` too."""
         if swapped and self in swapped:
             return swapped[self]
-        if isinstance(current := self.current, Net):
+        if isinstance(current := self.current, OpList):
             return current
         children = tuple(slot.source(swapped) for slot in current.slots)
         is_same = children == current.step.children
         return current.step if is_same else Step(*children, **current.step.options)  # type: ignore[arg-type]
 
 
-def check_nets(root: Net | Step) -> None:
-    nets: dict[str, Net] = {}
+def check_nets(root: OpList | Step) -> None:
+    nets: dict[str, OpList] = {}
     for step in (x for x in walk(root) if isinstance(x, Step)):
-        for net in (x for x in step.children if isinstance(x, Net)):
+        for net in (x for x in step.children if isinstance(x, OpList)):
             if nets.setdefault(net.name, net) is not net:
                 raise PlanError(f"step {step.label!r}: two different nets are named {net.name!r}")
 
 
-def check_stop_blobs(root: Net | Step, workspace: Workspace) -> None:
+def check_stop_blobs(root: OpList | Step, workspace: Workspace) -> None:
     every = list(walk(root))
-    written = {name for x in every if isinstance(x, Net) for op in x.ops for name in op.outputs}
+    written = {name for x in every if isinstance(x, OpList) for op in x.ops for name in op.outputs}
     for step in (x for x in every if isinstance(x, Step)):
         blob = step.should_stop_blob
         if blob is not None and blob not in written and blob not in workspace:

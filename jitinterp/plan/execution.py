@@ -16,11 +16,11 @@ import numpy as np
 from ..errors import PlanError
 from .compiled import CompiledStep, Slot
 from .identities import GLOBAL_WORKSPACE_ID, NODE_ID
-from .net import Net, Op, dependencies
+from .ops import Op, OpList, dependencies
 from .scope import Crew, Scope, Stopped
 from .workspace import Workspace
 
-Task = tuple[Net | CompiledStep, Workspace]  # the workspace is the step's own, if it makes one
+Task = tuple[OpList | CompiledStep, Workspace]  # the workspace is the step's own, if it makes one
 MAX_OPS_AT_ONCE = 64
 _PLAIN_RESULTS = (np.ndarray, tuple, type(None))
 
@@ -35,7 +35,7 @@ class Observer:
     def leave(self, token: Any) -> None: ...
 
     # If set, this is called with the net, the op and its inputs, in place of the op.
-    around_op: Callable[[Net, Op, list[Any]], Any] | None = None
+    around_op: Callable[[OpList, Op, list[Any]], Any] | None = None
 
 
 class Placement(Protocol):
@@ -50,7 +50,7 @@ class Execution:
     scope: Scope
     crew: Crew
     next_identity: Callable[[Any], Any]
-    watch_net: Callable[[Net], None]  # so that its cancel hooks are known
+    watch_net: Callable[[OpList], None]  # so that its cancel hooks are known
     should_continue: Callable[[int], Any] | None = None
     observer: Observer = Observer()  # noqa: RUF009
     placement: Placement | None = None
@@ -67,7 +67,7 @@ class Execution:
     def enter(self, task: Task, path: tuple[str, ...]) -> None:
         """`path` has the labels of the steps around it."""
         current, workspace = task
-        if isinstance(current, Net):
+        if isinstance(current, OpList):
             self.watch_net(current)
             (self._run_dag if current.type == "dag" else self._run_ops)(
                 current, current.ops, workspace, path
@@ -159,7 +159,7 @@ class Execution:
     # Nets.
 
     def _run_ops(
-        self, net: Net, ops: Sequence[Op], workspace: Workspace, path: tuple[str, ...]
+        self, net: OpList, ops: Sequence[Op], workspace: Workspace, path: tuple[str, ...]
     ) -> None:
         scope, around = self.scope, self.observer.around_op
         for op in ops:
@@ -195,7 +195,7 @@ class Execution:
             self.scope.forget(key)
 
     def _run_dag(
-        self, net: Net, ops: Sequence[Op], workspace: Workspace, path: tuple[str, ...]
+        self, net: OpList, ops: Sequence[Op], workspace: Workspace, path: tuple[str, ...]
     ) -> None:
         waiting = dict(enumerate(dependencies(ops, workspace.home)))
         followers: list[list[int]] = [[] for _ in ops]

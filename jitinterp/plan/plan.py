@@ -12,10 +12,9 @@ from typing import Any
 from jitinterp_ir.drawing import Box, Drawing
 
 from ..errors import PlanError
-from . import net
 from .compiled import CompiledStep, Slot, check_nets, check_stop_blobs
 from .execution import Observer, Placement
-from .net import Drawable, Net, draw_ops
+from .ops import Drawable, OpList, draw_ops
 from .progress import bar_class, progress_bars
 from .run import Run
 from .step import Step, is_reporter
@@ -27,7 +26,7 @@ EXCEPTION_TIMEOUT = 60.0
 class Plan(Drawable):
     """Its steps are compiled once, and serve every run."""
 
-    def __init__(self, *steps: Step | Net, name: str = "plan") -> None:
+    def __init__(self, *steps: Step | OpList, name: str = "plan") -> None:
         if not isinstance(name, str):
             raise TypeError(f"a plan's name must be a string, not {name!r}")
         self.name, self._root = name, Slot(Step(*steps, name=name))
@@ -36,7 +35,7 @@ class Plan(Drawable):
         check_nets(self._root.source())
 
     @property
-    def steps(self) -> tuple[Step | Net, ...]:
+    def steps(self) -> tuple[Step | OpList, ...]:
         """The steps as they are now, after any `replace`."""
         root = self._root.source()
         assert isinstance(root, Step)
@@ -153,14 +152,14 @@ def _observer(progress: bool) -> AbstractContextManager[Observer]:
     return progress_bars(bar_class()) if progress else nullcontext(Observer())
 
 
-def _rebuild(steps: Sequence[Step | Net], name: str) -> Plan:
+def _rebuild(steps: Sequence[Step | OpList], name: str) -> Plan:
     return Plan(*steps, name=name)
 
 
-def _draw(drawing: Drawing, child: Net | Step, start: list[int]) -> list[int]:
+def _draw(drawing: Drawing, child: OpList | Step, start: list[int]) -> list[int]:
     """Adds it after the boxes in `start`, and returns those that it ends with."""
     sources = [(box, "") for box in start]
-    if isinstance(child, Net):
+    if isinstance(child, OpList):
         head = drawing.add(Box((f"net {child.name}",), is_round=True), sources)
         return draw_ops(drawing, child.ops, [head])
     options = (f"{key}={value}" for key, value in child.options.items() if key != "name")
@@ -172,6 +171,3 @@ def _draw(drawing: Drawing, child: Net | Step, start: list[int]) -> list[int]:
         else:
             ends = _draw(drawing, inner, ends)
     return beside if beside and ends == [head] else ends + beside
-
-
-net.entry_points["run"] = lambda one, workspace: Plan(one).run(workspace)

@@ -12,7 +12,7 @@ from ..errors import PlanCancelled, PlanTimeout
 from .compiled import Slot
 from .execution import Execution, Observer, Placement
 from .identities import identities_of
-from .net import Net
+from .ops import OpList
 from .scope import Crew, Scope, Stopped
 from .workspace import Workspace
 
@@ -36,7 +36,7 @@ class Run:
         self._changed = threading.Condition()
         self._busy = 1  # the plan itself, and later each cancel hook
         self._deadline: float | None = None
-        self._nets: set[Net] = set()
+        self._nets: set[OpList] = set()
         self._slots = root.slots if isinstance(placement, nullcontext) else root.unplaced_slots
         self._scope.listen(self, self._call_hooks)
         self._arguments = (should_continue, observer, placement)
@@ -132,7 +132,7 @@ class Run:
         """Each on its own thread, since one may block until another has run."""
         nets = {*self._nets.copy(), *(slot.current for slot in self._slots())}
         hooks: list[Callable[[], Any]] = []
-        for op in (op for net in nets if isinstance(net, Net) for op in net.ops):
+        for op in (op for net in nets if isinstance(net, OpList) for op in net.ops):
             hooks += [op.cancel] if op.cancel and op.cancel not in hooks else []
         with self._changed:
             self._deadline = time.monotonic() + self._timeout

@@ -6,47 +6,47 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from typing import Any
 
 from ..errors import PlanError
-from .net import Net, Op
+from .ops import Op, OpList
 from .step import Step, is_reporter, walk
 from .workspace import Workspace
 
 Key = Callable[[str], Any]  # tells which names are one blob
 
 
-def ops_of(child: Net | Step) -> Iterator[Op]:
-    return (op for net in walk(child) if isinstance(net, Net) for op in net.ops)
+def ops_of(child: OpList | Step) -> Iterator[Op]:
+    return (op for net in walk(child) if isinstance(net, OpList) for op in net.ops)
 
 
-def outputs_of(child: Net | Step) -> set[str]:
+def outputs_of(child: OpList | Step) -> set[str]:
     return {name for op in ops_of(child) for name in op.outputs}
 
 
-def reads_of(child: Net | Step) -> set[str]:
+def reads_of(child: OpList | Step) -> set[str]:
     stops = (step.should_stop_blob for step in walk(child) if isinstance(step, Step))
     return {name for op in ops_of(child) for name in op.inputs} | {x for x in stops if x}
 
 
-def shared_writes(child: Net | Step, visible: Set[str]) -> set[str]:
+def shared_writes(child: OpList | Step, visible: Set[str]) -> set[str]:
     """What it writes outside of its own workspaces, if it is entered with these blobs visible."""
-    if isinstance(child, Net):
+    if isinstance(child, OpList):
         return outputs_of(child)
     found = set[str]().union(*(shared_writes(inner, visible) for inner in child.children))
     return found & visible if child.create_workspace else found
 
 
-def check_plan(root: Net | Step, workspace: Workspace) -> None:
+def check_plan(root: OpList | Step, workspace: Workspace) -> None:
     _check_step(root, set(workspace), workspace.home, ())
 
 
 def check_group(
     label: str,
-    group: Sequence[Net | Step],
+    group: Sequence[OpList | Step],
     visible: Set[str],
     key: Key,
-    reporters: Sequence[Net | Step] = (),
+    reporters: Sequence[OpList | Step] = (),
 ) -> None:
     """`group` runs side by side in the step `label`, and the `reporters` run beside it."""
-    writers: dict[Any, tuple[int, Net | Step]] = {}
+    writers: dict[Any, tuple[int, OpList | Step]] = {}
     for reporter in reporters:
         writers |= {key(name): (-1, reporter) for name in shared_writes(reporter, visible)}
     for place, child in enumerate(group):
@@ -74,9 +74,9 @@ def check_group(
 
 
 def _check_step(
-    step: Net | Step, visible: Set[str], key: Key, reporters: Sequence[Net | Step]
+    step: OpList | Step, visible: Set[str], key: Key, reporters: Sequence[OpList | Step]
 ) -> None:
-    if isinstance(step, Net):
+    if isinstance(step, OpList):
         return
     reporters = [*reporters, *filter(is_reporter, step.children)]
     substeps = [child for child in step.children if not is_reporter(child)]
@@ -89,9 +89,9 @@ def _check_step(
         visible = set(visible).union(*(shared_writes(child, visible) for child in children))
 
 
-def _is_endless(child: Net | Step) -> bool:
+def _is_endless(child: OpList | Step) -> bool:
     return isinstance(child, Step) and child.should_stop_blob is not None and not child.only_once
 
 
-def _describe(child: Net | Step) -> str:
-    return f"net {child.name!r}" if isinstance(child, Net) else f"step {child.label!r}"
+def _describe(child: OpList | Step) -> str:
+    return f"net {child.name!r}" if isinstance(child, OpList) else f"step {child.label!r}"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
 from ..errors import PlanError
-from .net import Net
+from .ops import OpList
 
 MAX_COUNT = 2**63 - 1
 MAX_INSTANCES = 4096
@@ -18,7 +18,7 @@ MAX_INSTANCES = 4096
 class Step:
     """Runs its children, which are nets and steps. docs/plans.md explains the fields."""
 
-    children: tuple[Net | Step, ...]
+    children: tuple[OpList | Step, ...]
     name: str | None = None
     num_iter: int | None = None
     should_stop_blob: str | None = None
@@ -30,7 +30,7 @@ class Step:
 
     def __init__(
         self,
-        *children: Net | Step,
+        *children: OpList | Step,
         name: str | None = None,
         num_iter: int | None = None,
         should_stop_blob: str | None = None,
@@ -43,7 +43,7 @@ class Step:
         given = locals()
         vars(self).update({field.name: given[field.name] for field in fields(self)})
         for child in children:
-            if not isinstance(child, Net | Step):
+            if not isinstance(child, OpList | Step):
                 raise TypeError(f"a step's children are nets and steps, not {child!r}")
         if problem := self._problem():
             raise PlanError(f"step {self.label!r}: {problem}")
@@ -51,7 +51,7 @@ class Step:
     @property
     def label(self) -> str:
         """Its name, or for messages one that is made of its children's."""
-        names = (x.name if isinstance(x, Net) else x.label for x in self.children[:3])
+        names = (x.name if isinstance(x, OpList) else x.label for x in self.children[:3])
         return str(self.name or f"({', '.join(names)}{', ...' * (len(self.children) > 3)})"[:80])
 
     @property
@@ -90,11 +90,11 @@ def _is_count(value: object, low: int, high: int) -> bool:
     return is_whole and low <= int(value) <= high  # type: ignore[call-overload]
 
 
-def is_reporter(child: Net | Step) -> bool:
+def is_reporter(child: OpList | Step) -> bool:
     return isinstance(child, Step) and child.run_every_ms is not None
 
 
-def walk(child: Net | Step) -> Iterator[Net | Step]:
+def walk(child: OpList | Step) -> Iterator[OpList | Step]:
     """It, and every step and net under it."""
     yield child
     for inner in child.children if isinstance(child, Step) else ():

@@ -10,9 +10,9 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
-from ..plan import Net, Plan, Step, Workspace
+from ..plan import Plan, Step, Workspace
 from ..plan.execution import Observer
-from ..plan.net import Op, dependencies
+from ..plan.ops import Op, OpList, dependencies
 from ..plan.step import walk
 from ..tracing.tracer import start_of
 from .records import Event, OpInfo, Sample
@@ -23,13 +23,13 @@ from .ticks import NANOSECONDS, Clock
 MAX_EVENTS = 5000
 
 
-def plan_runs(target: Net | Plan, workspace: Workspace, clock: Clock, client: Any) -> OneRun:
+def plan_runs(target: OpList | Plan, workspace: Workspace, clock: Clock, client: Any) -> OneRun:
     plan = (
         Plan(*target.steps, name=target.name)
         if isinstance(target, Plan)
         else Plan(target, name=target.name)
     )
-    nets = list(dict.fromkeys(x for x in walk(Step(*plan.steps)) if isinstance(x, Net)))
+    nets = list(dict.fromkeys(x for x in walk(Step(*plan.steps)) if isinstance(x, OpList)))
     every = [(net, op) for net in nets for op in net.ops]
     needs = dependencies([op for _, op in every])
     program = [_info(net, op, earlier) for (net, op), earlier in zip(every, needs, strict=True)]
@@ -57,7 +57,7 @@ def plan_runs(target: Net | Plan, workspace: Workspace, clock: Clock, client: An
     return run
 
 
-def _info(net: Net, op: Op, earlier: set[int]) -> OpInfo:
+def _info(net: OpList, op: Op, earlier: set[int]) -> OpInfo:
     line = start_of(getattr(op.source, "__wrapped__", op.source))
     return OpInfo(
         f"{net.name}/{op.name}", op.name, ((line, 1.0),) if line else (), tuple(sorted(earlier))
@@ -91,7 +91,7 @@ class _Watcher(Observer):
         self._threads: dict[int, str] = {}
         self._changed = threading.Condition()
 
-    def around_op(self, net: Net, op: Op, inputs: list[Any]) -> Any:
+    def around_op(self, net: OpList, op: Op, inputs: list[Any]) -> Any:
         with self._changed:
             if op not in self._numbers:
                 self._numbers |= {x: k for k, x in enumerate(net.ops, self.firsts[net.name])}

@@ -9,6 +9,7 @@ from jitinterp_ir import Location, Node
 from jitinterp_ir.dims import product
 
 from ..kernels.expressions import cost
+from ..plan.ordering import must_follow
 from ..runtime.native.groups import KernelStep
 from ..runtime.native.layout import Buffer, View
 from ..runtime.native.sizes import Sizes
@@ -34,22 +35,19 @@ def describe(work: Work, steps: Sequence[Step], first: int) -> list[Described]:
     """Of the steps that are ops, which are numbered from `first`."""
     marks = pairwise([*work.marks, (len(work.steps), None)])
     origins = {id(step): node for (a, node), (b, _) in marks for step in work.steps[a:b]}
-    writer: dict[Buffer, int] = {}
-    readers: dict[Buffer, set[int]] = defaultdict(set)
-    found = []
-    for number, step in enumerate(filter(is_op, steps), first):
+    filled: set[Buffer] = set()
+    found, accesses = [], []
+    for step in filter(is_op, steps):
         origin = origins.get(id(step))
-        reads, writes = _accesses(step, origin, writer)
-        follows = {writer[view.buffer] for view in reads + writes if view.buffer in writer}
-        for view in reads:
-            readers[view.buffer].add(number)
-        for view in writes:
-            follows |= readers.pop(view.buffer, set())
-            writer[view.buffer] = number
-        info = _identify(step, origin)._replace(follows=tuple(sorted(follows - {number})))
+        reads, writes = _accesses(step, origin, filled)
+        accesses.append(({view.buffer for view in reads}, {view.buffer for view in writes}))
+        filled |= accesses[-1][1]
         written = _bytes(writes, work.sizes)
-        found.append(Described(info, written, written + _bytes(reads, work.sizes)))
-    return found
+        found.append((_identify(step, origin), written, written + _bytes(reads, work.sizes)))
+    return [
+        Described(info._replace(follows=tuple(first + k for k in sorted(earlier))), written, moved)
+        for (info, written, moved), earlier in zip(found, must_follow(accesses), strict=True)
+    ]
 
 
 def _accesses(

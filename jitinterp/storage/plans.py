@@ -14,6 +14,7 @@ from ..files.encode import GraphWriter
 from ..files.limits import require, short_text, within
 from ..files.schema import plan_pb2 as pb
 from ..plan import Net, Plan, Step
+from ..plan.ops import OpList
 
 _STEP_FIELDS = {
     "name": str,
@@ -48,14 +49,14 @@ def write_plan(plan: Plan, contents: Contents) -> None:
 class _Writer:
     def __init__(self, contents: Contents) -> None:
         self._plan, self._graphs = contents.message.plan, GraphWriter(contents)
-        self._written: dict[Net | Step, pb.Child] = {}
+        self._written: dict[OpList | Step, pb.Child] = {}
 
-    def children(self, children: Sequence[Net | Step], depth: int) -> list[pb.Child]:
+    def children(self, children: Sequence[OpList | Step], depth: int) -> list[pb.Child]:
         within(depth, limits.STEP_DEPTH, "levels of steps")
         for child in children:
             if child not in self._written:
                 self._written[child] = (
-                    self._net(child) if isinstance(child, Net) else self._step(child, depth)
+                    self._net(child) if isinstance(child, OpList) else self._step(child, depth)
                 )
         return [self._written[child] for child in children]
 
@@ -65,7 +66,7 @@ class _Writer:
         self._plan.steps.add(children=children, **options)
         return pb.Child(step=len(self._plan.steps) - 1)
 
-    def _net(self, net: Net) -> pb.Child:
+    def _net(self, net: OpList) -> pb.Child:
         out = self._plan.nets.add(name=net.name, type=net.type)
         for op in net.ops:
             with _naming(net.name, op.name):
