@@ -7,6 +7,8 @@ from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
+import pytest
+
 import jitinterp
 import jitinterp_ir
 
@@ -53,8 +55,9 @@ def test_layers_import_only_those_below():
         assert own == "__init__" or all(LEVEL[name] < LEVEL[own] for name in used), module
 
 
-def test_no_modules_import_each_other():
-    found = dict(imports(jitinterp))
+@pytest.mark.parametrize("package", [jitinterp, jitinterp_ir])
+def test_no_modules_import_each_other(package):
+    found = dict(imports(package))
     edges = {
         module: {other for other in found for name in names if f"{name}.".startswith(f"{other}.")}
         for module, names in found.items()

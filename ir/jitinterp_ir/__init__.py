@@ -5,7 +5,8 @@ Programs should import these names from `jitinterp`, which binds them to its ops
 
 from .dims import Dim, Shape, SymbolicDim
 from .errors import GraphError, JitError, ParseError
-from .graph import Graph, Location, Node, Opaque, Stage, Value
+from .graph import Graph
+from .nodes import Location, Node, Opaque, Stage, Value
 from .types import Array, DType, TensorType
 
 __all__ = [

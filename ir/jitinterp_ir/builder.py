@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .dims import Dim, symbol
 from .errors import GraphError
-from .graph import Graph, Location, Node, Stage, Value
+from .graph import Graph
+from .nodes import Location, Node, Stage, Value
 from .types import Array, TensorType
 from .verifier import TypeRules, verify
 

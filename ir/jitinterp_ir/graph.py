@@ -1,118 +1,23 @@
-"""Graphs: typed values in SSA form, the nodes that define them, and stages.
+"""`Graph`: a structure, with its text and its pictures."""
 
-Nothing here is mutated once built. A pass makes new nodes and reuses the values.
-"""
-
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-from .dims import Shape
-from .types import DType, TensorType
+from . import dot, picture, svg
+from .nodes import Structure
+from .printer import to_text
 
 MAX_PICTURED = 1000
 
 
-class Location(NamedTuple):
-    """A line of the user's source."""
-
-    file: str
-    line: int
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Opaque:
-    """A Python object as an attribute. Text shows its label, and cannot be read back.
-
-    The exception is one with a `spelling`: plain attributes from which the ops can make it again.
-    """
-
-    label: str
-    object: Any
-    spelling: tuple[Any, ...] = ()
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Value:
-    """The result of a node, or an input. Values are compared by identity."""
-
-    type: TensorType
-    name: str | None = None
-
-    @property
-    def dtype(self) -> DType:
-        return self.type.dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self.type.shape
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Node:
-    """One use of an op.
-
-    An attribute is None, a bool, a string, a dimension, a dtype, a read-only C-ordered array,
-    a graph, an Opaque, or a tuple of those.
-    """
-
-    op: str
-    inputs: tuple[Value, ...]
-    outputs: tuple[Value, ...]
-    attrs: Mapping[str, Any] = field(default_factory=dict)
-    location: Location | None = None
-
-    def describe(self) -> str:
-        """The op and its source line, for messages."""
-        return f"{self.op} at {self.location}" if self.location else self.op
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Stage:
-    """Nodes that run in one call. They may use the values of every earlier stage."""
-
-    inputs: tuple[Value, ...]
-    nodes: tuple[Node, ...]
-    outputs: tuple[Value, ...]
-
-
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Graph:
+class Graph(Structure):
     """A program on arrays, in one or more stages. `str(graph)` is its text form."""
 
-    name: str
-    stages: tuple[Stage, ...]
-
-    @property
-    def inputs(self) -> tuple[Value, ...]:
-        """The inputs of all stages, in order."""
-        return tuple(value for stage in self.stages for value in stage.inputs)
-
-    @property
-    def outputs(self) -> tuple[Value, ...]:
-        """The outputs of all stages, in order."""
-        return tuple(value for stage in self.stages for value in stage.outputs)
-
-    @property
-    def nodes(self) -> Iterator[Node]:
-        """The nodes of all stages, in order, without those of subgraphs."""
-        return (node for stage in self.stages for node in stage.nodes)
+    __slots__ = ()
 
     def to_dot(self) -> str:
         """The graph in Graphviz's DOT language."""
-        from . import dot, picture  # imported late: the writers import this module
-
         return dot.to_dot(picture.draw(self))
 
     def to_svg(self) -> str:
         """The graph as an SVG picture. It needs no Graphviz."""
-        from . import picture, svg
-
         return svg.to_svg(picture.draw(self))
 
     def _repr_svg_(self) -> str | None:
@@ -120,6 +25,4 @@ class Graph:
         return self.to_svg() if sum(1 for _ in self.nodes) <= MAX_PICTURED else None
 
     def __repr__(self) -> str:
-        from .printer import to_text
-
         return to_text(self)

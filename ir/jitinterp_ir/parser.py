@@ -12,7 +12,8 @@ import numpy as np
 from .builder import frozen
 from .dims import Dim, symbol, terms
 from .errors import GraphError, ParseError
-from .graph import Graph, Location, Node, Opaque, Stage, Value
+from .graph import Graph
+from .nodes import Location, Node, Opaque, Stage, Value
 from .types import DTYPES, Array, DType, TensorType
 from .verifier import TypeRules, verify
 

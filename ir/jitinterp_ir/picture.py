@@ -1,11 +1,11 @@
 """The drawing of a graph: a box for each node, a group for each stage, and types on the arrows."""
 
 from .drawing import Box, Drawing
-from .graph import Graph, Value
+from .nodes import Structure, Value
 from .printer import attr_text
 
 
-def draw(graph: Graph) -> Drawing:
+def draw(graph: Structure) -> Drawing:
     drawing, sources = Drawing(graph.name), dict[Value, tuple[int, str]]()
 
     def add(box: Box, inputs: tuple[Value, ...], outputs: tuple[Value, ...]) -> None:
@@ -26,6 +26,6 @@ def draw(graph: Graph) -> Drawing:
 
 
 def _detail(key: str, item: object) -> list[str]:
-    if isinstance(item, Graph):
+    if isinstance(item, Structure):
         return [f"{key}: {', '.join(node.op for node in item.nodes)}"]
     return [f"{key}={attr_text(item, brief=True)}"]

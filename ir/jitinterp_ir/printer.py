@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from .graph import Graph, Node, Opaque, Value
+from .nodes import Node, Opaque, Structure, Value
 from .types import DTYPE_NAMES, Array, TensorType
 
 PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 BRIEF_ELEMENTS = 8
 
 
-def to_text(graph: Graph, *, brief: bool = False) -> str:
+def to_text(graph: Structure, *, brief: bool = False) -> str:
     """The text form. `brief` leaves out the elements of large constants, for reading only."""
     return "\n".join(_graph_lines(graph, brief))
 
 
-def value_names(graph: Graph) -> dict[Value, str]:
+def value_names(graph: Structure) -> dict[Value, str]:
     """Inputs keep their names, and the other values are numbered in order."""
     names = {value: "%" + _name(value.name or "") for value in graph.inputs}
     results = (value for node in graph.nodes for value in node.outputs)
@@ -41,7 +41,7 @@ def attr_text(item: Any, *, brief: bool = False) -> str:
         return f"named({', '.join(attr_text(part) for part in item.spelling)})"
     if isinstance(item, Opaque):
         return f"opaque({json.dumps(item.label)})"
-    if isinstance(item, Graph):
+    if isinstance(item, Structure):
         return "\n    ".join(_graph_lines(item, brief))
     return str(item)
 
@@ -50,7 +50,7 @@ def _name(name: str) -> str:
     return name if PLAIN_NAME.fullmatch(name) else json.dumps(name)
 
 
-def _graph_lines(graph: Graph, brief: bool) -> Iterator[str]:
+def _graph_lines(graph: Structure, brief: bool) -> Iterator[str]:
     names = value_names(graph)
     yield f"graph {_name(graph.name)} {{"
     for stage in graph.stages:

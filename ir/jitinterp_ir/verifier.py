@@ -15,7 +15,8 @@ from typing import Any, TypeAlias
 
 from .dims import SymbolicDim, symbols_in
 from .errors import GraphError
-from .graph import Graph, Node, Value
+from .graph import Graph
+from .nodes import Node, Value
 from .types import TensorType
 
 # Given an op's name, input types and attributes: its output types, or a GraphError.
