@@ -1,8 +1,10 @@
 """A JIT graph interpreter for NumPy: add `@jit`, and change nothing else."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from jitinterp_ir import Graph, GraphError, JitError, ParseError
 
-from . import plan as plan
 from . import surface as surface  # registers the tracer's rules
 from .autodiff import custom_vjp, grad, hessian, jacobian, stop_gradient, value_and_grad, vjp
 from .errors import (
@@ -18,14 +20,38 @@ from .flow import cond, scan, while_loop
 from .graphs import GraphBuilder, parse
 from .jitted import jit
 from .onnx import export_onnx
-from .profiler import ProfileReport, profile
 from .runtime.code import Code
 from .runtime.lists import ListHandle
 from .runtime.native.threads import get_num_threads, set_num_threads
 from .runtime.state import InterpreterState
-from .storage import load, save
 from .tracing.foreign import python_op
 from .tracing.standalone import trace
+
+# Most programs need none of these, so their modules load on first use.
+_LATE = {
+    "plan": "plan",
+    "ProfileReport": "profiler",
+    "profile": "profiler",
+    "load": "storage",
+    "save": "storage",
+}
+
+if TYPE_CHECKING:
+    from . import plan as plan
+    from .profiler import ProfileReport, profile
+    from .storage import load, save
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = import_module(f".{_LATE[name]}", __name__)
+        globals()[name] = module if name == _LATE[name] else getattr(module, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LATE})
+
 
 __all__ = [
     "Code",

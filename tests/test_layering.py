@@ -70,7 +70,17 @@ def test_the_ir_depends_on_numpy_alone():
     assert roots - set(sys.stdlib_module_names) == {"numpy", "jitinterp_ir"}
 
 
-def test_importing_loads_no_compiler():
-    heavy = {"numba", "llvmlite", "hypothesis", "google.protobuf", "onnx"}
-    script = f"import sys, jitinterp; print({heavy} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+LATE_NAMES = """
+import sys, jitinterp
+heavy = {"numba", "llvmlite", "hypothesis", "google.protobuf", "onnx"}
+late = {"jitinterp.plan", "jitinterp.profiler", "jitinterp.storage"}
+assert {"plan", *jitinterp.__all__} <= set(dir(jitinterp)) and not hasattr(jitinterp, "absent")
+assert not (heavy | late) & set(sys.modules)
+assert jitinterp.plan.Plan
+from jitinterp import *
+assert profile is jitinterp.profile and not heavy & set(sys.modules)
+"""
+
+
+def test_importing_loads_no_compiler_and_no_outer_layer():
+    subprocess.check_call([sys.executable, "-c", LATE_NAMES])
