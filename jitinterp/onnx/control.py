@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from jitinterp_ir import Node
 
+from .blocks import branch, repeat, repeat_while
 from .program import Program, Tensor
 from .table import form, inline, refusal
 
@@ -49,7 +50,7 @@ def _cond(program: Program, node: Node, flag: Tensor, *operands: Tensor) -> list
     def side(name: str) -> list[Tensor]:
         return inline(program, node.attrs[name], operands) or [program.size(0)]
 
-    results = program.branch(flag, lambda: side("then"), lambda: side("otherwise"))
+    results = branch(program, flag, lambda: side("then"), lambda: side("otherwise"))
     return _keep(program, results, node)
 
 
@@ -60,7 +61,8 @@ def _while(program: Program, node: Node, *operands: Tensor) -> list[Tensor]:
     def run(name: str, state: Sequence[Tensor]) -> list[Tensor]:
         return inline(program, node.attrs[name], [*state[:carried], *operands[carried:]])
 
-    results = program.repeat_while(
+    results = repeat_while(
+        program,
         lambda *state: run("test", state)[0],
         operands[:carried] or [program.size(0)],
         lambda *state: run("body", state) or state,
@@ -79,7 +81,7 @@ def _scan(program: Program, node: Node, *operands: Tensor) -> list[Tensor]:
         return inline(program, node.attrs["body"], arguments) or state
 
     carry = operands[:carried] if node.outputs else [program.size(0)]
-    results = _keep(program, program.repeat(node.attrs["length"], carry, step), node)
+    results = _keep(program, repeat(program, node.attrs["length"], carry, step), node)
     # After no steps, a runtime cannot know the shape of the rows.
     stacks = zip(results[carried:], node.outputs[carried:], strict=True)
     return results[:carried] + [x.reshape(value.shape) for x, value in stacks]

@@ -1,5 +1,6 @@
 """Integer arithmetic with NumPy's results, on int64 or uint64."""
 
+from .blocks import repeat_while
 from .program import INT64, UINT64, Tensor, where
 
 
@@ -36,7 +37,7 @@ def power(base: Tensor, exponent: Tensor) -> Tensor:
         return [where(is_even, total, total * factor), factor * factor, left / 2]
 
     start = [zero + 1, base, exponent]
-    return program.repeat_while(lambda *state: (state[2] > 0).any(), start, step)[0]
+    return repeat_while(program, lambda *state: (state[2] > 0).any(), start, step)[0]
 
 
 def _shift(x: Tensor, count: Tensor, direction: str) -> Tensor:
@@ -74,7 +75,7 @@ def gcd(a: Tensor, b: Tensor) -> Tensor:
 
     zero = (a + b) * 0
     start = [magnitude(x + zero).cast(UINT64) for x in (a, b)]
-    return a.program.repeat_while(lambda x, y: (y > 0).any(), start, step)[0].cast(a.dtype)
+    return repeat_while(a.program, lambda x, y: (y > 0).any(), start, step)[0].cast(a.dtype)
 
 
 def lcm(a: Tensor, b: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from jitinterp_ir import Dim, Node, Shape
 from jitinterp_ir.dims import product, symbols_in
 
+from .blocks import branch, repeat
 from .program import FLOAT64, INT64, Program, Tensor, concatenate, where
 from .selection import length
 from .table import form
@@ -30,7 +31,7 @@ def _matmul(program: Program, node: Node, a: Tensor, b: Tensor) -> Tensor:
         return zeros()[0]
     if len(left) == len(right) == 2 or not symbols_in(left + right):
         return multiply()[0]
-    return program.branch((length(a) > 0) & (length(b) > 0), multiply, zeros)[0]
+    return branch(program, (length(a) > 0) & (length(b) > 0), multiply, zeros)[0]
 
 
 def _eliminate(matrices: Tensor, count: Dim, n: Dim, width: Dim) -> tuple[Tensor, Tensor, Tensor]:
@@ -52,7 +53,7 @@ def _eliminate(matrices: Tensor, count: Dim, n: Dim, width: Dim) -> tuple[Tensor
         return [where(rows > k, a - factors * top, a), where(best.equals(k), sign, -sign)]
 
     start = [matrices, program.full([count, 1, 1], 1, FLOAT64)]
-    upper, sign = program.repeat(program.size(n) * (length(matrices) > 0).cast(INT64), start, step)
+    upper, sign = repeat(program, program.size(n) * (length(matrices) > 0).cast(INT64), start, step)
     diagonal = program.iota(n) * program.size(width + 1)
     return upper, upper.reshape([count, n * width]).take(diagonal, 1), sign.reshape([count])
 
@@ -71,7 +72,7 @@ def solve(a: Tensor, b: Tensor, batch: Shape, n: Dim, columns: Dim) -> Tensor:
         found = x.slice(k, k + 1, 1) / column.slice(k, k + 1, 1)
         return [where(rows < k, x - column * found, where(rows.equals(k), found, x))]
 
-    return program.repeat(n, [upper.slice(n, n + columns, 2)], step)[0]
+    return repeat(program, n, [upper.slice(n, n + columns, 2)], step)[0]
 
 
 @form("solve")
@@ -115,5 +116,5 @@ def _cholesky(program: Program, node: Node, a: Tensor) -> Tensor:
         rest = x - column * column.transpose([0, 2, 1])
         return [where(columns > k, rest, where(columns.equals(k), column, x))]
 
-    (lower,) = program.repeat(n, [a.reshape([count, n, n]).transpose(flip)], step)
+    (lower,) = repeat(program, n, [a.reshape([count, n, n]).transpose(flip)], step)
     return where(rows < columns, 0, lower).transpose(flip).reshape(shape)

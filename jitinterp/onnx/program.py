@@ -59,9 +59,8 @@ class Tensor:
         return self.op("Abs")
 
     def __invert__(self) -> Tensor:
-        return (
-            self ^ True
-        )  # onnxruntime folds a Not into a Where by swapping its sides: see `where`
+        # onnxruntime folds a Not into a Where by swapping its sides: see `where`.
+        return self ^ True
 
     def op(self, name: str, /, *others: Any, **attrs: Any) -> Tensor:
         return self.program.op(name, self, *others, **attrs)
@@ -231,57 +230,6 @@ class Program:
             return list(outputs)
         zero = reduce(Tensor.__add__, self.block.checks)
         return [x.op("Reshape", x.shape() + zero, allowzero=1) for x in outputs]
-
-    # Control flow.
-
-    def _body(self, dtypes: Sequence[DType], build: Callable[..., Sequence[Tensor]]) -> Block:
-        outer = self.block
-        self.block = inner = Block(dict(outer.sizes))
-        inner.inputs = [self.fresh("carry", dtype) for dtype in dtypes]
-        inner.outputs = [x.op("Identity") for x in self.finish(build(*inner.inputs))]
-        self.block = outer
-        return inner
-
-    def branch(
-        self,
-        flag: Tensor,
-        then: Callable[[], Sequence[Tensor]],
-        otherwise: Callable[[], Sequence[Tensor]],
-    ) -> list[Tensor]:
-        yes, no = self._body([], then), self._body([], otherwise)
-        dtypes = [x.dtype for x in yes.outputs]
-        return self.node("If", [flag], dtypes, then_branch=yes, else_branch=no)
-
-    def repeat(
-        self, times: Dim | Tensor, carry: Sequence[Tensor], step: Callable[..., Sequence[Tensor]]
-    ) -> list[Tensor]:
-        """`step(i, *carry)` gives the next carry, and then any rows to collect."""
-        return self._loop(self.size(times), self.constant(True), carry, step, None)
-
-    def repeat_while(
-        self,
-        test: Callable[..., Tensor],
-        carry: Sequence[Tensor],
-        step: Callable[..., Sequence[Tensor]],
-    ) -> list[Tensor]:
-        return self._loop(None, test(*carry), carry, lambda _, *state: step(*state), test)
-
-    def _loop(
-        self,
-        times: Tensor | None,
-        start: Tensor,
-        carry: Sequence[Tensor],
-        step: Callable[..., Sequence[Tensor]],
-        test: Callable[..., Tensor] | None,
-    ) -> list[Tensor]:
-        def build(i: Tensor, going: Tensor, *state: Tensor) -> list[Tensor]:
-            self.scalars |= {i.name, going.name}
-            results = step(i, *state)
-            return [test(*results) if test else going, *results]
-
-        body = self._body([INT64, BOOL, *(x.dtype for x in carry)], build)
-        dtypes = [x.dtype for x in body.outputs[1:]]
-        return self.node("Loop", [times, start, *carry], dtypes, body=body)
 
 
 def concatenate(parts: Sequence[Tensor], axis: int = 0) -> Tensor:

@@ -7,6 +7,7 @@ from jitinterp_ir import Dim, Node, Shape
 from jitinterp_ir.dims import product
 
 from ..ops.reductions import reduced_axes
+from .blocks import branch, repeat, repeat_while
 from .integers import ordered
 from .pointwise import apply_ufunc, convert
 from .program import BOOL, FLOAT32, FLOAT64, INT64, UINT64, Program, Tensor, concatenate, where
@@ -44,7 +45,7 @@ def _total(program: Program, node: Node, x: Tensor) -> Tensor:
         rows = concatenate([program.full([1, *rest], 0, INT64), rows])
         return rows.op("CumSum", 0).take(count)
     ones = program.full(rest, 1, INT64)
-    return program.repeat(count, [ones], lambda i, total: [total * rows.take(i)])[0]
+    return repeat(program, count, [ones], lambda i, total: [total * rows.take(i)])[0]
 
 
 @form("any", "all")
@@ -92,7 +93,7 @@ def _accumulate(program: Program, node: Node, x: Tensor) -> Tensor:
         return [apply_ufunc(combine, total, rows.slice(i + 1, i + 2)).cast(x.dtype)] * 2
 
     first, steps = rows.slice(0, 1), program.size(count - 1).op("Max", 0)
-    later = program.repeat(steps, [first], step)[1].reshape([steps, *rest])
+    later = repeat(program, steps, [first], step)[1].reshape([steps, *rest])
     order = [*range(1, axis + 1), 0, *range(axis + 1, len(shape))]
     return concatenate([first, later]).transpose(order)
 
@@ -113,7 +114,7 @@ def argsort(x: Tensor, axis: int) -> Tensor:
         is_nan = keys.is_nan().cast(FLOAT32).op("GatherElements", first, axis=axis)
         return [first.op("GatherElements", order(is_nan), axis=axis)]
 
-    return program.branch(length(x) > 0, run, lambda: [x.cast(INT64)])[0]
+    return branch(program, length(x) > 0, run, lambda: [x.cast(INT64)])[0]
 
 
 def sort(x: Tensor, axis: int) -> Tensor:
@@ -140,7 +141,7 @@ def searchsorted(table: Tensor, keys: Tensor, *, right: bool) -> Tensor:
         return [where(is_open & is_later, middle + 1, low), where(is_later, high, middle)]
 
     start = [end.op("Expand", keys.shape()) for end in (program.size(0), length(table))]
-    return program.repeat_while(lambda low, high: (low < high).any(), start, step)[0]
+    return repeat_while(program, lambda low, high: (low < high).any(), start, step)[0]
 
 
 @form("searchsorted")
@@ -158,7 +159,7 @@ def correlate(x: Tensor, window: Tensor, margin: Dim, size: Dim) -> Tensor:
         inside = (places >= 0) & (places < length(x))  # padding would make 0 * inf
         return [total + where(inside, x.take(where(inside, places, 0)) * window.take(i), 0)]
 
-    return program.repeat(length(window), [program.full([size], 0, x.dtype)], step)[0]
+    return repeat(program, length(window), [program.full([size], 0, x.dtype)], step)[0]
 
 
 @form("correlate")

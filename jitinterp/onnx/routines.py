@@ -10,6 +10,7 @@ import numpy as np
 from jitinterp_ir import Dim, Shape
 from jitinterp_ir.dims import product
 
+from .blocks import branch, repeat
 from .linalg import solve
 from .pointwise import apply_ufunc
 from .program import FLOAT64, INT64, Program, Tensor, concatenate, where
@@ -139,7 +140,7 @@ def _lexsort(program: Program, keys: Any) -> Tensor:
         key = rows.take(i).op("GatherElements", order, axis=axis)
         return [order.op("GatherElements", argsort(key, axis), axis=axis)]
 
-    return program.repeat(count, [program.iota(shape[-1]).expand(shape)], step)[0]
+    return repeat(program, count, [program.iota(shape[-1]).expand(shape)], step)[0]
 
 
 # Sets.
@@ -267,7 +268,7 @@ def _array_equiv(program: Program, a1: Any, a2: Any) -> Tensor:
             return program.constant(False)
         m, n = map(program.size, pair)
         fits = fits & (m.equals(n) | m.equals(1) | n.equals(1))
-    return program.branch(fits, lambda: [~(~_equal(a, b)).any()], lambda: [fits])[0]
+    return branch(program, fits, lambda: [~(~_equal(a, b)).any()], lambda: [fits])[0]
 
 
 @_routine("ravel_multi_index")

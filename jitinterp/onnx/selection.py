@@ -11,6 +11,7 @@ from jitinterp_ir.dims import evaluate, product, symbol, symbols_in
 from ..ops import OPS, apply
 from ..ops.selection import gathered_shape
 from ..ops.updates import PATH_ATTRIBUTES, Path
+from .blocks import repeat
 from .pointwise import apply_ufunc
 from .program import BOOL, FLOAT16, INT64, Program, Tensor, where
 from .table import FORMS, form, refusal
@@ -114,7 +115,7 @@ def _write(program: Program, node: Node, base: Tensor, value: Tensor, *indices: 
         new = apply_ufunc(combine, state.take(place), values.take(i)).cast(state.dtype)
         return [state.op("ScatterElements", place, new)]
 
-    return program.repeat(length(places), [flat], step)[0].reshape(shape)
+    return repeat(program, length(places), [flat], step)[0].reshape(shape)
 
 
 def _strides_differ(node: Node) -> bool:

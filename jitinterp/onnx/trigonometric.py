@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from ..kernels.coefficients import ARCSIN, ARCTAN, COT, PI_IN_HALF_WORDS, SIN
+from .blocks import branch
 from .elementary import polynomial
 from .floats import LOG_2, copysign, exp2, is_finite, signbit
 from .program import FLOAT64, INT64, Tensor, where
@@ -77,7 +78,7 @@ def _reduce(x: Tensor) -> tuple[Tensor, Tensor]:
         turns, rest = _reduce_huge(where(is_huge, a, _HUGE))
         return [where(is_huge, turns, n), where(is_huge, rest, r)]
 
-    turns, rest = x.program.branch(is_huge.any(), mend, lambda: [n, r])
+    turns, rest = branch(x.program, is_huge.any(), mend, lambda: [n, r])
     return turns, rest
 
 
