@@ -104,10 +104,10 @@ def test_results_and_writes_in_place_are_as_local(client):
 
 
 def test_unchanged_blobs_and_ops_are_sent_once(client, monkeypatch):
-    from jitinterp.plan.cluster import _Cluster
+    from jitinterp.plan.shipping import Shipper
 
-    sent, send = [], _Cluster._send
-    monkeypatch.setattr(_Cluster, "_send", lambda *args: sent.append(args) or send(*args))
+    sent, send = [], Shipper._send
+    monkeypatch.setattr(Shipper, "_send", lambda *args: sent.append(args) or send(*args))
     ws = Workspace({"x": np.ones(1_500_000), "y": np.ones(5000)})
     step = beside(net("a", np.sum, "x", "a"), net("b", lambda y: None, "y", "y"), num_iter=4)
     Plan(step).run(ws, client=client)

@@ -8,27 +8,23 @@ import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
 
 import cloudpickle
-import numpy as np
 from distributed import Client, Event, Queue
 
 from ..errors import PlanError
 from .compiled import CompiledStep, Slot
 from .execution import Execution, Placement, Task
-from .identities import NODE_ID
 from .ops import OpList
-from .parcels import Parcel, pack_error, unpack_error
-from .remote import Order, Outcome, Writes, run_substep
-from .sharing import check_group, check_plan, ops_of, outputs_of, reads_of, shared_writes
+from .orders import Order, Outcome, apply_writes, make_order
+from .parcels import pack_error, unpack_error
+from .remote import run_substep
+from .sharing import check_group, check_plan, shared_writes
+from .shipping import Shipper
 from .step import Step
 from .workspace import Workspace
-
-LARGE_BYTES = 1 << 14  # a smaller blob travels with each task
-_CHUNK_BYTES = 1 << 23  # Dask warns of a larger task
 
 
 def on_cluster(client: Any, root: Slot, workspace: Workspace) -> AbstractContextManager[Placement]:
@@ -43,34 +39,23 @@ def on_cluster(client: Any, root: Slot, workspace: Workspace) -> AbstractContext
     return _Cluster(client, root, workspace).opened()
 
 
-@dataclass
-class _Sent:
-    value: Any
-    digest: bytes
-    future: Any
-
-
 class _Cluster:
     """Only a run's main thread calls it, since all that is concurrent runs on the workers."""
 
     def __init__(self, client: Any, root: Slot, workspace: Workspace) -> None:
-        self._client, self._root, self._workspace = client, root, workspace
+        self._client, self._root, self._shipper = client, root, Shipper(client, root, workspace)
         self._name = f"jitinterp-{uuid.uuid4().hex}"
-        self._blobs: dict[str, _Sent] = {}
-        self._definitions: dict[OpList | CompiledStep, tuple[list[Any], Any]] = {}
-        self._written: set[tuple[Workspace, str]] = set()
         self._merging = threading.Lock()
         self._server: Future[None] | None = None
 
     @contextmanager
     def opened(self) -> Iterator[Placement]:
         self._requests, self._stop = (kind(self._name, self._client) for kind in (Queue, Event))
-        self._note_writes()
+        self._shipper.note_writes()
         try:
             yield self
         finally:
-            self._blobs.clear()
-            self._definitions.clear()
+            self._shipper.release()
             with suppress(Exception):  # the client may have been closed
                 if self._server:
                     self._requests.put(None)
@@ -80,7 +65,7 @@ class _Cluster:
 
     def __call__(self, execution: Execution, tasks: Sequence[Task], path: tuple[str, ...]) -> None:
         self._server = self._server or execution.crew.submit(self._serve, execution)
-        self._note_writes()
+        self._shipper.note_writes()
         defined = {current: _source(current) for current, _ in tasks}
         outer = tasks[0][1].parent if _has_workspace(defined[tasks[0][0]]) else tasks[0][1]
         assert outer is not None
@@ -99,11 +84,11 @@ class _Cluster:
             source = defined[current]
             where = {"workers": worker, "allow_other_workers": bool(worker), "pure": False}
             exported = shared_writes(source, visible)
-            order, inputs = _order(self._name, execution, source, workspace, exported, path)
-            parcels = [self._definition(current, source, where)]
+            order, inputs = make_order(self._name, execution, source, workspace, exported, path)
+            parcels = [self._shipper.definition(current, source, where)]
             for names, value in zip(order.inputs, inputs, strict=True):
                 if id(value) not in packed:
-                    packed[id(value)] = value, self._blob(names, value, workspace, where)
+                    packed[id(value)] = value, self._shipper.blob(names, value, workspace, where)
                 parcels.append(packed[id(value)][1])
             calls.append((order, parcels, where, workspace, inputs))
 
@@ -128,59 +113,6 @@ class _Cluster:
             for signal in signals:
                 signal.exception()
 
-    # Sending.
-
-    def _note_writes(self) -> None:
-        self._written |= set(map(self._workspace.home, outputs_of(self._root.source())))
-
-    def _definition(
-        self, current: OpList | CompiledStep, source: OpList | Step, where: dict[str, Any]
-    ) -> Any:
-        slots = [] if isinstance(current, OpList) else current.slots
-        version = [*(x.current for slot in slots for x in slot.slots()), *ops_of(source)]
-        if current not in self._definitions or self._definitions[current][0] != version:
-            live = {slot.current for slot in self._root.slots()}
-            self._definitions = {key: x for key, x in self._definitions.items() if key in live}
-            label = source.name if isinstance(source, OpList) else source.label
-            parcel = _parcel(source, f"the ops of {label!r}")
-            self._definitions[current] = version, self._send(parcel, where)
-        return self._definitions[current][1]
-
-    def _blob(
-        self, names: Sequence[str], value: Any, workspace: Workspace, where: dict[str, Any]
-    ) -> Any:
-        """A blob that no op writes is known by its identity, and any other by its content."""
-        sent = self._blobs.get(names[0])
-        if sent and sent.value is value:
-            if self._written.isdisjoint(map(workspace.home, names)) and not self._is_aliased(
-                value, workspace
-            ):
-                return sent.future
-        parcel = _parcel(value, f"the blob {names[0]!r}")
-        if sum(parcel.sizes) < LARGE_BYTES:
-            self._blobs.pop(names[0], None)
-            return parcel.frozen()
-        digest = parcel.digest()
-        future = sent.future if sent and sent.digest == digest else self._send(parcel, where)
-        self._blobs[names[0]] = _Sent(value, digest, future)
-        return future
-
-    def _is_aliased(self, value: Any, workspace: Workspace) -> bool:
-        """Whether a blob that ops write holds it, or a view of it."""
-        for owner, name in self._written:
-            for other in (owner.get(name), workspace.get(name)):
-                are_arrays = isinstance(other, np.ndarray) and isinstance(value, np.ndarray)
-                if other is value or (are_arrays and np.may_share_memory(value, other)):
-                    return True
-        return False
-
-    def _send(self, parcel: Parcel, where: dict[str, Any]) -> Any:
-        """As tasks, which the scheduler can run again. Scattered data dies with its worker."""
-        chunks = [self._client.submit(bytes, x, **where) for x in parcel.chunks(_CHUNK_BYTES)]
-        return self._client.submit(Parcel.joined, parcel.sizes, *chunks, **where)
-
-    # Receiving.
-
     def _land(
         self, execution: Execution, task: Any, order: Order, workspace: Workspace, inputs: list[Any]
     ) -> None:
@@ -189,11 +121,10 @@ class _Cluster:
             if outcome.error:
                 execution.scope.fail(unpack_error(outcome.error))
             if outcome.writes:
-                _apply(pickle.loads(outcome.writes), order, workspace, inputs)
+                apply_writes(pickle.loads(outcome.writes), order, workspace, inputs)
             if outcome.observer:
-                observer: Any = execution.observer
                 with self._merging:
-                    observer.merge(pickle.loads(outcome.observer))
+                    execution.observer.merge(pickle.loads(outcome.observer))
             for note in outcome.notes:
                 if execution.scope.error:
                     execution.scope.error.add_note(note)
@@ -249,76 +180,3 @@ def _reporters_around(
 
 def _has_workspace(source: OpList | Step) -> bool:
     return isinstance(source, Step) and source.create_workspace
-
-
-def _parcel(value: Any, what: str) -> Parcel:
-    try:
-        return Parcel.of(value)
-    except Exception as error:
-        raise PlanError(f"{what} cannot be sent to a worker: {error}") from error
-
-
-def _order(
-    run: str,
-    execution: Execution,
-    source: OpList | Step,
-    workspace: Workspace,
-    exported: set[str],
-    path: tuple[str, ...],
-) -> tuple[Order, list[Any]]:
-    """The order for a substep, and the values of its inputs."""
-    blobs, reads = workspace.snapshot(), reads_of(source) | {NODE_ID}
-    first_names: dict[Any, str] = {}
-    holders: dict[int, list[str]] = {}
-    unread, forwarded = [], {}
-    for name in (*sorted(reads), *sorted(outputs_of(source) - reads)):
-        if name not in blobs:
-            continue
-        if (first := first_names.setdefault(workspace.home(name), name)) != name:
-            forwarded[name] = first
-        elif name in reads:
-            holders.setdefault(id(blobs[name]), []).append(name)
-        else:
-            unread.append(name)
-    for_task = getattr(execution.observer, "for_task", None)
-    order = Order(
-        run,
-        path,
-        list(holders.values()),
-        unread,
-        forwarded,
-        exported,
-        execution.should_continue is not None,
-        dict(np.geterr()),
-        for_task() if for_task else None,
-    )
-    return order, [blobs[names[0]] for names in order.inputs]
-
-
-def _apply(writes: Writes, order: Order, workspace: Workspace, inputs: Sequence[Any]) -> None:
-    values = list(inputs)
-    bound: dict[str, Any] = {}
-    for place, new in writes.changed.items():
-        if not _overwrite(inputs[place], new):
-            values[place] = new
-            names = order.inputs[place]
-            names = [*names, *(name for name, to in order.forwarded.items() if to in names)]
-            bound |= {name: new for name in names if name in order.exported}
-    bound |= writes.bound | {name: values[place] for name, place in writes.moved.items()}
-    workspace.bind(list(bound), list(bound.values()))
-
-
-def _overwrite(old: Any, new: Any) -> bool:
-    """Repeats a worker's write on the caller's own object, if it is of a kind that allows that."""
-    if type(old) is np.ndarray and (old.shape, old.dtype) == (new.shape, new.dtype):
-        old[...] = new
-    elif type(old) in (list, bytearray):
-        old[:] = new
-    elif type(old) in (dict, set):
-        old.clear()
-        old.update(new)
-    elif isinstance(old, np.random.Generator):
-        old.bit_generator.state = new.bit_generator.state
-    else:
-        return False
-    return True

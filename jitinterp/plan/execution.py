@@ -34,6 +34,12 @@ class Observer:
     def passed(self, token: Any) -> None: ...
     def leave(self, token: Any) -> None: ...
 
+    def for_task(self) -> Any:
+        """None, or what unpickles on a worker as the observer of one task."""
+
+    def merge(self, found: Any) -> None:
+        """Takes what that observer unpickles as, when it comes back."""
+
     # If set, this is called with the net, the op and its inputs, in place of the op.
     around_op: Callable[[OpList, Op, list[Any]], Any] | None = None
 

@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -19,42 +18,13 @@ from distributed import Event, Queue, get_client, secede
 from ..errors import PlanCancelled
 from .compiled import Slot
 from .execution import Execution, Observer
+from .orders import Order, Outcome, Writes
 from .parcels import Parcel, pack_error, unpack_error
 from .scope import Crew, Scope, Stopped
 from .sharing import ops_of, outputs_of
 from .workspace import Workspace
 
 _WAIT_SECONDS = 2.0  # a stop or a reply ends the wait at once
-
-
-@dataclass(frozen=True)
-class Order:
-    """All of a task but its parcels."""
-
-    run: str  # names the run's stop event, and its queue of requests to the client
-    path: tuple[str, ...]
-    inputs: list[list[str]]  # for each parcel, the blobs that hold its value
-    unread: list[str]  # blobs that exist, and that the substep only writes
-    forwarded: dict[str, str]
-    exported: set[str]  # the blobs whose writes outlive the substep
-    asks_to_continue: bool
-    errstate: dict[str, Any]
-    observer: Observer | None
-
-
-@dataclass
-class Outcome:
-    writes: bytes | None = None  # pickled `Writes`
-    error: bytes | None = None
-    notes: list[str] = field(default_factory=list)
-    observer: bytes | None = None
-
-
-@dataclass
-class Writes:
-    changed: dict[int, Any]  # inputs that were written in place, by their place in the order
-    moved: dict[str, int]  # blobs that now hold one of the inputs
-    bound: dict[str, Any]
 
 
 class _Visit:

@@ -1,0 +1,111 @@
+"""What a worker is told of a substep, what it answers, and how its writes land."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .execution import Execution, Observer
+from .identities import NODE_ID
+from .ops import OpList
+from .sharing import outputs_of, reads_of
+from .step import Step
+from .workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Order:
+    """All of a task but its parcels."""
+
+    run: str  # names the run's stop event, and its queue of requests to the client
+    path: tuple[str, ...]
+    inputs: list[list[str]]  # for each parcel, the blobs that hold its value
+    unread: list[str]  # blobs that exist, and that the substep only writes
+    forwarded: dict[str, str]
+    exported: set[str]  # the blobs whose writes outlive the substep
+    asks_to_continue: bool
+    errstate: dict[str, Any]
+    observer: Observer | None
+
+
+@dataclass
+class Outcome:
+    writes: bytes | None = None  # pickled `Writes`
+    error: bytes | None = None
+    notes: list[str] = field(default_factory=list)
+    observer: bytes | None = None
+
+
+@dataclass
+class Writes:
+    changed: dict[int, Any]  # inputs that were written in place, by their place in the order
+    moved: dict[str, int]  # blobs that now hold one of the inputs
+    bound: dict[str, Any]
+
+
+def make_order(
+    run: str,
+    execution: Execution,
+    source: OpList | Step,
+    workspace: Workspace,
+    exported: set[str],
+    path: tuple[str, ...],
+) -> tuple[Order, list[Any]]:
+    """The order for a substep, and the values of its inputs."""
+    blobs, reads = workspace.snapshot(), reads_of(source) | {NODE_ID}
+    first_names: dict[Any, str] = {}
+    holders: dict[int, list[str]] = {}
+    unread, forwarded = [], {}
+    for name in (*sorted(reads), *sorted(outputs_of(source) - reads)):
+        if name not in blobs:
+            continue
+        if (first := first_names.setdefault(workspace.home(name), name)) != name:
+            forwarded[name] = first
+        elif name in reads:
+            holders.setdefault(id(blobs[name]), []).append(name)
+        else:
+            unread.append(name)
+    order = Order(
+        run,
+        path,
+        list(holders.values()),
+        unread,
+        forwarded,
+        exported,
+        execution.should_continue is not None,
+        dict(np.geterr()),
+        execution.observer.for_task(),
+    )
+    return order, [blobs[names[0]] for names in order.inputs]
+
+
+def apply_writes(writes: Writes, order: Order, workspace: Workspace, inputs: Sequence[Any]) -> None:
+    values = list(inputs)
+    bound: dict[str, Any] = {}
+    for place, new in writes.changed.items():
+        if not _overwrite(inputs[place], new):
+            values[place] = new
+            names = order.inputs[place]
+            names = [*names, *(name for name, to in order.forwarded.items() if to in names)]
+            bound |= {name: new for name in names if name in order.exported}
+    bound |= writes.bound | {name: values[place] for name, place in writes.moved.items()}
+    workspace.bind(list(bound), list(bound.values()))
+
+
+def _overwrite(old: Any, new: Any) -> bool:
+    """Repeats a worker's write on the caller's own object, if it is of a kind that allows that."""
+    if type(old) is np.ndarray and (old.shape, old.dtype) == (new.shape, new.dtype):
+        old[...] = new
+    elif type(old) in (list, bytearray):
+        old[:] = new
+    elif type(old) in (dict, set):
+        old.clear()
+        old.update(new)
+    elif isinstance(old, np.random.Generator):
+        old.bit_generator.state = new.bit_generator.state
+    else:
+        return False
+    return True
