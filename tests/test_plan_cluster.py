@@ -122,6 +122,50 @@ def test_an_unlisted_write_fails(client, stride):
         )
 
 
+class Model:
+    def __init__(self):
+        self.weights, self.strided, self.calls = np.ones(5000), np.zeros(4)[::2], 0
+
+    def total(self):
+        return self.weights.sum()
+
+
+@pytest.mark.parametrize(
+    ("blob", "change"),
+    [
+        ([], lambda x: x.append(1)),
+        ({"a": np.zeros(2), "b": np.ones(2)}, lambda x: x.update(a=x["b"], b=x["a"])),
+        (np.random.default_rng(0), lambda x: x.random()),
+        (Model(), lambda x: setattr(x, "calls", 1)),
+        (Model(), lambda x: setattr(x, "lock", threading.Lock())),
+        (Model(), lambda x: increment(x.strided)),
+    ],
+)
+def test_an_unlisted_change_to_an_object_fails(client, blob, change):
+    ws = Workspace({"x": blob})
+    with pytest.raises(PlanError, match="blob 'x' was changed in place") as caught:
+        Plan(beside(net("a", change, "x", "y"), idle())).run(ws, client=client)
+    assert caught.value.__notes__ == ["in step 'both', net 'a'"] and "y" in ws
+
+
+def test_objects_that_are_only_read_can_be_shared(client):
+    def read(model, f, names):
+        return f(model.total()) + len(sorted(names))
+
+    ws = Workspace({"model": Model(), "f": lambda x: x / 2, "names": {"a", "b"}})
+    step = beside(*(net(name, read, "model f names", name) for name in "abcd"), num_iter=2)
+    Plan(step).run(ws, client=client)
+    assert ws.read(list("abcd")) == [2502] * 4
+
+
+def test_a_written_blob_may_not_overlap_another_of_its_substep(client):
+    x, plan = np.zeros(4), Plan(beside(net("a", lambda u, v: increment(u), "u v", "u"), idle()))
+    with pytest.raises(PlanError, match="'u' and reads 'v', which share memory"):
+        plan.run(Workspace({"u": x[:2], "v": x}), client=client)
+    plan.run(Workspace({"u": x[::2], "v": x[1::2]}), client=client)
+    assert x.tolist() == [1, 0, 1, 0]
+
+
 def test_refusals(client):
     a, b = net("a", lambda: True, "", "x"), net("b", lambda: True, "", "x")
     private = Step(Step(a, create_workspace=True), num_concurrent_instances=2, name="both")

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from ..errors import PlanError
 from .execution import Execution, Observer
 from .identities import NODE_ID
 from .ops import OpList
-from .sharing import outputs_of, reads_of
+from .sharing import describe, outputs_of, reads_of
 from .step import Step
 from .workspace import Workspace
 
@@ -29,6 +31,11 @@ class Order:
     asks_to_continue: bool
     errstate: dict[str, Any]
     observer: Observer | None
+
+    def writable(self, source: OpList | Step) -> list[bool]:
+        """For each input, whether the substep lists one of its blobs as an output."""
+        listed = {self.forwarded.get(name, name) for name in outputs_of(source)}
+        return [not listed.isdisjoint(names) for names in self.inputs]
 
 
 @dataclass
@@ -79,7 +86,22 @@ def make_order(
         dict(np.geterr()),
         execution.observer.for_task(),
     )
-    return order, [blobs[names[0]] for names in order.inputs]
+    inputs = [blobs[names[0]] for names in order.inputs]
+    _refuse_views(order, source, inputs)
+    return order, inputs
+
+
+def _refuse_views(order: Order, source: OpList | Step, inputs: Sequence[Any]) -> None:
+    """Each input travels by itself, so a write into one would not show in a view of it."""
+    arrays = {k: x for k, x in enumerate(inputs) if isinstance(x, np.ndarray)}
+    for k in compress(range(len(inputs)), order.writable(source)):
+        for other in arrays.keys() - {k} if k in arrays else ():
+            if np.shares_memory(arrays[k], arrays[other]):
+                raise PlanError(
+                    f"{describe(source)} writes the blob {order.inputs[k][0]!r} and reads "
+                    f"{order.inputs[other][0]!r}, which share memory: on a worker they would not. "
+                    "Copy one, or take the view inside the op"
+                )
 
 
 def apply_writes(writes: Writes, order: Order, workspace: Workspace, inputs: Sequence[Any]) -> None:

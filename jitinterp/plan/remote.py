@@ -15,13 +15,14 @@ import cloudpickle
 import numpy as np
 from distributed import Event, Queue, get_client, secede
 
-from ..errors import PlanCancelled
+from ..errors import PlanCancelled, PlanError
 from .compiled import Slot
 from .execution import Execution, Observer
+from .imprints import Imprint
 from .orders import Order, Outcome, Writes
 from .parcels import Parcel, pack_error, unpack_error
 from .scope import Crew, Scope, Stopped
-from .sharing import ops_of, outputs_of
+from .sharing import describe, ops_of
 from .workspace import Workspace
 
 _WAIT_SECONDS = 2.0  # a stop or a reply ends the wait at once
@@ -132,10 +133,12 @@ def run_substep(packed: bytes, definition: Parcel, *parcels: Parcel) -> Outcome:
 
 def _perform(visit: _Visit, order: Order, definition: Parcel, parcels: Sequence[Parcel]) -> Outcome:
     source = definition.shared()
-    listed = {order.forwarded.get(name, name) for name in outputs_of(source)}
-    writable = [not listed.isdisjoint(names) for names in order.inputs]
+    writable = order.writable(source)
     inputs = [x.open(writable=flag) for x, flag in zip(parcels, writable, strict=True)]
     digests = {k: Parcel.of(x).digest() for k, x in enumerate(inputs) if writable[k]}
+    imprints = {
+        k: Imprint(x) for k, x in enumerate(inputs) if not writable[k] and type(x) is not np.ndarray
+    }
     blobs = {name: x for names, x in zip(order.inputs, inputs, strict=True) for name in names}
     workspace = Workspace(blobs | dict.fromkeys(order.unread, object())).child(order.forwarded)
     before = workspace.snapshot()
@@ -160,6 +163,12 @@ def _perform(visit: _Visit, order: Order, definition: Parcel, parcels: Sequence[
             future.result()
         crew.dismiss()
 
+    for place in (k for k, imprint in imprints.items() if not imprint.is_intact()):
+        lost = PlanError(
+            f"the blob {order.inputs[place][0]!r} was changed in place on a worker, where that "
+            "would be lost. List it as an output, or if it only filled a cache, fill that first"
+        )
+        execution.failure(lost, order.path, describe(source))
     changed = {k: inputs[k] for k, old in digests.items() if Parcel.of(inputs[k]).digest() != old}
     writes, places = Writes(changed, {}, {}), {id(x): k for k, x in enumerate(inputs)}
     for name, value in workspace.snapshot().items():

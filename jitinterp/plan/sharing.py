@@ -54,9 +54,9 @@ def check_group(
             first, other = writers.setdefault(key(name), (place, child))
             if first != place:
                 who = (
-                    f"copies of {_describe(child)}"
+                    f"copies of {describe(child)}"
                     if other is child
-                    else f"{_describe(other)} and {_describe(child)}"
+                    else f"{describe(other)} and {describe(child)}"
                 )
                 raise PlanError(
                     f"step {label!r}: {who} write the blob {name!r} concurrently, "
@@ -68,8 +68,8 @@ def check_group(
                 first, other = writers.get(key(name), (place, child))
                 if first != place:
                     raise PlanError(
-                        f"step {label!r}: {_describe(loop)} loops on the blob {name!r}, which "
-                        f"{_describe(other)} writes concurrently: a worker would never see it"
+                        f"step {label!r}: {describe(loop)} loops on the blob {name!r}, which "
+                        f"{describe(other)} writes concurrently: a worker would never see it"
                     )
 
 
@@ -93,5 +93,5 @@ def _is_endless(child: OpList | Step) -> bool:
     return isinstance(child, Step) and child.should_stop_blob is not None and not child.only_once
 
 
-def _describe(child: OpList | Step) -> str:
+def describe(child: OpList | Step) -> str:
     return f"net {child.name!r}" if isinstance(child, OpList) else f"step {child.label!r}"
