@@ -324,6 +324,27 @@ def test_wrong_ops():
             Net("n").add(*arguments)
 
 
+@pytest.mark.parametrize(
+    ("mistake", "complaint"),
+    [
+        (lambda ws: ws.bind(["a", "b"], [1]), "2 names"),
+        (lambda ws: ws.bind(["a", 2], [1, 2]), "must be a string"),
+        (lambda ws: ws.read("ab"), r"write \['ab'\]"),
+        (lambda ws: Net("n").add(np.subtract, {"a", "b"}, ["c"]), "inputs must be a list"),
+        (lambda ws: Net("n").add(print, ["a"], None), "outputs must be a list"),
+        (lambda ws: Net("n").add(print, name=3), "name must be a string"),
+        (lambda ws: Step(concurrent_substeps="False"), "True or False"),
+        (lambda ws: Step(run_every_ms=True), "positive number"),
+        (lambda ws: Plan().run(ws, exception_timeout=None), "must be seconds"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_no_blob(mistake, complaint):
+    ws = Workspace({"a": 0, "b": 0})
+    with pytest.raises((TypeError, ValueError), match=complaint):
+        mistake(ws)
+    assert ws == {"a": 0, "b": 0}
+
+
 def test_ops_see_the_callers_errstate():
     divide = net(lambda: np.ones(1) / 0)
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):

@@ -173,7 +173,7 @@ class Execution:
                 raise Stopped
             try:
                 try:
-                    inputs = workspace.read(op.inputs)
+                    inputs = workspace._read(op.inputs)
                 except KeyError as missing:
                     raise PlanError(
                         f"the input {missing.args[0]!r} is not in the workspace"
@@ -182,9 +182,9 @@ class Execution:
                 if type(result) not in _PLAIN_RESULTS:
                     result = self.awaited(result)
                 if len(op.outputs) == 1 and not (op.is_in_place and _is_nothing(op, result)):
-                    workspace.bind(op.outputs, (result,))
+                    workspace._bind(op.outputs, (result,))
                 elif not (op.is_in_place and (not op.outputs or _is_nothing(op, result))):
-                    workspace.bind(op.outputs, _unpacked(op, result))
+                    workspace._bind(op.outputs, _unpacked(op, result))
             except BaseException as error:
                 raise self.failure(error, path, f"net {net.name!r}", f"op {op.name!r}") from None
 

@@ -11,7 +11,7 @@ from ..errors import PlanError
 from ..tracing.tracer import display_name
 from .ops import Op, OpList
 from .plan import Plan
-from .workspace import Workspace, check_name
+from .workspace import Workspace, checked_names
 
 TYPES = ("simple", "dag")
 
@@ -45,8 +45,12 @@ class Net(OpList):
         cancel = getattr(op, "cancel", None) if cancel is None else cancel
         if cancel is not None and not callable(cancel):
             raise TypeError(f"net {self.name!r}: the cancel hook {cancel!r} is not callable")
+        if not isinstance(name, str | None):
+            raise TypeError(f"net {self.name!r}: an op's name must be a string, not {name!r}")
         name = name or (op.name if isinstance(op, Graph) else display_name(op))
-        entry = Op(op, _names(inputs, "inputs"), _names(outputs, "outputs"), name, cancel)
+        entry = Op(
+            op, checked_names(inputs, "inputs"), checked_names(outputs, "outputs"), name, cancel
+        )
         if problem := _problem(entry):
             raise PlanError(f"net {self.name!r}, op {name!r}: {problem}")
         self.ops += (entry,)
@@ -55,15 +59,6 @@ class Net(OpList):
     def run(self, workspace: Workspace) -> None:
         """Run the ops once, as a plan of this net alone."""
         Plan(self).run(workspace)
-
-
-def _names(names: Sequence[str], role: str) -> list[str]:
-    if isinstance(names, str):
-        raise TypeError(f"{role} must be a list of names: write [{names!r}]")
-    names = list(names)
-    for name in names:
-        check_name(name)
-    return names
 
 
 def _problem(op: Op) -> str | None:

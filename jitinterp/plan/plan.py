@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import sys
 import threading
 import weakref
@@ -87,6 +88,8 @@ class Plan(Drawable):
             raise TypeError(f"a plan runs on a Workspace, not on a {type(workspace).__name__}")
         if should_continue is not None and not callable(should_continue):
             raise TypeError(f"should_continue must be a function, not {should_continue!r}")
+        if not isinstance(exception_timeout, numbers.Real):
+            raise TypeError(f"exception_timeout must be seconds, not {exception_timeout!r}")
         if not exception_timeout >= 0:
             raise PlanError(f"exception_timeout must not be negative, as {exception_timeout} is")
         with self._lock:

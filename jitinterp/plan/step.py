@@ -7,6 +7,8 @@ import numbers
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
+import numpy as np
+
 from ..errors import PlanError
 from .ops import OpList
 
@@ -64,12 +66,16 @@ class Step:
         for field in ("name", "should_stop_blob"):
             if not isinstance(getattr(self, field), str | None):
                 return f"{field} must be a string, not {getattr(self, field)!r}"
+        for field in ("only_once", "concurrent_substeps", "create_workspace"):
+            if not isinstance(getattr(self, field), numbers.Integral | np.bool):
+                return f"{field} must be True or False, not {getattr(self, field)!r}"
         if self.num_iter is not None and not _is_count(self.num_iter, 0, MAX_COUNT):
             return f"num_iter must be a whole number from 0, not {self.num_iter!r}"
         if not _is_count(count := self.num_concurrent_instances, 1, MAX_INSTANCES):
             return f"num_concurrent_instances must be from 1 to {MAX_INSTANCES}, not {count!r}"
         if (interval := self.run_every_ms) is not None:
-            if not isinstance(interval, numbers.Real) or not 0 < interval < math.inf:
+            is_number = isinstance(interval, numbers.Real) and not isinstance(interval, bool)
+            if not (is_number and 0 < interval < math.inf):
                 return f"run_every_ms must be a positive number, not {interval!r}"
         if self.should_stop_blob is None:
             return "only_once needs a should_stop_blob" if self.only_once else None

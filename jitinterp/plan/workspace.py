@@ -39,15 +39,23 @@ class Workspace(MutableMapping[str, Any]):
 
     def read(self, names: Sequence[str]) -> list[Any]:
         """Several blobs, as they are at one moment."""
-        with self._lock:
-            return list(
-                map(
-                    self.__getitem__ if self._parent is not None else self._blobs.__getitem__, names
-                )
-            )
+        return self._read(checked_names(names, "names"))
 
     def bind(self, names: Sequence[str], values: Sequence[Any]) -> None:
         """Write several blobs at one moment."""
+        names, values = checked_names(names, "names"), list(values)
+        if len(names) != len(values):
+            raise ValueError(f"there are {len(names)} names, {names}, but {len(values)} values")
+        self._bind(names, values)
+
+    # A run calls these two for each op, whose names were checked when it was added.
+
+    def _read(self, names: Sequence[str]) -> list[Any]:
+        find = self._blobs.__getitem__ if self._parent is None else self.__getitem__
+        with self._lock:
+            return list(map(find, names))
+
+    def _bind(self, names: Sequence[str], values: Sequence[Any]) -> None:
         if len(names) == len(values) == 1 and self._parent is None:
             self._blobs[names[0]] = values[0]  # which is atomic as it is, and the usual case
             return
@@ -84,7 +92,7 @@ class Workspace(MutableMapping[str, Any]):
 
     def __setitem__(self, name: str, value: Any) -> None:
         check_name(name)
-        self.bind([name], [value])
+        self._bind([name], [value])
 
     def __delitem__(self, name: str) -> None:
         with self._lock:
@@ -122,3 +130,14 @@ class Workspace(MutableMapping[str, Any]):
 def check_name(name: object) -> None:
     if not isinstance(name, str):
         raise TypeError(f"a blob's name must be a string, not {name!r}")
+
+
+def checked_names(names: Iterable[str], role: str) -> list[str]:
+    if isinstance(names, str):
+        raise TypeError(f"{role} must be a list of names: write [{names!r}]")
+    if type(names) in (set, frozenset) or not isinstance(names, Iterable):  # a set has no order
+        raise TypeError(f"{role} must be a list of names, not {names!r}")
+    names = list(names)
+    for name in names:
+        check_name(name)
+    return names
