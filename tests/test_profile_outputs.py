@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import linecache
 import re
 from dataclasses import fields, replace
 
@@ -97,7 +98,9 @@ def test_a_table_of_thousands_of_ops_is_short():
 def test_only_python_files_are_quoted(tmp_path):
     (file := tmp_path / "private.txt").write_text("contents")
     program = [OpInfo("a", "b", ((Location(str(file), 1), 1.0),))]
-    assert "contents" not in str(one_run(program, [1.0]))
+    report = one_run(program, [1.0])
+    assert linecache.getline(str(file), 1) == "contents\n"
+    assert "contents" not in report.to_html() + str(report)
 
 
 def test_json(report):

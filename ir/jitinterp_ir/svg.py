@@ -58,8 +58,13 @@ def to_svg(drawing: Drawing) -> str:
     )
 
 
+def shade(heat: float) -> str:
+    """The colour of a heat from 0 to 1."""
+    return f"hsl(24,100%,{100 - 38 * heat:.0f}%)"
+
+
 def _box(box: Box, lines: list[str], x: float, y: float, width: float, height: float) -> str:
-    fill = "#e4edfa" if box.is_round else f"hsl(24, 100%, {100 - 38 * box.heat:.0f}%)"
+    fill = "#e4edfa" if box.is_round else shade(box.heat)
     tip = "\n".join(map(_text, filter(None, (*box.lines, box.group, box.tip))))
     stroke = BOLD if box.is_on_path else 'stroke="#566070"'
     shape = (

@@ -8,11 +8,11 @@ from jitinterp_ir.drawing import Box, Drawing
 from jitinterp_ir.svg import to_svg
 
 from .listing import listing
-from .markup import cell, counted, fraction, remark, share_cell, short_path, table, text
+from .markup import cell, fraction, remark, share_cell, short_path, table, text
 from .records import OpProfile
 from .summary import Summary
 from .timeline import timeline
-from .units import seconds, size
+from .units import counted, seconds, size
 
 MAX_BOXES, MAX_ROWS, MAX_NOTES = 60, 200, 50
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"

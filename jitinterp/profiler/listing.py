@@ -1,14 +1,15 @@
 """The user's source, with the cost of each line beside it."""
 
-import linecache
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from jitinterp_ir import Location
+from jitinterp_ir.svg import shade
 
-from .markup import cell, counted, fraction, remark, shade, share_cell, short_path, table, text
+from .markup import cell, fraction, remark, share_cell, short_path, table, text
+from .sources import source_lines
 from .summary import Summary
-from .units import seconds, size
+from .units import counted, seconds, size
 
 MAX_LINES = 120  # that have a cost
 CONTEXT = 2
@@ -61,10 +62,7 @@ def listing(summary: Summary) -> str:
 
 def _read(file: str, numbers: list[int]) -> dict[int, str]:
     """These lines and those around them. One that cannot be read is empty."""
-    try:
-        lines = linecache.getlines(file)
-    except ValueError:  # not a possible path
-        lines = []
+    lines = source_lines(file)
     near = {k + step for k in numbers for step in range(-CONTEXT, CONTEXT + 1)}
     found = {k: lines[k - 1] for k in near if 1 <= k <= len(lines)}
     for order in sorted(found), sorted(found, reverse=True):

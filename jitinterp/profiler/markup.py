@@ -15,18 +15,9 @@ def remark(plain: str) -> str:
     return f'<p class="remark">{text(plain, 2000)}</p>'
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def fraction(part: float, whole: float) -> float:
     """From 0 to 1."""
     return min(max(part / whole, 0.0), 1.0) if whole > 0 else 0.0
-
-
-def shade(heat: float) -> str:
-    """The colour that a drawing gives to a box of this heat."""
-    return f"hsl(24,100%,{100 - 38 * heat:.0f}%)"
 
 
 def short_path(file: str) -> str:

@@ -1,6 +1,5 @@
 """A profile for the terminal: the costliest ops, op types and source lines."""
 
-import linecache
 import os
 import textwrap
 import unicodedata
@@ -11,9 +10,10 @@ from typing import TypeVar
 from jitinterp_ir import Location
 from jitinterp_ir.drawing import printable
 
+from .sources import source_lines
 from .stats import Stats
 from .summary import Summary
-from .units import seconds, size
+from .units import counted, seconds, size
 
 K = TypeVar("K")
 
@@ -24,7 +24,7 @@ _GAP = "  "
 
 
 def table(summary: Summary) -> str:
-    runs = _counted(summary.total.count, "run") if summary.total.count else "no complete run"
+    runs = counted(summary.total.count, "run") if summary.total.count else "no complete run"
     blocks = [[f"Profile of {_cut(printable(summary.title), 70)}: {runs}"]]
     if summary.total.count:
         blocks += [_ops(summary), _types(summary), _lines(summary), _totals(summary)]
@@ -90,7 +90,7 @@ def _totals(summary: Summary) -> list[str]:
     if path:
         time = seconds(sum(summary.ops[k].time.mean for k in path))
         numbers = " > ".join(map(str, path[:MAX_PATH])) + " > …" * (len(path) > MAX_PATH)
-        lines.append(f"Critical path  {time} in {_counted(len(path), 'op')}: {numbers}")
+        lines.append(f"Critical path  {time} in {counted(len(path), 'op')}: {numbers}")
     lines.append(f"Timer          {seconds(summary.timer_cost)}, which is part of each call's time")
     return [_cut(line, WIDTH) for line in lines]
 
@@ -98,13 +98,13 @@ def _totals(summary: Summary) -> list[str]:
 def _remarks(summary: Summary) -> list[str]:
     lines = []
     if summary.dropped:
-        lines.append(f"Dropped: {_counted(summary.dropped, 'run')} that did not complete")
+        lines.append(f"Dropped: {counted(summary.dropped, 'run')} that did not complete")
     for note in summary.notes[:MAX_NOTES]:
         text = printable(" ".join(f"Note: {note}".split()))
         width = WIDTH if _width(text) <= len(text) else WIDTH // 2
         lines += textwrap.wrap(text, width, subsequent_indent=" " * 6, max_lines=10)
     if len(summary.notes) > MAX_NOTES:
-        lines.append(f"… and {_counted(len(summary.notes) - MAX_NOTES, 'more note')}")
+        lines.append(f"… and {counted(len(summary.notes) - MAX_NOTES, 'more note')}")
     return lines
 
 
@@ -123,10 +123,7 @@ def _places(lines: Iterable[Location]) -> str:
 
 
 def _source(line: Location) -> str:
-    """A saved graph can name any file, so only Python's are read. Notebooks cache their cells."""
-    if line.file in linecache.cache or (line.file.endswith(".py") and os.path.isfile(line.file)):
-        return " ".join(linecache.getline(line.file, line.line).split())
-    return ""
+    return " ".join("".join(source_lines(line.file)[line.line - 1 : line.line]).split())
 
 
 def _ranking(
@@ -136,7 +133,7 @@ def _ranking(
     lines = _grid([row(key) for key in keys[:limit]]) if keys else []
     if rest := keys[limit:]:
         time = seconds(sum(times[key].mean for key in rest))
-        lines.append(f"… and {_counted(len(rest), f'more {noun}')}: {time}")
+        lines.append(f"… and {counted(len(rest), f'more {noun}')}: {time}")
     return lines
 
 
@@ -179,7 +176,3 @@ def _width(text: str) -> int:
         0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
         for c in text
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

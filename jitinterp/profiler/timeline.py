@@ -4,10 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from .markup import counted, fraction, remark, shade, text
+from jitinterp_ir.svg import shade
+
+from .markup import fraction, remark, text
 from .records import Event
 from .summary import Summary
-from .units import seconds
+from .units import counted, seconds
 
 WIDTH, MARGIN, AXIS, LANE, LETTER = 1100, 14, 28, 24, 6.7  # in pixels
 MAX_THREADS, MAX_LANES, MAX_LETTERS = 32, 8, 24

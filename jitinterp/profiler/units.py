@@ -23,3 +23,7 @@ def _scaled(value: float, units: Sequence[str]) -> str:
         value, step = value / 1000, step + 1
     decimals = 0 if step == 0 or abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2
     return f"{value:.{decimals}f} {units[step]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
