@@ -258,3 +258,20 @@ def test_a_concurrent_plan_records_threads_and_waits_for_futures():
     assert (figures(report.ops[2].time), len(report.timeline)) == ((2, 5, 0, 5, 5), 8)
     assert report.ops[0].output_bytes.mean == 3 * X.nbytes and 2 in report.critical_path
     assert_same(dict(ws), {"x": X}, exact=True)
+
+
+def test_a_plans_copy_keeps_views_and_forwarded_names():
+    x, seen = np.zeros((2, 3), order="F"), []
+    ws = Workspace({"x": x, "row": x[1, ::-1], "count": 0}).child({"n": "count"})
+    net = Net("n").add(lambda row: row.put(0, row[0] + 1), ["row"], ["row"])
+    net.add(lambda n: n + 1, ["n"], ["n"])
+    net.add(lambda x, count: seen.append((x.tolist(), count)), ["x", "count"])
+    profile(net, ws, runs=1)
+    assert seen == [([[0, 0, 0], [0, 0, 1]], 1)] * 2
+    assert not x.any() and ws["count"] == 0
+
+
+@pytest.mark.parametrize("option", [{"runs": 1e3}, {"warmup": None}, {"kwargs": [1]}])
+def test_a_wrong_option_is_named(option):
+    with pytest.raises(TypeError, match=next(iter(option))):
+        profile(np.sin, np.ones(1), **option)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import threading
 import time
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +14,7 @@ from ..plan.execution import Observer
 from ..plan.ops import Op, OpList, dependencies
 from ..plan.step import walk
 from ..tracing.tracer import start_of
+from .copies import copied
 from .records import Event, OpInfo, Sample
 from .report import ProfileReport
 from .targets import Finding, OneRun, array_bytes
@@ -37,7 +37,7 @@ def plan_runs(target: OpList | Plan, workspace: Workspace, clock: Clock, client:
     cost = _reading_cost(clock)
 
     def run() -> Finding:
-        own = _copied(workspace)
+        own = copied(workspace)
         watcher = _Watcher(firsts, clock.now, clock.now())
         plan._prepare(own, nullcontext(watcher), client=client)._begin(wait=True).result()
         total = (clock.now() - watcher.origin) / NANOSECONDS
@@ -62,15 +62,6 @@ def _info(net: OpList, op: Op, earlier: set[int]) -> OpInfo:
     return OpInfo(
         f"{net.name}/{op.name}", op.name, ((line, 1.0),) if line else (), tuple(sorted(earlier))
     )
-
-
-def _copied(workspace: Workspace) -> Workspace:
-    """Every run starts from the same blobs. What cannot be copied, as a file, is shared."""
-    blobs, memo = workspace.snapshot(), dict[int, Any]()
-    for name, value in blobs.items():
-        with suppress(Exception):
-            blobs[name] = copy.deepcopy(value, memo)
-    return Workspace(blobs)
 
 
 def _reading_cost(clock: Clock) -> float:

@@ -4,6 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
+from numbers import Integral
 from typing import Any
 
 from jitinterp_ir import Graph
@@ -38,7 +39,11 @@ def profile(
     all its stages, or a Net or a Plan with its Workspace and perhaps a Dask `client`. Each run
     starts from the same arrays, which are left as they were. `clock` gives the time in seconds.
     """
-    if operator.index(runs) < 1 or operator.index(warmup) < 0:
+    if not (isinstance(runs, Integral) and isinstance(warmup, Integral)):
+        raise TypeError(f"runs and warmup must be whole numbers, not {runs!r} and {warmup!r}")
+    if not isinstance(kwargs, Mapping | None):
+        raise TypeError(f"kwargs must be a dict, not a {type(kwargs).__name__}")
+    if runs < 1 or warmup < 0:
         raise ValueError(f"runs must be at least 1 and warmup at least 0, not {runs} and {warmup}")
     run = _one_run(target, args, kwargs or {}, Clock(clock), client)
     for _ in range(warmup):
