@@ -204,3 +204,19 @@ def test_a_read_only_view_is_copied_too():
     b.op("constant", value=np.broadcast_to(array, 3))
     array[0] = 1
     assert next(b.build().nodes).attrs["value"].tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("shape", ["batch", 3])
+def test_a_shape_needs_its_brackets(shape):
+    with pytest.raises(GraphError, match="a list of sizes"):
+        GraphBuilder().input("x", "float64", shape)
+
+
+def test_a_size_can_be_given_by_its_name():
+    b = GraphBuilder()
+    assert b.input("x", "float64", ["n"]).shape == b.op("iota", size="n").shape
+
+
+def test_a_graphs_name_is_text():
+    with pytest.raises(GraphError, match="name must be a string"):
+        GraphBuilder(3).build()

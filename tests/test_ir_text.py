@@ -191,3 +191,32 @@ def test_a_drawing_escapes_names(name, quoted):
 def test_a_long_chain_of_divisions_is_a_parse_error(link):
     with pytest.raises(ParseError, match="divisions"):
         parse(TEXT.replace("[n, 4]", f"[n{link * (12 if '+' in link else 1000)}, 4]"))
+
+
+def constant_text(kind, element):
+    return (
+        f"graph g {{ stage() {{ %0: {kind}[] = constant(value={kind}[]{{{element}}}) return() }} }}"
+    )
+
+
+@pytest.mark.parametrize("element", [".5", "+0.5", "5E-1", "+.05e+1"])
+def test_numbers_as_people_type_them(element):
+    (node,) = parse(constant_text("f32", element)).nodes
+    assert node.attrs["value"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (constant_text("f64", "1e999"), "1e999 is out of range for float64"),
+        (constant_text("f16", "-70000."), "out of range for float16"),
+        (constant_text("u8", "300"), "300 is out of range for uint8"),
+        (constant_text("i8", "1.5"), "expected an integer, found '1.5'"),
+        (constant_text("bool", "true"), "expected True or False, found 'true'"),
+        ("graph größe {", "needs double quotes"),
+        (r'graph "C:\models" {', "column 10: .* for a backslash"),
+    ],
+)
+def test_a_mistyped_value_is_explained(text, complaint):
+    with pytest.raises(ParseError, match=complaint):
+        parse(text)

@@ -104,6 +104,6 @@ def _normalise(key: str, item: Any) -> Any:
         flags = item.flags  # a read-only view can still change through its base
         is_frozen = flags.owndata and flags.c_contiguous and not flags.writeable
         return item if is_frozen else frozen(item)
-    if isinstance(item, str) and key in ("shape", "sizes", "key", "dim"):
+    if isinstance(item, str) and key in ("shape", "sizes", "key", "dim", "size", "length"):
         return symbol(item)
     return item

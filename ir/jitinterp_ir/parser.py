@@ -26,7 +26,7 @@ MAX_DIVISIONS = 64
 _KEYWORDS = {"None": None, "True": True, "False": False}
 _TOKEN = re.compile(
     r"""(?P<skip>[\s\ufeff]+|\#[^\r\n]*)
-      | (?P<number>0x[0-9a-fA-F]+|[0-9]+(?:\.[0-9]*)?(?:[eE][+-]?[0-9]+)?)
+      | (?P<number>0x[0-9a-fA-F]+|(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
       | (?P<word>[A-Za-z_][A-Za-z0-9_]*)
       | (?P<string>"(?:[^"\\\r\n]|\\.)*")
       | (?P<mark>//|[-+*%@:,=(){}\[\]])
@@ -84,6 +84,8 @@ class _Parser:
 
     def unexpected(self, wanted: str) -> ParseError:
         found = repr(self.peek().text[:30]) if self.peek().text else "the end of the text"
+        if self.peek().kind == "stray" and self.peek().text.isalpha():
+            found += ": a name that is not ASCII needs double quotes"
         return self.error(f"expected {wanted}, found {found}", self.peek())
 
     def error(self, reason: str, token: _Token) -> ParseError:
@@ -115,8 +117,11 @@ class _Parser:
 
     def name(self, *kinds: str) -> str:
         token = self.take(*kinds)
-        with self.blame(token):
+        try:
             return str(json.loads(token.text)) if token.kind == "string" else token.text
+        except json.JSONDecodeError as error:
+            reason = "a string is as in JSON, with \\\\ for a backslash and \\t for a tab"
+            raise self.error(reason, token._replace(offset=token.offset + error.pos)) from None
 
     def integer(self) -> int:
         token = self.take("number")
@@ -299,12 +304,28 @@ class _Parser:
 
     def element(self, dtype: DType) -> Any:
         start = self.peek()
-        text = "-" * self.accept("-") + self.take("number", "word").text
-        with self.blame(start), np.errstate(over="raise"):
-            if dtype.kind == "b":
-                return bool(["False", "True"].index(text))
-            if dtype.kind != "f":
-                return dtype.type(int(text))
-            if text.startswith("0x"):
-                return np.array(int(text, 16), f"u{dtype.itemsize}").view(dtype)[()]
-            return dtype.type(text)
+        sign = self.take("mark").text if start.text in ("+", "-") else ""
+        if self.peek().kind not in ("number", "word"):
+            raise self.unexpected("a number")
+        text = sign + self.take("number", "word").text
+        try:
+            return _element(text, dtype)
+        except ArithmeticError:
+            raise self.error(f"{text[:30]} is out of range for {dtype}", start) from None
+        except ValueError:
+            wanted = {"b": "True or False", "f": "a number"}.get(dtype.kind, "an integer")
+            raise self.error(f"expected {wanted}, found {text[:30]!r}", start) from None
+
+
+def _element(text: str, dtype: DType) -> Any:
+    if dtype.kind == "b":
+        return bool(["False", "True"].index(text))
+    if dtype.kind != "f":
+        return dtype.type(int(text))
+    if text.startswith("0x"):
+        return np.array(int(text, 16), f"u{dtype.itemsize}").view(dtype)[()]
+    with np.errstate(over="ignore"):
+        number = dtype.type(text)
+    if math.isinf(number) and text[-1] in "0123456789.":
+        raise OverflowError
+    return number

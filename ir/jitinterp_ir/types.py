@@ -45,6 +45,8 @@ class TensorType:
     @classmethod
     def of(cls, dtype: DTypeLike, shape: Iterable[Dim | str]) -> TensorType:
         """A type from loose parts: a string in `shape` names a symbol."""
+        if isinstance(shape, str) or not isinstance(shape, Iterable):
+            raise GraphError(f"a shape is a list of sizes, as in [{shape!r}]")
         dims = (symbol(dim) if isinstance(dim, str) else dim for dim in shape)
         return cls(np.dtype(dtype), tuple(int(d) if isinstance(d, np.integer) else d for d in dims))
 

@@ -1,6 +1,6 @@
 """Checks the invariants that every consumer of a graph relies on.
 
-1. A graph has at least one stage.
+1. A graph has a name, and at least one stage.
 2. Each value is defined once, and before each use. A subgraph uses no value of its parent.
 3. Inputs have names, and no two have the same one.
 4. A node's output types are those that its op's type rule gives for its inputs and attributes.
@@ -27,6 +27,8 @@ TypeRules: TypeAlias = Callable[
 
 def verify(graph: Graph, rules: TypeRules, outer_symbols: Iterable[str] = ()) -> None:
     """Raise GraphError for the first invariant that `graph` breaks."""
+    if not isinstance(graph.name, str):
+        raise GraphError(f"a graph's name must be a string, not {graph.name!r}")
     if not graph.stages:
         raise GraphError("a graph needs at least one stage")
     _check_names(graph.inputs)
