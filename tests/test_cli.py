@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -220,6 +221,13 @@ ERRORS = {
     "show wrong.txt": "wrong.txt: line 2, column 3",
     "show m.jit --dynamic x:0=n": "for functions",
     "show m.py:model both.npz --dynamic x": "INPUT:AXIS=NAME",
+    "show m.py:model both.npz --dynamic x:0=a --dynamic x:0=b": "two names",
+    "show m.jit -o m.png": "cannot write a .png",
+    "show latin.txt": "nor text in UTF-8",
+    "run m.jit x.npy {[]}": "neither a file nor a number",
+    "run m.jit book.xlsx": "'x' is not a .npy file",
+    "run m.jit damaged.npz": "cannot read damaged.npz: its array 'x'",
+    "run script.py:f": "script.py:1: the target called exit(0) (on import",
     "export m.py:chatty x.npy -o m.onnx": "m.py:10",
 }
 
@@ -230,11 +238,34 @@ def test_an_error_is_one_line_and_changes_no_file(command, capsys):
     Path("cut.npy").write_bytes(Path("w.npy").read_bytes()[:-3])
     Path("wrong.txt").write_text("graph g {\n  stag() {} }")
     np.save("objects.npy", np.array([{}]))
+    Path("latin.txt").write_text("# größe", "latin-1")
+    Path("script.py").write_text("raise SystemExit(0)")
+    with zipfile.ZipFile("book.xlsx", "w") as book:
+        book.writestr("x", "<sheet/>")
+    np.savez_compressed("damaged.npz", x=np.arange(3000))
+    with open("damaged.npz", "r+b") as file:
+        file.seek(100), file.write(bytes(20))
     before = {path: path.read_bytes() for path in Path().glob("*") if path.is_file()}
     assert main(command.split()) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert ERRORS[command] in line
     assert before == {path: path.read_bytes() for path in Path().glob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "words", ["-o absent/out.npz", "-o absent/out.jit", "-o one.npy", "notes.jit -o out.npz"]
+)
+def test_a_plan_does_not_run_if_its_results_cannot_be_written(words, capsys):
+    Path("m.py").write_text(MODEL + "net.add(print, ['x'], ['y'])")
+    jitinterp.save(jitinterp.plan.Workspace({"notes": "text"}), "notes.jit")
+    assert main(["run", "m.py:plan", "x=1", *words.split()]) == 1
+    assert not capsys.readouterr().out
+
+
+@pytest.mark.parametrize("word", ["-2", "-1e-3", "-.5", "-inf"])
+def test_a_negative_number_is_not_an_option(word):
+    found = results("m.py:model", "x.npy", "w.npy", word)[0]
+    np.testing.assert_allclose(found, np.tanh(X * W) * float(word), rtol=1e-14)
 
 
 @pytest.mark.parametrize("command", ["", "draw", "show", "show m.jit -f png", "export m.jit"])

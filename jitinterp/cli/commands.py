@@ -28,13 +28,13 @@ from .profiles import PROFILE_FORMATS, choose_format, profile_target, render
 from .targets import as_graph, function_arguments, graph_arguments, open_target
 
 FORMATS = ("text", "bytecode", "kernels", "dot", "svg")
+_NOT_SHOWN = ("png", "jpg", "jpeg", "pdf", "jit", "onnx", "npy", "npz")  # text is no such file
 _PACKAGE = str(Path(__file__).parent.parent)
 
 
 def _show(options: argparse.Namespace) -> None:
     inputs, target = read_inputs(options.inputs), open_target(options.target)
-    suffix = options.output.suffix[1:].lower() if options.output else ""
-    chosen = options.format or (suffix if suffix in FORMATS else "text")
+    chosen = options.format or _format_for(options.output)
     if isinstance(target, Plan | Net):
         if options.dynamic:
             raise UsageError("--dynamic is for functions, not for a plan")
@@ -49,6 +49,13 @@ def _show(options: argparse.Namespace) -> None:
     else:
         text = {"text": graph.__str__, "dot": graph.to_dot, "svg": graph.to_svg}[chosen]()
     write_text(text, options.output)
+
+
+def _format_for(output: Path | None) -> str:
+    suffix = output.suffix[1:].lower() if output else ""
+    if suffix in _NOT_SHOWN:
+        raise UsageError(f"show cannot write a .{suffix} file: use .txt, .dot or .svg")
+    return suffix if suffix in FORMATS else "dot" if suffix == "gv" else "text"
 
 
 def write_text(text: str, path: Path | None) -> None:
@@ -72,7 +79,7 @@ def _run(options: argparse.Namespace) -> None:
     if options.progress:
         raise UsageError("--progress is for plans")
     if options.output:
-        check_results_path(options.output)
+        check_results_path(options.output, len(target.outputs) if isinstance(target, Graph) else 1)
     results: list[Any] = []
     if isinstance(target, Graph):
         state, arguments = InterpreterState(Code(target)), graph_arguments(target, inputs)
@@ -118,11 +125,16 @@ def _dynamic_axes(words: Sequence[str]) -> dict[str, dict[int, str]]:
     for word in words:
         if not (found := re.fullmatch(r"(.+):(-?[0-9]+)=(.+)", word)):
             raise UsageError(f"--dynamic takes INPUT:AXIS=NAME, such as x:0=batch, not {word!r}")
-        axes.setdefault(found[1], {})[int(found[2])] = found[3]
+        if axes.setdefault(found[1], {}).setdefault(int(found[2]), found[3]) != found[3]:
+            raise UsageError(f"--dynamic gives axis {found[2]} of {found[1]} two names")
     return axes
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")  # its own misses -1e-3
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
 
@@ -185,7 +197,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         else parser.parse_args(words)
     )
     try:
-        _refuse_to_overwrite(options)
+        _check_output(options)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _complain("warning", str(message))
             options.run(options)
@@ -196,7 +208,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         _complain("error", "interrupted")
         return 130
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a target's exit leaves the command undone
         if os.environ.get("JITINTERP_DEBUG"):
             raise
         _complain("error", _explain(error))
@@ -204,17 +216,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _refuse_to_overwrite(options: argparse.Namespace) -> None:
+def _check_output(options: argparse.Namespace) -> None:
+    """Before any time goes into a result that would then be lost."""
+    if (output := options.output) is None:
+        return
+    if output.is_dir() or not output.parent.is_dir():
+        raise UsageError(f"{output} is not a file in a folder that exists")
+    if not os.access(output if output.exists() else output.parent, os.W_OK):
+        raise UsageError(f"there is no permission to write {output}")
     words = [options.target, options.target.rpartition(":")[0], *options.inputs]
     words += [word.partition("=")[2] for word in options.inputs]
-    if options.output and options.output.exists():
-        if any(os.path.isfile(word) and options.output.samefile(word) for word in words):
-            raise UsageError(
-                f"{options.output} is also read by this command: choose another output"
-            )
+    if output.exists() and any(os.path.isfile(word) and output.samefile(word) for word in words):
+        raise UsageError(f"{output} is also read by this command: choose another output")
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: BaseException) -> str:
     notes = "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
     if isinstance(error, UsageError | JitError | ImportError):
         return f"{error}{notes}"
@@ -225,6 +241,8 @@ def _explain(error: Exception) -> str:
         f for f in frames if not f.filename.startswith((_PACKAGE, "<", sys.prefix, sys.base_prefix))
     ]
     place = f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
+    if isinstance(error, SystemExit):
+        return f"{place}the target called exit({error.code!r}){notes}"
     return f"{place}{type(error).__name__}: {error}{notes}"
 
 

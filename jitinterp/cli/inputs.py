@@ -1,9 +1,11 @@
 """Reads the inputs that a command line names, and writes results."""
 
 import ast
+import os
 import re
 import sys
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +18,8 @@ from jitinterp_ir import Array
 from ..files.atomic import replacing
 from ..plan import Workspace
 from ..storage import load
+
+_UNREADABLE = (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 class UsageError(Exception):
@@ -43,7 +47,7 @@ def read_inputs(words: Sequence[str]) -> Inputs:
     found = Inputs([], {}, set())
     blobs: dict[str, Any] = {}
     for word in words:
-        name, _, source = ("", "", word) if Path(word).is_file() else word.partition("=")
+        name, _, source = ("", "", word) if os.path.isfile(word) else word.partition("=")
         name, source = (name, source) if source else ("", word)
         value = _read(source)
         if isinstance(value, Workspace):
@@ -78,12 +82,12 @@ def _add_named(named: dict[str, Any], name: str, value: Any) -> None:
 
 
 def _read(source: str) -> Any:
-    if not Path(source).exists():
+    if not os.path.exists(source):
         for convert in (int, float, ast.literal_eval):
-            with suppress(ValueError, SyntaxError):
+            with suppress(ValueError, SyntaxError, TypeError):
                 if type(number := convert(source)) in (bool, int, float, complex):
                     return number
-        raise UsageError(f"{source} is neither a file nor a number")
+        raise UsageError(f"{source!r} is neither a file nor a number such as 3, 0.5 or True")
     with open(source, "rb") as file:
         start = file.read(6)
         if start.startswith(b"\x89JIT"):
@@ -97,18 +101,30 @@ def _read(source: str) -> Any:
             loaded = np.load(file, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return _native(loaded)
-            return {name: _native(np.asarray(loaded[name])) for name in loaded.files}
-        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            return {name: _member(loaded, name) for name in loaded.files}
+        except _UNREADABLE as error:
             raise UsageError(f"cannot read {source}: {error}") from None
+
+
+def _member(archive: Mapping[str, Any], name: str) -> Array:
+    try:
+        array = archive[name]
+    except _UNREADABLE as error:
+        raise ValueError(f"its array {name!r}: {error}") from None
+    if not isinstance(array, np.ndarray):  # NumPy gives the bytes of any other zip file's members
+        raise ValueError(f"its member {name!r} is not a .npy file")
+    return _native(array)
 
 
 def _native(array: Array) -> Array:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def check_results_path(path: Path) -> None:
+def check_results_path(path: Path, count: int) -> None:
     if path.suffix.lower() not in (".npy", ".npz"):
         raise UsageError(f"results go to a .npy or a .npz file, not to {path}")
+    if path.suffix.lower() == ".npy" and count != 1:
+        raise UsageError(f"{path} can hold one array, but there are {count}: use .npz")
 
 
 def write_results(results: Mapping[str, Any], path: Path | None) -> None:
@@ -121,8 +137,7 @@ def write_results(results: Mapping[str, Any], path: Path | None) -> None:
         return
     if objects := [name for name, array in arrays.items() if array.dtype.hasobject]:
         raise UsageError(f"{objects[0]} is not an array of numbers, so {path} cannot hold it")
-    if path.suffix.lower() == ".npy" and len(arrays) != 1:
-        raise UsageError(f"{path} can hold one array, but there are {len(arrays)}: use .npz")
+    check_results_path(path, len(arrays))
     with replacing(path) as file:
         if path.suffix.lower() == ".npy":
             np.save(file, next(iter(arrays.values())))

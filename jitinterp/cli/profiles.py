@@ -24,13 +24,10 @@ _ENDINGS = {  # the first that fits counts
 
 
 def choose_format(form: str | None, output: Path | None) -> str:
-    """Also refuses an output that cannot be written, before any time goes into the runs."""
     if output is None:
         if form == "proto" and sys.stdout.isatty():
             raise UsageError("proto is binary: give a file with -o, or a pipe")
         return form or "table"
-    if output.is_dir() or not output.parent.is_dir():
-        raise UsageError(f"{output} is not a file in a folder that exists")
     fitting = (name for ends, name in _ENDINGS.items() if output.name.lower().endswith(ends))
     return form or next(fitting, "table")
 

@@ -34,7 +34,9 @@ def open_target(word: str) -> Any:
     data = path.read_bytes()
     try:
         return parse(data.decode(json.detect_encoding(data)))
-    except (ParseError, UnicodeDecodeError) as error:
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is neither a saved file nor text in UTF-8: {error}") from None
+    except ParseError as error:
         raise UsageError(f"{path}: {error}") from None
 
 
@@ -51,7 +53,11 @@ def _function(path: Path, name: str) -> Any:
     assert spec is not None and spec.loader is not None
     module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.resolve().parent))
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except SystemExit as error:
+        error.add_note("on import: put the script's own work under `if __name__ == '__main__':`")
+        raise
     try:
         function = reduce(getattr, name.split("."), module)
     except AttributeError:
