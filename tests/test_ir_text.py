@@ -208,9 +208,9 @@ def test_numbers_as_people_type_them(element):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        (constant_text("f64", "1e999"), "1e999 is out of range for float64"),
-        (constant_text("f16", "-70000."), "out of range for float16"),
-        (constant_text("u8", "300"), "300 is out of range for uint8"),
+        (constant_text("f64", "1e999"), "1e999 would overflow float64"),
+        (constant_text("f16", "-70000."), "would overflow float16"),
+        (constant_text("u8", "300"), "300 would overflow uint8"),
         (constant_text("i8", "1.5"), "expected an integer, found '1.5'"),
         (constant_text("bool", "true"), "expected True or False, found 'true'"),
         ("graph größe {", "needs double quotes"),

@@ -311,7 +311,7 @@ class _Parser:
         try:
             return _element(text, dtype)
         except ArithmeticError:
-            raise self.error(f"{text[:30]} is out of range for {dtype}", start) from None
+            raise self.error(f"{text[:30]} would overflow {dtype}", start) from None
         except ValueError:
             wanted = {"b": "True or False", "f": "a number"}.get(dtype.kind, "an integer")
             raise self.error(f"expected {wanted}, found {text[:30]!r}", start) from None
