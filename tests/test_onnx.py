@@ -360,3 +360,10 @@ def test_files_and_external_data(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="full"):
         export(2)
     assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == second
+
+
+def test_names_that_are_not_unicode():
+    text = 'graph g { stage(%x: f64[3]) { %0: f64[3] = exp(%x) @ "a\\udc80.py":1 return(%0) } }'
+    assert export_onnx(parse(text)).graph.node[0].name.endswith("a\ufffd.py:1")
+    with pytest.raises(ExportError, match="not Unicode"):
+        export_onnx(parse(text.replace("%x", '%"\\udc80"')))

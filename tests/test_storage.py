@@ -261,3 +261,9 @@ def test_a_resumed_run_ends_as_an_unbroken_one(passes, path):
 
 def test_plans_are_an_attribute_of_the_package():
     subprocess.run([sys.executable, "-c", "import jitinterp; jitinterp.plan.Plan()"], check=True)
+
+
+@pytest.mark.parametrize(("content", "hint"), [({}, "in a Workspace"), ("a.jit", "comes second")])
+def test_a_wrong_thing_to_save_gets_a_hint(content, hint, tmp_path):
+    with pytest.raises(TypeError, match=hint):
+        save(content, tmp_path / "a.jit")

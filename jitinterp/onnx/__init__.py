@@ -32,7 +32,10 @@ def export_onnx(graph: Graph, path: str | os.PathLike[str] | None = None) -> Mod
     from .model import build_model
     from .storage import embed, write
 
-    model, arrays = build_model(graph)
+    try:
+        model, arrays = build_model(graph)
+    except UnicodeEncodeError as error:
+        raise ExportError(f"cannot export the name {error.object!r}: it is not Unicode") from None
     if path is None:
         embed(model, arrays)
     else:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from jitinterp_ir import Graph, Node, Value
+from jitinterp_ir.drawing import printable
 
 from ..errors import ExportError
 from ..passes.common_subexpressions import merge_common_subexpressions
@@ -58,7 +59,7 @@ def emit_nodes(program: Program, nodes: Sequence[Node], tensors: dict[Value, Ten
             raise refusal(node, *COMPLEX)
         # A model is shared, so it names the user's file without the folders.
         file, line = node.location or ("", 0)
-        name = file.replace("\\", "/").rpartition("/")[2]
+        name = printable(file.replace("\\", "/").rpartition("/")[2])
         program.location = f"at {name}:{line}" if node.location else outer
         made = FORMS[node.op](program, node, *(tensors[value] for value in node.inputs))
         results = [made] if isinstance(made, Tensor) else made or []

@@ -9,6 +9,12 @@ from ..errors import FormatError
 from ..files.atomic import Path
 from ..plan import Net, Plan, Step, Workspace
 
+_HINTS = [
+    (Net | Step, "put it in a Plan"),
+    (dict, "put it in a Workspace"),
+    (str | os.PathLike, "the path comes second"),
+]
+
 
 def save(content: Graph | Plan | Workspace, path: Path) -> None:
     """Write `content` to `path`, all at once: after a failure, an older file there is whole.
@@ -17,7 +23,7 @@ def save(content: Graph | Plan | Workspace, path: Path) -> None:
     Graph, or a blob that is not plain data.
     """
     if not isinstance(content, Graph | Plan | Workspace):
-        hint = "put it in a Plan" if isinstance(content, Net | Step) else "see trace()"
+        hint = next((text for kind, text in _HINTS if isinstance(content, kind)), "see trace()")
         raise TypeError(
             f"save takes a Graph, a Plan or a Workspace, not a {type(content).__name__}: {hint}"
         )
@@ -27,7 +33,7 @@ def save(content: Graph | Plan | Workspace, path: Path) -> None:
     from .plans import read_plan, write_plan
     from .workspaces import write_workspace
 
-    name, contents = os.fspath(path), Contents()
+    name, contents = os.fsdecode(path), Contents()
     try:
         if isinstance(content, Workspace):
             write_workspace(content, contents)
@@ -52,7 +58,7 @@ def load(path: Path) -> Any:
     from .plans import read_plan
     from .workspaces import read_workspace
 
-    name = os.fspath(path)
+    name = os.fsdecode(path)
     try:
         contents = read(name)
         if contents.message.HasField("workspace"):
