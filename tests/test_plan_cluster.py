@@ -166,6 +166,14 @@ def test_a_written_blob_may_not_overlap_another_of_its_substep(client):
     assert x.tolist() == [1, 0, 1, 0]
 
 
+@pytest.mark.parametrize("op", [lambda x: threading.Lock(), lambda x: x.append(threading.Lock())])
+def test_a_blob_that_cannot_come_back_is_named_and_the_others_land(client, op):
+    ws, both = Workspace({"x": []}), net("a", lambda: 1, "", "kept").add(op, ["x"], ["x"])
+    with pytest.raises(PlanError, match="blob 'x' cannot be sent back"):
+        Plan(beside(both, idle())).run(ws, client=client)
+    assert ws == {"x": [], "kept": 1}
+
+
 def test_refusals(client):
     a, b = net("a", lambda: True, "", "x"), net("b", lambda: True, "", "x")
     private = Step(Step(a, create_workspace=True), num_concurrent_instances=2, name="both")

@@ -60,6 +60,7 @@ class _Cluster:
                 if self._server:
                     self._requests.put(None)
                     self._server.result()
+                    self._stop.set()  # a scheduler that closes on waiting workers logs errors
                 self._stop.clear()
                 self._requests.close()
 

@@ -135,7 +135,7 @@ def _perform(visit: _Visit, order: Order, definition: Parcel, parcels: Sequence[
     source = definition.shared()
     writable = order.writable(source)
     inputs = [x.open(writable=flag) for x, flag in zip(parcels, writable, strict=True)]
-    digests = {k: Parcel.of(x).digest() for k, x in enumerate(inputs) if writable[k]}
+    digests = {k: _digest(x) for k, x in enumerate(inputs) if writable[k]}
     imprints = {
         k: Imprint(x) for k, x in enumerate(inputs) if not writable[k] and type(x) is not np.ndarray
     }
@@ -169,7 +169,7 @@ def _perform(visit: _Visit, order: Order, definition: Parcel, parcels: Sequence[
             "would be lost. List it as an output, or if it only filled a cache, fill that first"
         )
         execution.failure(lost, order.path, describe(source))
-    changed = {k: inputs[k] for k, old in digests.items() if Parcel.of(inputs[k]).digest() != old}
+    changed = {k: inputs[k] for k, old in digests.items() if _digest(inputs[k]) != old}
     writes, places = Writes(changed, {}, {}), {id(x): k for k, x in enumerate(inputs)}
     for name, value in workspace.snapshot().items():
         if name in order.exported and not (name in before and value is before[name]):
@@ -180,8 +180,10 @@ def _perform(visit: _Visit, order: Order, definition: Parcel, parcels: Sequence[
     try:
         outcome.writes = cloudpickle.dumps(writes, protocol=4)  # 5 keeps arrays read-only
     except Exception as error:
-        names = ", ".join(map(repr, filter(lambda x: not _pickles(writes.bound[x]), writes.bound)))
-        execution.failure(error, order.path, f"sending back the blob {names}")
+        names = ", ".join(map(repr, _drop_unsendable(writes, order)))
+        unsent = PlanError(f"the blob {names} cannot be sent back from a worker: {error}")
+        execution.failure(unsent, order.path, describe(source))
+        outcome.writes = cloudpickle.dumps(writes, protocol=4)
     if order.observer is not None:
         outcome.observer = cloudpickle.dumps(order.observer)
     outcome.error = visit.error
@@ -190,7 +192,17 @@ def _perform(visit: _Visit, order: Order, definition: Parcel, parcels: Sequence[
     return outcome
 
 
-def _pickles(value: Any) -> bool:
+def _digest(value: Any) -> bytes | None:
+    """None if it cannot be pickled."""
     with suppress(Exception):
-        return bool(cloudpickle.dumps(value))
-    return False
+        return Parcel.of(value).digest()
+    return None
+
+
+def _drop_unsendable(writes: Writes, order: Order) -> list[str]:
+    """So that the other writes land. Returns the names of those that do not."""
+    places = [place for place, value in writes.changed.items() if _digest(value) is None]
+    names = [name for name, value in writes.bound.items() if _digest(value) is None]
+    writes.changed = {place: x for place, x in writes.changed.items() if place not in places}
+    writes.bound = {name: x for name, x in writes.bound.items() if name not in names}
+    return [*(order.inputs[place][0] for place in places), *names]
