@@ -7,6 +7,8 @@ from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
+import pytest
+
 import jitinterp
 import jitinterp_ir
 
@@ -54,8 +56,9 @@ def test_layers_import_only_those_below():
         assert own == "__init__" or all(LEVEL[name] < LEVEL[own] for name in used), module
 
 
-def test_no_modules_import_each_other():
-    found = dict(imports(jitinterp))
+@pytest.mark.parametrize("package", [jitinterp, jitinterp_ir])
+def test_no_modules_import_each_other(package):
+    found = dict(imports(package))
     edges = {
         module: {other for other in found for name in names if f"{name}.".startswith(f"{other}.")}
         for module, names in found.items()
@@ -68,7 +71,17 @@ def test_the_ir_depends_on_numpy_alone():
     assert roots - set(sys.stdlib_module_names) == {"numpy", "jitinterp_ir"}
 
 
-def test_importing_loads_no_compiler():
-    heavy = {"numba", "llvmlite", "hypothesis", "google.protobuf", "onnx"}
-    script = f"import sys, jitinterp; print({heavy} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+LATE_NAMES = """
+import sys, jitinterp
+heavy = {"numba", "llvmlite", "hypothesis", "google.protobuf", "onnx"}
+late = {"jitinterp.plan", "jitinterp.profiler", "jitinterp.storage"}
+assert {"plan", *jitinterp.__all__} <= set(dir(jitinterp)) and not hasattr(jitinterp, "absent")
+assert not (heavy | late) & set(sys.modules)
+assert jitinterp.plan.Plan
+from jitinterp import *
+assert profile is jitinterp.profile and not heavy & set(sys.modules)
+"""
+
+
+def test_importing_loads_no_compiler_and_no_outer_layer():
+    subprocess.check_call([sys.executable, "-c", LATE_NAMES])

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .dims import Dim, symbol
 from .errors import GraphError
-from .graph import Graph, Location, Node, Stage, Value
+from .graph import Graph
+from .nodes import Location, Node, Stage, Value
 from .types import Array, TensorType
 from .verifier import TypeRules, verify
 
@@ -103,6 +104,6 @@ def _normalise(key: str, item: Any) -> Any:
         flags = item.flags  # a read-only view can still change through its base
         is_frozen = flags.owndata and flags.c_contiguous and not flags.writeable
         return item if is_frozen else frozen(item)
-    if isinstance(item, str) and key in ("shape", "sizes", "key", "dim"):
+    if isinstance(item, str) and key in ("shape", "sizes", "key", "dim", "size", "length"):
         return symbol(item)
     return item

@@ -16,11 +16,11 @@ import numpy as np
 from ..errors import PlanError
 from .compiled import CompiledStep, Slot
 from .identities import GLOBAL_WORKSPACE_ID, NODE_ID
-from .net import Net, Op, dependencies
+from .ops import Op, OpList, dependencies
 from .scope import Crew, Scope, Stopped
 from .workspace import Workspace
 
-Task = tuple[Net | CompiledStep, Workspace]  # the workspace is the step's own, if it makes one
+Task = tuple[OpList | CompiledStep, Workspace]  # the workspace is the step's own, if it makes one
 MAX_OPS_AT_ONCE = 64
 _PLAIN_RESULTS = (np.ndarray, tuple, type(None))
 
@@ -34,8 +34,14 @@ class Observer:
     def passed(self, token: Any) -> None: ...
     def leave(self, token: Any) -> None: ...
 
+    def for_task(self) -> Any:
+        """None, or what unpickles on a worker as the observer of one task."""
+
+    def merge(self, found: Any) -> None:
+        """Takes what that observer unpickles as, when it comes back."""
+
     # If set, this is called with the net, the op and its inputs, in place of the op.
-    around_op: Callable[[Net, Op, list[Any]], Any] | None = None
+    around_op: Callable[[OpList, Op, list[Any]], Any] | None = None
 
 
 class Placement(Protocol):
@@ -50,7 +56,7 @@ class Execution:
     scope: Scope
     crew: Crew
     next_identity: Callable[[Any], Any]
-    watch_net: Callable[[Net], None]  # so that its cancel hooks are known
+    watch_net: Callable[[OpList], None]  # so that its cancel hooks are known
     should_continue: Callable[[int], Any] | None = None
     observer: Observer = Observer()  # noqa: RUF009
     placement: Placement | None = None
@@ -67,7 +73,7 @@ class Execution:
     def enter(self, task: Task, path: tuple[str, ...]) -> None:
         """`path` has the labels of the steps around it."""
         current, workspace = task
-        if isinstance(current, Net):
+        if isinstance(current, OpList):
             self.watch_net(current)
             (self._run_dag if current.type == "dag" else self._run_ops)(
                 current, current.ops, workspace, path
@@ -159,7 +165,7 @@ class Execution:
     # Nets.
 
     def _run_ops(
-        self, net: Net, ops: Sequence[Op], workspace: Workspace, path: tuple[str, ...]
+        self, net: OpList, ops: Sequence[Op], workspace: Workspace, path: tuple[str, ...]
     ) -> None:
         scope, around = self.scope, self.observer.around_op
         for op in ops:
@@ -167,7 +173,7 @@ class Execution:
                 raise Stopped
             try:
                 try:
-                    inputs = workspace.read(op.inputs)
+                    inputs = workspace._read(op.inputs)
                 except KeyError as missing:
                     raise PlanError(
                         f"the input {missing.args[0]!r} is not in the workspace"
@@ -176,9 +182,9 @@ class Execution:
                 if type(result) not in _PLAIN_RESULTS:
                     result = self.awaited(result)
                 if len(op.outputs) == 1 and not (op.is_in_place and _is_nothing(op, result)):
-                    workspace.bind(op.outputs, (result,))
+                    workspace._bind(op.outputs, (result,))
                 elif not (op.is_in_place and (not op.outputs or _is_nothing(op, result))):
-                    workspace.bind(op.outputs, _unpacked(op, result))
+                    workspace._bind(op.outputs, _unpacked(op, result))
             except BaseException as error:
                 raise self.failure(error, path, f"net {net.name!r}", f"op {op.name!r}") from None
 
@@ -195,7 +201,7 @@ class Execution:
             self.scope.forget(key)
 
     def _run_dag(
-        self, net: Net, ops: Sequence[Op], workspace: Workspace, path: tuple[str, ...]
+        self, net: OpList, ops: Sequence[Op], workspace: Workspace, path: tuple[str, ...]
     ) -> None:
         waiting = dict(enumerate(dependencies(ops, workspace.home)))
         followers: list[list[int]] = [[] for _ in ops]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import sys
 import threading
 import weakref
@@ -12,10 +13,9 @@ from typing import Any
 from jitinterp_ir.drawing import Box, Drawing
 
 from ..errors import PlanError
-from . import net
 from .compiled import CompiledStep, Slot, check_nets, check_stop_blobs
 from .execution import Observer, Placement
-from .net import Drawable, Net, draw_ops
+from .ops import Drawable, OpList, draw_ops
 from .progress import bar_class, progress_bars
 from .run import Run
 from .step import Step, is_reporter
@@ -27,7 +27,7 @@ EXCEPTION_TIMEOUT = 60.0
 class Plan(Drawable):
     """Its steps are compiled once, and serve every run."""
 
-    def __init__(self, *steps: Step | Net, name: str = "plan") -> None:
+    def __init__(self, *steps: Step | OpList, name: str = "plan") -> None:
         if not isinstance(name, str):
             raise TypeError(f"a plan's name must be a string, not {name!r}")
         self.name, self._root = name, Slot(Step(*steps, name=name))
@@ -36,7 +36,7 @@ class Plan(Drawable):
         check_nets(self._root.source())
 
     @property
-    def steps(self) -> tuple[Step | Net, ...]:
+    def steps(self) -> tuple[Step | OpList, ...]:
         """The steps as they are now, after any `replace`."""
         root = self._root.source()
         assert isinstance(root, Step)
@@ -88,6 +88,8 @@ class Plan(Drawable):
             raise TypeError(f"a plan runs on a Workspace, not on a {type(workspace).__name__}")
         if should_continue is not None and not callable(should_continue):
             raise TypeError(f"should_continue must be a function, not {should_continue!r}")
+        if not isinstance(exception_timeout, numbers.Real):
+            raise TypeError(f"exception_timeout must be seconds, not {exception_timeout!r}")
         if not exception_timeout >= 0:
             raise PlanError(f"exception_timeout must not be negative, as {exception_timeout} is")
         with self._lock:
@@ -153,14 +155,14 @@ def _observer(progress: bool) -> AbstractContextManager[Observer]:
     return progress_bars(bar_class()) if progress else nullcontext(Observer())
 
 
-def _rebuild(steps: Sequence[Step | Net], name: str) -> Plan:
+def _rebuild(steps: Sequence[Step | OpList], name: str) -> Plan:
     return Plan(*steps, name=name)
 
 
-def _draw(drawing: Drawing, child: Net | Step, start: list[int]) -> list[int]:
+def _draw(drawing: Drawing, child: OpList | Step, start: list[int]) -> list[int]:
     """Adds it after the boxes in `start`, and returns those that it ends with."""
     sources = [(box, "") for box in start]
-    if isinstance(child, Net):
+    if isinstance(child, OpList):
         head = drawing.add(Box((f"net {child.name}",), is_round=True), sources)
         return draw_ops(drawing, child.ops, [head])
     options = (f"{key}={value}" for key, value in child.options.items() if key != "name")
@@ -172,6 +174,3 @@ def _draw(drawing: Drawing, child: Net | Step, start: list[int]) -> list[int]:
         else:
             ends = _draw(drawing, inner, ends)
     return beside if beside and ends == [head] else ends + beside
-
-
-net.entry_points["run"] = lambda one, workspace: Plan(one).run(workspace)

@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -16,45 +15,17 @@ import cloudpickle
 import numpy as np
 from distributed import Event, Queue, get_client, secede
 
-from ..errors import PlanCancelled
+from ..errors import PlanCancelled, PlanError
 from .compiled import Slot
 from .execution import Execution, Observer
+from .imprints import Imprint
+from .orders import Order, Outcome, Writes
 from .parcels import Parcel, pack_error, unpack_error
 from .scope import Crew, Scope, Stopped
-from .sharing import ops_of, outputs_of
+from .sharing import describe, ops_of
 from .workspace import Workspace
 
 _WAIT_SECONDS = 2.0  # a stop or a reply ends the wait at once
-
-
-@dataclass(frozen=True)
-class Order:
-    """All of a task but its parcels."""
-
-    run: str  # names the run's stop event, and its queue of requests to the client
-    path: tuple[str, ...]
-    inputs: list[list[str]]  # for each parcel, the blobs that hold its value
-    unread: list[str]  # blobs that exist, and that the substep only writes
-    forwarded: dict[str, str]
-    exported: set[str]  # the blobs whose writes outlive the substep
-    asks_to_continue: bool
-    errstate: dict[str, Any]
-    observer: Observer | None
-
-
-@dataclass
-class Outcome:
-    writes: bytes | None = None  # pickled `Writes`
-    error: bytes | None = None
-    notes: list[str] = field(default_factory=list)
-    observer: bytes | None = None
-
-
-@dataclass
-class Writes:
-    changed: dict[int, Any]  # inputs that were written in place, by their place in the order
-    moved: dict[str, int]  # blobs that now hold one of the inputs
-    bound: dict[str, Any]
 
 
 class _Visit:
@@ -162,10 +133,12 @@ def run_substep(packed: bytes, definition: Parcel, *parcels: Parcel) -> Outcome:
 
 def _perform(visit: _Visit, order: Order, definition: Parcel, parcels: Sequence[Parcel]) -> Outcome:
     source = definition.shared()
-    listed = {order.forwarded.get(name, name) for name in outputs_of(source)}
-    writable = [not listed.isdisjoint(names) for names in order.inputs]
+    writable = order.writable(source)
     inputs = [x.open(writable=flag) for x, flag in zip(parcels, writable, strict=True)]
-    digests = {k: Parcel.of(x).digest() for k, x in enumerate(inputs) if writable[k]}
+    digests = {k: _digest(x) for k, x in enumerate(inputs) if writable[k]}
+    imprints = {
+        k: Imprint(x) for k, x in enumerate(inputs) if not writable[k] and type(x) is not np.ndarray
+    }
     blobs = {name: x for names, x in zip(order.inputs, inputs, strict=True) for name in names}
     workspace = Workspace(blobs | dict.fromkeys(order.unread, object())).child(order.forwarded)
     before = workspace.snapshot()
@@ -190,7 +163,13 @@ def _perform(visit: _Visit, order: Order, definition: Parcel, parcels: Sequence[
             future.result()
         crew.dismiss()
 
-    changed = {k: inputs[k] for k, old in digests.items() if Parcel.of(inputs[k]).digest() != old}
+    for place in (k for k, imprint in imprints.items() if not imprint.is_intact()):
+        lost = PlanError(
+            f"the blob {order.inputs[place][0]!r} was changed in place on a worker, where that "
+            "would be lost. List it as an output, or if it only filled a cache, fill that first"
+        )
+        execution.failure(lost, order.path, describe(source))
+    changed = {k: inputs[k] for k, old in digests.items() if _digest(inputs[k]) != old}
     writes, places = Writes(changed, {}, {}), {id(x): k for k, x in enumerate(inputs)}
     for name, value in workspace.snapshot().items():
         if name in order.exported and not (name in before and value is before[name]):
@@ -201,8 +180,10 @@ def _perform(visit: _Visit, order: Order, definition: Parcel, parcels: Sequence[
     try:
         outcome.writes = cloudpickle.dumps(writes, protocol=4)  # 5 keeps arrays read-only
     except Exception as error:
-        names = ", ".join(map(repr, filter(lambda x: not _pickles(writes.bound[x]), writes.bound)))
-        execution.failure(error, order.path, f"sending back the blob {names}")
+        names = ", ".join(map(repr, _drop_unsendable(writes, order)))
+        unsent = PlanError(f"the blob {names} cannot be sent back from a worker: {error}")
+        execution.failure(unsent, order.path, describe(source))
+        outcome.writes = cloudpickle.dumps(writes, protocol=4)
     if order.observer is not None:
         outcome.observer = cloudpickle.dumps(order.observer)
     outcome.error = visit.error
@@ -211,7 +192,17 @@ def _perform(visit: _Visit, order: Order, definition: Parcel, parcels: Sequence[
     return outcome
 
 
-def _pickles(value: Any) -> bool:
+def _digest(value: Any) -> bytes | None:
+    """None if it cannot be pickled."""
     with suppress(Exception):
-        return bool(cloudpickle.dumps(value))
-    return False
+        return Parcel.of(value).digest()
+    return None
+
+
+def _drop_unsendable(writes: Writes, order: Order) -> list[str]:
+    """So that the other writes land. Returns the names of those that do not."""
+    places = [place for place, value in writes.changed.items() if _digest(value) is None]
+    names = [name for name, value in writes.bound.items() if _digest(value) is None]
+    writes.changed = {place: x for place, x in writes.changed.items() if place not in places}
+    writes.bound = {name: x for name, x in writes.bound.items() if name not in names}
+    return [*(order.inputs[place][0] for place in places), *names]

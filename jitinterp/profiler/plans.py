@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import threading
 import time
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from ..plan import Net, Plan, Step, Workspace
+from ..plan import Plan, Step, Workspace
 from ..plan.execution import Observer
-from ..plan.net import Op, dependencies
+from ..plan.ops import Op, OpList, dependencies
 from ..plan.step import walk
 from ..tracing.tracer import start_of
+from .copies import copied
 from .records import Event, OpInfo, Sample
 from .report import ProfileReport
 from .targets import Finding, OneRun, array_bytes
@@ -23,13 +23,13 @@ from .ticks import NANOSECONDS, Clock
 MAX_EVENTS = 5000
 
 
-def plan_runs(target: Net | Plan, workspace: Workspace, clock: Clock, client: Any) -> OneRun:
+def plan_runs(target: OpList | Plan, workspace: Workspace, clock: Clock, client: Any) -> OneRun:
     plan = (
         Plan(*target.steps, name=target.name)
         if isinstance(target, Plan)
         else Plan(target, name=target.name)
     )
-    nets = list(dict.fromkeys(x for x in walk(Step(*plan.steps)) if isinstance(x, Net)))
+    nets = list(dict.fromkeys(x for x in walk(Step(*plan.steps)) if isinstance(x, OpList)))
     every = [(net, op) for net in nets for op in net.ops]
     needs = dependencies([op for _, op in every])
     program = [_info(net, op, earlier) for (net, op), earlier in zip(every, needs, strict=True)]
@@ -37,7 +37,7 @@ def plan_runs(target: Net | Plan, workspace: Workspace, clock: Clock, client: An
     cost = _reading_cost(clock)
 
     def run() -> Finding:
-        own = _copied(workspace)
+        own = copied(workspace)
         watcher = _Watcher(firsts, clock.now, clock.now())
         plan._prepare(own, nullcontext(watcher), client=client)._begin(wait=True).result()
         total = (clock.now() - watcher.origin) / NANOSECONDS
@@ -57,20 +57,11 @@ def plan_runs(target: Net | Plan, workspace: Workspace, clock: Clock, client: An
     return run
 
 
-def _info(net: Net, op: Op, earlier: set[int]) -> OpInfo:
+def _info(net: OpList, op: Op, earlier: set[int]) -> OpInfo:
     line = start_of(getattr(op.source, "__wrapped__", op.source))
     return OpInfo(
         f"{net.name}/{op.name}", op.name, ((line, 1.0),) if line else (), tuple(sorted(earlier))
     )
-
-
-def _copied(workspace: Workspace) -> Workspace:
-    """Every run starts from the same blobs. What cannot be copied, as a file, is shared."""
-    blobs, memo = workspace.snapshot(), dict[int, Any]()
-    for name, value in blobs.items():
-        with suppress(Exception):
-            blobs[name] = copy.deepcopy(value, memo)
-    return Workspace(blobs)
 
 
 def _reading_cost(clock: Clock) -> float:
@@ -91,7 +82,7 @@ class _Watcher(Observer):
         self._threads: dict[int, str] = {}
         self._changed = threading.Condition()
 
-    def around_op(self, net: Net, op: Op, inputs: list[Any]) -> Any:
+    def around_op(self, net: OpList, op: Op, inputs: list[Any]) -> Any:
         with self._changed:
             if op not in self._numbers:
                 self._numbers |= {x: k for k, x in enumerate(net.ops, self.firsts[net.name])}
