@@ -1,6 +1,8 @@
 """The op that the fuser makes: a group of nodes, held as a subgraph."""
 
-from jitinterp_ir import Array, Graph, Node, TensorType
+from typing import Any
+
+from jitinterp_ir import Array, Graph, Node, TensorType, Value
 
 from .registry import OPS, Function, Kind, Op, define, require
 
@@ -27,22 +29,38 @@ def _single(node: Node) -> Function:
     return (lambda *inputs: function(*inputs)[0]) if OPS[node.op].multiple else function
 
 
+def _places(body: Graph) -> dict[Value, int]:
+    """A result takes the place of a value that is not read again, and so frees it."""
+    last = {value: node for node in body.nodes for value in node.inputs}
+    places, vacant = {value: k for k, value in enumerate(body.inputs)}, list[int]()
+    for node in body.nodes:
+        done = (x for x in dict.fromkeys(node.inputs) if last[x] is node and x not in body.outputs)
+        vacant += map(places.__getitem__, done)
+        places[node.outputs[0]] = vacant.pop() if vacant else len(places)
+    return places
+
+
 def _reference(*, body: Graph) -> Function:
-    order = [*body.inputs, *(node.outputs[0] for node in body.nodes)]
-    place = {value: index for index, value in enumerate(order)}
-    steps = [(_single(node), [place[value] for value in node.inputs]) for node in body.nodes]
-    results = [place[value] for value in body.outputs]
+    places = _places(body)
+    steps = [
+        (node, _single(node), [places[value] for value in node.inputs], places[node.outputs[0]])
+        for node in body.nodes
+    ]
+    results = [places[value] for value in body.outputs]
+    blank = [None] * (len(places) - len(body.inputs))
 
     def run(*inputs: Array) -> list[Array]:
-        values = list(inputs)
-        read = values.__getitem__
-        try:
-            for function, operands in steps:
-                values.append(function(*map(read, operands)))
-        except Exception as error:
-            vars(error)["failed_node"] = body.stages[0].nodes[len(values) - len(inputs)]
-            raise
-        return list(map(read, results))
+        values: list[Any] = [*inputs, *blank]
+        for node, function, operands, target in steps:
+            try:
+                if len(operands) == 2:  # the usual case, which this spares a `map`
+                    values[target] = function(values[operands[0]], values[operands[1]])
+                else:
+                    values[target] = function(*map(values.__getitem__, operands))
+            except Exception as error:
+                vars(error)["failed_node"] = node
+                raise
+        return [values[place] for place in results]
 
     return run
 
