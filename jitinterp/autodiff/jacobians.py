@@ -1,10 +1,12 @@
 """A Jacobian is the backward pass, applied to every row of an identity matrix at once."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 
-from jitinterp_ir import Graph, Node, Value
+from jitinterp_ir import Node, Value
 from jitinterp_ir.dims import product
 
+from ..passes.subgraphs import has_op
 from .batching import map_rows, needed
 from .reverse import pull_back
 from .tape import read_from_outside
@@ -24,7 +26,7 @@ def jacobian_blocks(
     rows, columns = product(output.shape), sum(product(x.shape) for x in variables)
     is_tall = isinstance(rows, int) and isinstance(columns, int) and rows >= TALL * columns
     # A custom rule need be neither linear nor differentiable.
-    by_columns = is_tall and not _any(forward, lambda node: node.op == "custom_gradient")
+    by_columns = is_tall and not has_op(forward, "custom_gradient")
     row = _inner(emitter, forward)
     seed = row.placeholder(output.type)
     found = pull_back(row, forward, [(output, seed.masked(not by_columns))], variables)
@@ -62,8 +64,3 @@ def _by_columns(emitter: Emitter, row: Emitter, seed: Term, found: Sequence[Term
         turned = stacked.transpose([*range(1, stacked.ndim), 0]).cast(variable.dtype)
         blocks.append(turned.reshape(seed.shape + variable.shape))
     return blocks
-
-
-def _any(nodes: Sequence[Node], test: Callable[[Node], bool]) -> bool:
-    inner = (x for node in nodes for x in node.attrs.values() if isinstance(x, Graph))
-    return any(map(test, nodes)) or any(_any(list(graph.nodes), test) for graph in inner)

@@ -15,7 +15,7 @@ from .plain_views import remove_plain_views
 from .scalar_runs import gather_scalar_runs
 from .slices import hoist_slices
 from .splits import hoist_splits
-from .subgraphs import expand_scans, in_subgraphs
+from .subgraphs import expand_scans, has_op, in_subgraphs
 from .tiny_products import mark_tiny_products
 from .update_runs import gather_update_runs
 
@@ -25,7 +25,7 @@ def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -
 
     With `keep_all` every op stays, because its floating-point errors are being watched.
     """
-    keep_all = keep_all or _watches(graph)
+    keep_all = keep_all or has_op(graph.nodes, "watch")
     passes: dict[str, Callable[[Graph], Graph]] = {"unfuse": unfuse, "scans": expand_scans}
     passes["subgraphs"] = lambda graph: in_subgraphs(
         graph, lambda inner: optimise(inner, fusable, keep_all=keep_all)
@@ -48,8 +48,3 @@ def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -
         graph = run(graph)
         settings.debug("passes", f"{graph.name} after {name}", graph.__repr__)
     return graph
-
-
-def _watches(graph: Graph) -> bool:
-    inner = (x for node in graph.nodes for x in node.attrs.values() if isinstance(x, Graph))
-    return any(node.op == "watch" for node in graph.nodes) or any(map(_watches, inner))

@@ -1,6 +1,6 @@
 """Applies a pass inside branches and loops, and turns each `scan` into a `while`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -16,6 +16,15 @@ from ..ops.views import whole
 from .rewrite import instantiate, rewrite
 
 _counter = count()
+
+
+def has_op(nodes: Iterable[Node], op: str) -> bool:
+    """Whether one of the nodes is this op, or has it in a subgraph at any depth."""
+    return any(
+        node.op == op
+        or any(isinstance(x, Graph) and has_op(x.nodes, op) for x in node.attrs.values())
+        for node in nodes
+    )
 
 
 def in_subgraphs(graph: Graph, run: Callable[[Graph], Graph]) -> Graph:
