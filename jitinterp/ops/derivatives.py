@@ -8,6 +8,9 @@ from jitinterp_ir import Array, Graph, TensorType
 
 from .registry import Function, Kind, Op, broadcast_shapes, check_same_dtype, define, require
 
+# The PythonOps that `autodiff` has rules for. A live call records these, and performs the others.
+DIFFERENTIABLE_CALLS: set[str] = set()
+
 
 def _infer_chain(a: TensorType, b: TensorType, /) -> TensorType:
     """`a * b`, but zero wherever either is zero: the product of the chain rule."""

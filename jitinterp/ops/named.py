@@ -102,7 +102,7 @@ class _Call:
             require(valid, f"a keyword of {name} is ill-formed")
         self.name, self.arguments, self.keywords = name, arguments, dict(keywords)
         self.inputs = list(_inputs_of(("tuple", *arguments, *self.keywords.values())))
-        self.result, self.orders = result, list(_orders_of(result))
+        self.result, self.orders = result, list(orders_of(result))
         self._refuse_writes()
 
     def _refuse_writes(self) -> None:
@@ -181,7 +181,7 @@ def _build(term: Any, inputs: Sequence[Array]) -> Any:
     return _SEQUENCES[tag](items) if tag in _SEQUENCES else _SPANS[tag](*items)
 
 
-def _orders_of(term: Any) -> Iterator[tuple[int, ...]]:
+def orders_of(term: Any) -> Iterator[tuple[int, ...]]:
     """Checks the structure of a result on the way."""
     if term is None:
         return
@@ -192,7 +192,7 @@ def _orders_of(term: Any) -> Iterator[tuple[int, ...]]:
         yield parts
     else:
         for part in parts:
-            yield from _orders_of(part)
+            yield from orders_of(part)
 
 
 def _results(term: Any, item: Any) -> Iterator[Array]:

@@ -16,6 +16,7 @@ from jitinterp_ir.types import DTYPE_NAMES
 from ..calls import trees
 from ..machine.lock import unlocked
 from ..ops import listed, named
+from ..ops.derivatives import DIFFERENTIABLE_CALLS
 from .deferred import order_of
 from .host import Host
 from .plain import NUMBERS, is_plain
@@ -153,7 +154,7 @@ def record_opaque(
 ) -> Any:
     """Record a call. For a draw, `stand_in` is a copy of the generator, its first argument."""
     world, recorder = host.world, host.recorder
-    if recorder.is_live:
+    if recorder.is_live and label not in DIFFERENTIABLE_CALLS:
         raise Unsupported(f"{label} is to be called for real")
     if recorder.is_speculating and not recorder.loop_depth:
         raise Unsupported(f"{label} would be called in a branch that is not taken")
