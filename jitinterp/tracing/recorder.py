@@ -138,6 +138,8 @@ class Recorder:
         """Take a view again, of the value that its array has now."""
         assert x.view is not None
         again = self.op(x.view.op, x.view.parent, **x.view.attrs)
+        if x.view.stops_gradient and self.tapes:
+            again = self.op("stop_gradient", again)
         x.set(again.value, again.example, again.fixed)
         x.version = x.root.version
         self._caught_up.append(x)

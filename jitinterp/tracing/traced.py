@@ -43,6 +43,7 @@ class ViewOf(NamedTuple):
     root: Traced
     op: str
     attrs: Mapping[str, Any]
+    stops_gradient: bool = False
 
 
 class Traced:
