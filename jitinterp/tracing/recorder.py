@@ -68,6 +68,7 @@ class Recorder:
         self.tapes: list[Any] = []  # of the functions that are being differentiated
         self.before_outside_write: Callable[[Traced], None] = lambda root: None
         self.has_scalar_views = False  # 0-d arrays, which see writes as scalars do not
+        self.has_gradients = False  # which read values again, after writes that may overlap them
         self._has_reshapes = self._has_writes = False
         # Reshapes that are views at some sizes only: an array on either side, and its version then.
         self._unsure: list[tuple[Traced, int, tuple[Dim, ...]]] = []

@@ -53,6 +53,8 @@ def record(
                 raise Unsupported(
                     "it writes to arrays that overlap, and uses 0-d arrays", "Copy one"
                 )
+            if recorder.has_gradients and world.has_overlap():
+                raise Unsupported("it writes to arrays that overlap", "Copy one")
             recorder.guard_reshapes()
             world.store_writes()
             result = _ResultBuilder(recorder).template(returned)
@@ -69,7 +71,7 @@ def record(
     settings.debug("trace", graph.name, graph.__repr__)
     inputs = tuple(x.row for x in world.inputs if x.row is not None)
     binding = Binding(world.finished_rows(), inputs, result)
-    allows_overlap = not recorder.has_scalar_views
+    allows_overlap = not (recorder.has_scalar_views or recorder.has_gradients)
     return Recording(graph, binding, errstate.watched(), stop, raised, is_certain, allows_overlap)
 
 
