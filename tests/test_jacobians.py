@@ -290,3 +290,11 @@ def test_results_are_fresh_and_writeable(fuse):
             assert_close(block, expected)
             block += 1
     assert_close(w, uniform(12, 12))
+
+
+def test_columns_keep_an_infinite_slope_whose_cotangents_cancel():
+    def f(x):
+        return np.tile(np.where(x[1:] >= 0, np.diff(np.sqrt(x)), 0), 8)
+
+    found = jacobian(f)(np.array([1.0, 0, 4]))
+    assert found[:2].tolist() == [[-0.5, np.inf, 0], [0, -np.inf, 0.25]]

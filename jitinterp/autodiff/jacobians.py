@@ -37,8 +37,8 @@ def jacobian_blocks(
 
 
 def _inner(emitter: Emitter, earlier: Sequence[Node]) -> Emitter:
-    inner = Emitter(earlier)
-    inner.location, inner.replaced = emitter.location, emitter.replaced
+    inner = emitter.inner(earlier)
+    inner.replaced = emitter.replaced
     return inner
 
 
@@ -50,9 +50,9 @@ def _by_columns(emitter: Emitter, row: Emitter, seed: Term, found: Sequence[Term
         unit = column.placeholder(gradient.value.type)
         (pushed,) = pull_back(column, row.nodes, [(gradient.value, unit.masked())], [seed.value])
         columns.append((column.nodes, unit.value, pushed.value))
-    # Any seed would do, but that a zero makes the rules hide infinite slopes.
-    one = emitter.constant(1, seed.dtype).value
-    start = Node("broadcast", (one,), (seed.value,), {"shape": seed.shape}, emitter.location)
+    # Any seed would do, but that a zero makes the rules hide infinite slopes. NaNs never cancel.
+    nan = emitter.constant(math.nan, seed.dtype).value
+    start = Node("broadcast", (nan,), (seed.value,), {"shape": seed.shape}, emitter.location)
     backward = [start, *emitter.updated(row.nodes)]
     for node in row.nodes:
         emitter.replaced.pop(node, None)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from ..table import Contribution, derivative
 from ..terms import Term
-from .masks import may_hold_a_mask
+from .masks import may_hold_a_mask, nonzero
 
 Partials = Callable[..., Sequence[Term | float | None]]  # None is zero
 
@@ -83,6 +83,16 @@ def _remainder(y: Term, a: Term, b: Term) -> list[Term | float]:
     return [1, ((y - a) / b).op("rint")]
 
 
+def _chain(y: Term, a: Term, b: Term) -> list[Term]:
+    """What a mask hides at one order stays hidden at the next.
+
+    The mask itself would clear an infinite slope, but a matrix product may come before it.
+    """
+    is_masked = may_hold_a_mask(a)
+    by_a = (nonzero(a) | b.op("isfinite")).where(b, 0) if is_masked and a.is_active else b
+    return [by_a.masked(may_hold_a_mask(b)), a.masked(is_masked)]
+
+
 def _one_less_square(x: Term) -> Term:
     return (1 - x) * (1 + x)
 
@@ -94,7 +104,7 @@ PARTIALS: dict[str, Partials] = {
     "add": lambda y, a, b: [1, 1],
     "subtract": lambda y, a, b: [1, -1],
     "multiply": lambda y, a, b: [b, a],
-    "chain": lambda y, a, b: [b.masked(may_hold_a_mask(b)), a.masked(may_hold_a_mask(a))],
+    "chain": _chain,
     "reciprocal": lambda y, x: [-(y * y)],
     **dict.fromkeys(["remainder", "fmod"], _remainder),
     **dict.fromkeys(["deg2rad", "radians"], lambda y, x: [math.pi / 180]),
