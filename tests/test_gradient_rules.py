@@ -1,5 +1,7 @@
 """Each derivative rule against central differences, to second order, from the table of cases."""
 
+import math
+
 import numpy as np
 import pytest
 from scipy import special
@@ -18,7 +20,7 @@ WITHOUT_A_RULE = {
     "gives no floats": "any all argmax argmin argsort searchsorted nonzero guard assume watch",
     "takes no floats": "constant size iota dimension",
     "takes complex numbers": "part",
-    "runs unknown code": "python draw",
+    "runs unknown code": "draw",
     "is zero by definition": "stop_gradient",
     "comes after differentiation": "fused store",
 }
@@ -111,11 +113,10 @@ def check(f, *calls, places=None, curved=None, step=1e-6, tolerance=1e-6):
 
 # The table of cases.
 
-PYTHON_OPS = """geomspace kaiser median nanmedian histogram histogramdd histogram_bin_edges
-histogram2d i0 unwrap poly polyadd polysub polymul polydiv polyfit resize percentile nanpercentile
-quantile nanquantile partition linalg.cond linalg.eig linalg.eigh linalg.eigvals linalg.eigvalsh
-linalg.pinv linalg.qr linalg.svd linalg.svdvals linalg.lstsq linalg.tensorsolve linalg.tensorinv
-fft.hfft fft.irfft fft.irfft2 fft.irfftn"""
+PYTHON_OPS = """geomspace kaiser histogram histogramdd histogram_bin_edges histogram2d i0 unwrap
+poly polyadd polysub polymul polydiv polyfit resize partition linalg.cond linalg.eig linalg.eigvals
+linalg.qr linalg.lstsq linalg.tensorsolve linalg.tensorinv fft.hfft fft.irfft fft.irfft2
+fft.irfftn"""  # of lstsq, only the solution has a rule
 
 
 def loss_of(case):
@@ -207,12 +208,38 @@ def test_solve(batch, shape):
     check(weighed(np.linalg.solve), (normal(*batch, 3, 3) + 4 * np.eye(3), normal(*shape)))
 
 
-@pytest.mark.parametrize(("n", "rank"), [(1, 0), (2, 1), (2, 0), (3, 2), (3, 1), (5, 4), (5, 3)])
+@pytest.mark.parametrize(
+    ("n", "rank"), [(1, 0), (2, 1), (2, 0), (3, 2), (3, 1), (5, 4), (5, 3), (4, 1)]
+)
 def test_det_at_a_singular_matrix(n, rank):
     a = normal(2, n, n)
     a[0, rank:] = 0
     assert np.linalg.det(a)[0] == 0
-    check(weighed(np.linalg.det), (a,), curved=int(n <= 3 or rank == n - 1))
+    check(weighed(np.linalg.det), (a,))
+
+
+def exact_det(a):
+    """Laplace's expansion, a polynomial."""
+    if len(a) == 3:
+        return np.linalg.det(a)
+    return sum((-1) ** k * a[0, k] * exact_det(np.delete(a[1:], k, 1)) for k in range(len(a)))
+
+
+def test_the_hessian_of_det_at_any_rank():
+    found, expected = compiled(hessian(np.linalg.det)), compiled(hessian(exact_det))
+    ranks = [normal(4, r) @ normal(r, 4, seed=1) for r in range(5)]  # singular but for rounding
+    near = [a + scale * normal(4, 4, seed=2) for a in ranks[1:4] for scale in (1e-5, 1e-8, 1e-12)]
+    for a in (*ranks, *near, np.arange(16.0).reshape(4, 4), np.diag([2.0, 3, 0, 0]), np.eye(4)):
+        np.testing.assert_allclose(found(a), expected(a), 0, 1e-7)
+    for n in (2, 3, 5):  # the size is now a symbol
+        a = np.diag([2.0] * (n - 2) + [0.0, 0.0])
+        assert found(a)[-1, -1, -2, -2] == pytest.approx(2.0 ** (n - 2))
+
+
+@pytest.mark.parametrize("rank", [4, 3])
+def test_the_third_derivative_of_det(rank):
+    a = normal(4, rank) @ normal(rank, 4, seed=1)
+    check(weighed(grad(np.linalg.det)), (a,), tolerance=1e-5)
 
 
 def test_slogdet_at_a_singular_matrix():
@@ -284,6 +311,8 @@ INF, NAN = np.inf, np.nan
         (np.fmod, [-7, 2], [1, 3]),
         (np.max, [[1, 3, 3, 3, 3]], [[0, 0.25, 0.25, 0.25, 0.25]]),
         (np.min, [[1, NAN, 0]], [[0, 1, 0]]),
+        (np.median, [[1, NAN, 0]], [[0, 1, 0]]),
+        (np.nanmedian, [[1, NAN, 0]], [[0.5, 0, 0.5]]),
         (np.nanmax, [[1, NAN, 0]], [[1, 0, 0]]),
         (lambda x: np.sort(x)[1], [[2, 1, 2]], [[1, 0, 0]]),
         (lambda x: np.maximum.accumulate(x)[-1], [[2, 2, 2]], [[0.25, 0.25, 0.5]]),
@@ -395,6 +424,18 @@ def test_a_nan_that_is_selected_shows():
     np.testing.assert_equal(g(normal(2), spoilt(normal(4, 2))), [INF, NAN])
 
 
+@pytest.mark.parametrize("product", [np.matmul, np.linalg.solve])
+def test_an_infinite_slope_before_a_product_is_masked_to_second_order(product):
+    def loss(a, w, divisors):
+        return np.sum(np.where(KEPT, product(a, w / divisors), 0) ** 2)
+
+    g, args = compiled(hessian(loss, (0, 1))), (MATRICES[0], normal(4, 1))
+    for found, expected in zip(
+        *(floats_in(g(*args, d)) for d in (1.0 * KEPT, np.ones(4))), strict=True
+    ):
+        np.testing.assert_allclose(found, expected, equal_nan=False)
+
+
 def test_entropy_at_zero():
     g = compiled(grad(lambda p: np.sum(np.where(p > 0, p * np.log(p), 0))))
     assert g(np.array([-1.0, 0, 1])).tolist() == [0, 0, 1]
@@ -449,6 +490,85 @@ def test_a_special_function_in_float32():
 def test_a_missing_rule_is_named(f, message):
     with pytest.raises(TraceError, match=message):
         grad(f)(0.5)
+
+
+# PythonOps.
+
+svd, eigh = np.linalg.svd, np.linalg.eigh
+TALL, WIDE, SQUARE = [(4, 2), (5, 3)], [(2, 2, 4), (2, 3, 5)], [(3, 3), (4, 4)]
+CALLS = {
+    "erf": (lambda x: math.erf(x[0]) * math.erfc(x[1]), [(2,)]),
+    "gamma": (lambda x: [math.gamma(v) + math.lgamma(3 * v) for v in x.tolist()], [(4,)]),
+    "fsum": (lambda x: [math.fsum(x), math.fsum([x[0], 1, x[1] * x[0]])], [(2,), (3,)]),
+    "dist": (lambda x: [math.dist(x[0], x[1]), math.hypot(x[0, 0], 2, x[1, 1])], [(2, 2), (2, 3)]),
+    "median": (lambda x: [np.median(x, (2, 0), keepdims=True), np.median([x, x * x])], WIDE),
+    "quantile": (lambda x: np.quantile(x.T, np.array([[0, 0.3], [0.8, 1]]), axis=-1), TALL),
+    "nanpercentile": (lambda x: np.nanpercentile(np.where(x > 1, NAN, x), [10, 65], 0), TALL),
+    "bincount": (lambda x: np.bincount(np.arange(len(x)) % 2, x, 3), [(4,), (5,)]),
+    "eigh": (lambda x: [eigh(x, "U")[1] ** 2, eigh(x).eigenvalues], [(2, 3, 3), (2, 4, 4)]),
+    "eigvalsh": (lambda x: np.linalg.eigvalsh(x, UPLO="U"), SQUARE),
+    "svd, tall": (lambda x: [y**2 for y in svd(x, full_matrices=False)], TALL),
+    "svd, wide": (lambda x: [svd(x).U ** 2, svd(x).Vh[:, :2] ** 2], WIDE),
+    "svd, square": (lambda x: svd(x).U @ svd(x).Vh, SQUARE),
+    "svd's values": (lambda x: svd(x, compute_uv=False), [(3, 2), (4, 5), (5, 3)]),
+    "norm": (lambda x: [np.linalg.norm(x, k, (2, 0)) for k in (2, -2, "nuc")], WIDE),
+    "matrix_norm": (lambda x: np.linalg.matrix_norm(x, ord=2, keepdims=True), TALL),
+    "pinv": (np.linalg.pinv, WIDE),
+    "lstsq": (lambda x: [np.linalg.lstsq(a, np.sin(a[:, 0]))[0] for a in (x, x.T)], TALL),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_python_op(name):
+    f, shapes = CALLS[name]
+    check(weighed(f), *[(normal(*shape),) for shape in shapes], tolerance=1e-5)
+
+
+@pytest.mark.parametrize("name", ["gamma", "median", "eigh", "norm", "lstsq"])
+def test_a_python_op_on_the_slow_path_and_in_float32(name):
+    f, x = weighed(CALLS[name][0]), normal(*CALLS[name][1][0])
+    found = grad(lambda x: print(end="") or f(x))(x.astype(np.float32))
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found, grad(f)(x), 1e-3, 1e-4)
+
+
+def test_digamma_is_accurate():
+    g = compiled(grad(math.lgamma))
+    for x in (1e-9, 0.5, 1.0, 9.99, 1e12, -1e-9, -0.5, -20.25):
+        assert g(x) == pytest.approx(special.psi(x), rel=1e-14, abs=1e-14)
+
+
+def test_repeated_values_give_the_right_answer_or_nan():
+    def strain(a):
+        return np.sum((np.linalg.eigvalsh(a) - 1) ** 2)
+
+    def logarithm(a):
+        values, vectors = eigh(a)
+        return (vectors * np.log(values) @ vectors.T)[1, 0]
+
+    q = np.linalg.qr(normal(3, 3)).Q
+    for a in (np.eye(3), q * [1, 1, 2] @ q.T):
+        expected = np.tril(2 * (a - np.eye(3)) * (2 - np.eye(3)))
+        np.testing.assert_allclose(grad(strain)(a), expected, atol=1e-14)
+        assert np.isnan(hessian(strain)(a)[1, 0, 1, 0])
+        assert np.isnan(grad(logarithm)(a)[1, 0])
+    np.testing.assert_allclose(grad(lambda a: np.linalg.norm(a, 2))(np.eye(2)), np.eye(2) / 2)
+    assert np.isnan(grad(lambda a: svd(a).U[0, -1])(normal(3, 2))).all()
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda x: np.quantile(x, 0.3, method="nearest"), "with the method 'nearest'"),
+        (lambda x: np.linalg.lstsq(x, x[0])[3].sum(), "but that of its solution"),
+        (lambda x: np.linalg.pinv(x, 0.5).sum(), "with `rcond`"),
+        (lambda x: np.linalg.pinv(x, hermitian=True).sum(), "with these arguments"),
+        (lambda x: np.linalg.eigvalsh(x * 1j).sum(), "complex numbers"),
+    ],
+)
+def test_an_option_with_no_rule_is_named(f, message):
+    with pytest.raises(TraceError, match=message):
+        grad(f)(normal(3, 3))
 
 
 # The table of rules.

@@ -90,9 +90,7 @@ def _first_choice(where: Node) -> Node:
 
 
 def _branch(emitter: Emitter) -> Emitter:
-    inner = Emitter(emitter.makers.values())
-    inner.location = emitter.location
-    return inner
+    return emitter.inner(emitter.makers.values())
 
 
 def _side_by_side(

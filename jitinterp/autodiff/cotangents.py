@@ -126,15 +126,5 @@ def _pad(key: Sequence[KeyItem], part: Term, shape: Shape) -> Term:
     part = part.expand(*(axis for axis, item in enumerate(key) if not isinstance(item, tuple)))
     for axis, item in enumerate(key):
         start: Dim = (item[0] if isinstance(item, tuple) else item) or 0
-        before, after = (
-            [
-                part.emitter.constant(0, part.dtype).broadcast(
-                    (*part.shape[:axis], n, *part.shape[axis + 1 :])
-                )
-            ]
-            * (n != 0)
-            for n in (start, shape[axis] - start - part.shape[axis])
-        )
-        if before or after:
-            part = part.emitter.op("concatenate", *before, part, *after, axis=axis)
+        part = part.pad(axis, start, shape[axis] - start - part.shape[axis])
     return part

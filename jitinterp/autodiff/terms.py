@@ -11,6 +11,7 @@ import numpy as np
 
 from jitinterp_ir import Dim, DType, Graph, Location, Node, Shape, Stage, TensorType, Value
 from jitinterp_ir.builder import frozen
+from jitinterp_ir.dims import symbol
 
 from ..ops import OPS, Kind, infer_types
 from ..ops.views import KeyItem, whole
@@ -32,6 +33,12 @@ class Emitter:
         self.replaced: dict[Node, list[Node]] = {}  # earlier nodes that must now give more outputs
         self.makers = {value: node for node in earlier for value in node.outputs}
         self._constants: dict[tuple[DType, bytes], Value] = {}
+
+    def inner(self, earlier: Iterable[Node] = ()) -> Emitter:
+        """Another list of nodes for the same source line, such as a subgraph's."""
+        inner = Emitter(earlier)
+        inner.location = self.location
+        return inner
 
     def term(self, value: Value) -> Term:
         return Term(self, value)
@@ -75,6 +82,12 @@ class Emitter:
         if isinstance(dim, int):
             return self.constant(dim, dtype)
         return self.node("size", dim=dim)[0].cast(dtype)
+
+    def dimension(self, size: Term) -> Dim:
+        """An integer scalar as a dimension."""
+        name = new_symbol()
+        self.node("dimension", size, binds=(name,))
+        return symbol(name)
 
     def iota(self, size: Dim) -> Term:
         return self.node("iota", size=size)[0]

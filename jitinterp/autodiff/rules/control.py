@@ -9,14 +9,13 @@ from typing import Any
 
 from jitinterp_ir import Dim, Graph, Node, TensorType, Value
 from jitinterp_ir.builder import frozen
-from jitinterp_ir.dims import symbol
 
 from ...ops import infer_types
 from ...ops.selection import INT64
 from ...passes.rewrite import instantiate
 from ..reverse import active_values, pull_back
 from ..table import NO_RULE, Contribution, derivative
-from ..terms import Emitter, Term, new_symbol
+from ..terms import Emitter, Term
 
 Cotangents = Sequence[Term | None]
 
@@ -117,11 +116,10 @@ def _while(
     zero = Node("constant", (), (Value(TensorType(INT64, ())),), {"value": frozen(0, INT64)})
     operands = [*xs[:carried], emitter.term(zero.outputs[0]), *xs[carried:]]
     (passes,) = _with_more_outputs(ys[0], operands, zero, test=counting(test), body=counting(body))
-    name = new_symbol()
-    emitter.node("dimension", passes, binds=(name,))
-    counts = {"carried": carried, "scanned": 0, "length": symbol(name)}
+    length = emitter.dimension(passes)
+    counts = {"carried": carried, "scanned": 0, "length": length}
     saved = emitter.node("scan", *xs, body=_saving_carries(emitter, body, carried), **counts)
-    return _scan_back(gs, xs, saved[carried:], body, 0, symbol(name))
+    return _scan_back(gs, xs, saved[carried:], body, 0, length)
 
 
 def _scan_back(

@@ -1,14 +1,14 @@
-"""Matrix products, linear systems, determinants and Cholesky factors."""
+"""Matrix products, linear systems and Cholesky factors."""
 
-import math
 from typing import Any
 
 from jitinterp_ir import Shape
 from jitinterp_ir.dims import product
 
-from ..table import Contribution, derivative
+from ..table import derivative
 from ..terms import Term
-from .masks import any_to, nonzero, spared
+from .masks import nonzero, spared
+from .matrices import halved_triangle, is_above, onto_lower_triangle, spared_matrices
 
 # Products.
 
@@ -64,93 +64,13 @@ def _dense(x: Term) -> Term:
 # Square matrices.
 
 
-def _identity(a: Term) -> Term:
-    steps = a.emitter.iota(a.shape[-1])
-    return steps.equals(steps.expand(1)).cast(a.dtype)
-
-
-def _last_two(a: Term) -> tuple[int, int]:
-    return a.ndim - 2, a.ndim - 1
-
-
-def _per_matrix(x: Term) -> Term:
-    return x.expand(x.ndim, x.ndim + 1)
-
-
-def _spared_matrices(a: Term, g: Term) -> Term:
-    """`a`, with the identity for each matrix that is neither finite nor used."""
-    if not g.is_masked:
-        return a
-    is_finite = _per_matrix(a.op("isfinite").op("all", axes=_last_two(a)))
-    return (is_finite | any_to(nonzero(g, _last_two(g)), is_finite.shape)).where(a, _identity(a))
-
-
-def _solved(a: Term, b: Term, is_singular: Term) -> Term:
-    """The identity stands in for a singular matrix, at which `solve` would raise."""
-    return is_singular.where(_identity(a), a).op("solve", b)
-
-
 @derivative("solve")
 def _solve(g: Term, y: Term, a: Term, b: Term, **attrs: Any) -> list[Term]:
     if b.ndim == 1:
         g, y = g.expand(g.ndim), y.expand(y.ndim)
-    by_b = _spared_matrices(a, g).mT.op("solve", g)
+    by_b = spared_matrices(a, g).mT.op("solve", g)
     by_a = -_contract(by_b.mT, y.mT, a.shape, is_first=True)
     return [by_a, by_b.along(by_b.ndim - 1, 0) if b.ndim == 1 else by_b]
-
-
-@derivative("slogdet")
-def _slogdet(gs: list[Term | None], ys: list[Term], a: Term) -> list[Contribution]:
-    """The logarithm is -inf at a singular matrix, and its gradient NaN."""
-    if gs[1] is None:
-        return [None]
-    g, is_singular = _per_matrix(gs[1]), _per_matrix(ys[0].equals(0))
-    inverse = _solved(_spared_matrices(a, g), _identity(a), is_singular)
-    return [g.times(is_singular.where(math.nan, inverse.mT))]
-
-
-@derivative("det")
-def _det(g: Term, y: Term, a: Term) -> list[Term]:
-    g = _per_matrix(g)
-    if a.shape[-1] == 1:
-        return [g]
-    if a.shape[-1] in (2, 3):
-        return [g.times(_small_cofactors(a))]
-    return [g.times(_adjugate(_spared_matrices(a, g), _per_matrix(y.equals(0))).mT)]
-
-
-def _small_cofactors(a: Term) -> Term:
-    """Polynomials, which fuse, and which are right at any rank and to any order."""
-
-    def rolled(*shifts: int) -> Term:
-        x, size = a, a.shape[-1]
-        for axis, shift in zip(_last_two(a), shifts, strict=True):
-            tail, head = x.along(axis, (shift, 1, size - shift)), x.along(axis, (0, 1, shift))
-            x = tail.op("concatenate", head, axis=axis)
-        return x
-
-    if a.shape[-1] == 2:
-        return rolled(1, 1) * (2 * _identity(a) - 1)
-    return rolled(1, 1) * rolled(2, 2) - rolled(1, 2) * rolled(2, 1)
-
-
-def _adjugate(a: Term, is_singular: Term) -> Term:
-    """`det(a) * inv(a)`, continued to singular matrices.
-
-    With `b = a + u v`, a column times a row, Sherman and Morrison's formula gives the adjugate as
-    `det(b) * ((1 - v inv(b) u) inv(b) + inv(b) u v inv(b))`. Where `a` is regular, `u` is zero.
-    Elsewhere the vectors have no pattern, so `b` is regular unless the rank of `a` is short by two
-    or more. Then the adjugate is zero.
-    """
-    steps = a.emitter.iota(a.shape[-1]).cast(a.dtype) + 1
-    mean = _per_matrix(a.op("absolute").sum(_last_two(a))) / steps.sum([0]) / 2
-    scale = is_singular.where(mean.equals(0).where(1, mean), 0)
-    u, v = scale * (steps * steps).op("sin").expand(1), (steps * steps).op("cos").expand(0)
-    b = a + u * v
-    det = _per_matrix(b.op("det"))
-    # `inverse @ u` would not do: it has no digits left where `b` is singular but for rounding.
-    inverse, column = (_solved(b, right, det.equals(0)) for right in (_identity(a), u))
-    return det * ((1 - v @ column) * inverse + column * (v @ inverse))
 
 
 @derivative("cholesky")
@@ -158,15 +78,7 @@ def _cholesky(g: Term, y: Term, a: Term, *, upper: bool) -> list[Term]:
     """NumPy reads one triangle of `a`, so the gradient of the other is zero."""
     if upper:
         g, y = g.mT, y.mT
-    steps = g.emitter.iota(a.shape[-1])
-    is_above = steps > steps.expand(1)
-
-    def halved(x: Term) -> Term:
-        """The lower triangle, with half of the diagonal."""
-        return is_above.where(0, x * (1 - 0.5 * _identity(a)))
-
-    factor = _spared_matrices(y, g).mT
-    inner = factor.op("solve", halved(factor @ is_above.where(0, g)))
-    both = factor.op("solve", inner.mT)
-    result = halved(both + both.mT)
+    factor = spared_matrices(y, g).mT
+    inner = factor.op("solve", halved_triangle(factor @ is_above(g).where(0, g)))
+    result = onto_lower_triangle(factor.op("solve", inner.mT))
     return [result.mT if upper else result]

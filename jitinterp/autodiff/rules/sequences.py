@@ -1,11 +1,10 @@
 """Running totals, sorting and correlation."""
 
 from jitinterp_ir import Dim, TensorType
-from jitinterp_ir.dims import symbol
 
 from ...ops.selection import INT64
 from ..table import RULES, Contribution, Scatter, derivative
-from ..terms import Emitter, Term, new_symbol
+from ..terms import Term
 from .masks import nonzero, spared
 
 
@@ -31,8 +30,7 @@ def _accumulate(g: Term, y: Term, x: Term, *, combine: str, axis: int) -> list[T
 def _from_the_end(terms: Term, factors: Term) -> Term:
     """`totals[i] = terms[i] + factors[i + 1] * totals[i + 1]`."""
     emitter, row = terms.emitter, TensorType(terms.dtype, terms.shape[1:])
-    inner = Emitter()
-    inner.location = emitter.location
+    inner = emitter.inner()
     carry, term, factor = (inner.placeholder(row) for _ in range(3))
     total = term + carry
     body = inner.graph("body", [carry, term, factor], [total.times(factor), total])
@@ -74,7 +72,4 @@ def _half(vector: Term) -> Dim:
     (size,) = vector.shape
     if isinstance(size, int):
         return size // 2
-    name = new_symbol()
-    half = vector.emitter.size(size, INT64).op("floor_divide", 2)
-    vector.emitter.node("dimension", half, binds=(name,))
-    return symbol(name)
+    return vector.emitter.dimension(vector.emitter.size(size, INT64).op("floor_divide", 2))
