@@ -10,7 +10,7 @@ from jitinterp_ir import Array, Node, Value
 
 from ..tracing.host import Host
 from ..tracing.rules import handles
-from ..tracing.traced import Form, Traced
+from ..tracing.traced import Form, Traced, ViewOf
 from .custom_backward import BackwardRule
 from .forward import is_variable, name_in_trace, refuse
 from .nested import map_leaves
@@ -28,11 +28,16 @@ def stop_gradient(x: T) -> T:
 @handles(stop_gradient)
 def _stop_gradient(host: Host, _: Any, x: Any) -> Any:
     def stop(leaf: Any) -> Any:
-        if not isinstance(leaf, Traced) or leaf.fixed:
+        if not isinstance(leaf, Traced) or (leaf.fixed and leaf.form is not Form.ARRAY):
             return leaf
-        return host.recorder.op("stop_gradient", leaf, examples=[_snapshot(leaf)]).in_form(
-            leaf.form
-        )
+        result = host.recorder.op("stop_gradient", leaf, examples=[leaf.outline])
+        if leaf.form is not Form.ARRAY:
+            return result.in_form(leaf.form)
+        # A plain call gives the array itself, so each of the two must see writes to the other.
+        result.view = ViewOf(leaf, leaf.root, "reshape", {"shape": leaf.shape}, stops_gradient=True)
+        result.version = leaf.root.version
+        host.recorder.has_scalar_views |= not leaf.ndim
+        return result
 
     return map_leaves(host, stop, x) if host.recorder.tapes else x
 

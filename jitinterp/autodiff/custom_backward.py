@@ -1,6 +1,6 @@
 """Turns the `bwd` of a `custom_vjp` into a subgraph, from cotangents to gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,28 @@ from ..tracing.host import Host
 from ..tracing.stops import Unsupported
 from ..tracing.traced import Traced, in_python_form
 from .forward import is_variable
-from .nested import leaves, leaves_like, map_leaves
+from .nested import leaves, leaves_like, map_leaves, refilled
 from .tape import read_from_outside
 from .terms import Emitter
 
 _DECISIONS = ("guard", "assume", "dimension")
+
+
+class _Kept:
+    """A residual or a constant argument on the slow path, which later writes must not reach."""
+
+    def __init__(self, host: Any, item: Any) -> None:
+        self.forms = [x.form if isinstance(x, Traced) else None for x in leaves(host, item)]
+        if any(self.forms):
+            item = map_leaves(host, lambda x: 0 if isinstance(x, Traced) else x, item)
+        self.real = host.realise(item)
+
+    def rebuilt(self, arrays: Iterator[Array]) -> Any:
+        if not any(self.forms):
+            return self.real
+        pairs = zip(leaves(None, self.real), self.forms, strict=True)
+        new = [in_python_form(next(arrays), form) if form else x for x, form in pairs]
+        return refilled(None, self.real, new)
 
 
 class BackwardRule:
@@ -74,7 +91,7 @@ class BackwardRule:
     def as_call(self) -> tuple[Graph, list[Traced]]:
         """For the slow path: a real call, so that `bwd` too may print or use unknown code."""
         host: Any = self.host
-        bwd, leading = host.realise(self.bwd), host.realise(self.leading)
+        bwd, leading = host.realise(self.bwd), [_Kept(host, item) for item in self.leading]
         model = host.realise(
             map_leaves(host, lambda x: 0 if isinstance(x, Traced) else None, self.result)
         )
@@ -83,10 +100,10 @@ class BackwardRule:
         dtypes = [x.dtype for x in self.variables]
 
         def call(*arrays: Array) -> tuple[Array, ...]:
-            seeds = map(in_python_form, map(np.array, arrays), forms)
-            found = self._gradients(
-                None, wanted, bwd(*leading, map_leaves(None, lambda _: next(seeds), model))
-            )
+            copies = map(np.array, arrays)
+            seed = refilled(None, model, [in_python_form(next(copies), form) for form in forms])
+            given = [item.rebuilt(copies) for item in leading]
+            found = self._gradients(None, wanted, bwd(*given, seed))
             gradients = [
                 np.zeros(s) if x is None else x for x, s in zip(found, shapes, strict=True)
             ]
