@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import warnings
 import weakref
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ import pytest
 
 from jitinterp import (
     Code,
+    FallbackWarning,
     RunError,
     TraceError,
     custom_vjp,
@@ -380,3 +382,131 @@ def test_stop_gradient():
     assert stop_gradient(X) is X
     assert_same(twice(grad(lambda x: np.sum(x * stop_gradient({"x": x})["x"])), X), X)
     assert twice(grad(grad(lambda x: x * x * stop_gradient(x))), 3.0) == 6
+
+
+def quietly(g, *args):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FallbackWarning)
+        return g(*args)
+
+
+def slow(f):
+    return lambda *args: print(end="") or f(*args)
+
+
+BOTH_PATHS = pytest.mark.parametrize("path", [lambda f: f, slow], ids=["compiled", "slow"])
+
+
+@BOTH_PATHS
+def test_stop_gradient_shares_its_arguments_memory(path):
+    def f(x):
+        y = x * 1
+        held = stop_gradient(y)
+        y *= 2
+        held[0] = 0
+        return held @ x + y.sum()
+
+    value, gradient = quietly(value_and_grad(path(f)), X)
+    assert value == pytest.approx(f(X))
+    np.testing.assert_allclose(gradient, [0, *(2 * X[1:] + 2)])
+
+
+@BOTH_PATHS
+def test_a_later_write_does_not_reach_a_residual(path):
+    square = custom_vjp(lambda x: x * x)
+    square.defvjp(lambda x: (x * x, {"x": x}), lambda kept, g: (2 * kept["x"] * g,))
+
+    def f(x):
+        y = x * 1
+        total = square(y).sum()
+        y[:] = 0
+        return total
+
+    assert_same(quietly(vjp, path(f), X)[1](1.0), (2 * X,))
+
+
+# Effects on arguments
+
+
+def doubling(a, b):
+    a *= 2
+    return a @ b
+
+
+@BOTH_PATHS
+@pytest.mark.parametrize("argnums", [0, 1, (0, 1)])
+def test_a_write_that_an_alias_would_miss_raises(path, argnums):
+    g = grad(path(doubling), argnums)
+    quietly(g, X.copy(), Y)
+    for alias in (lambda x: x, lambda x: x[::-1]):
+        with pytest.raises(TraceError, match="shares its memory"):
+            quietly(g, x := X.copy(), alias(x))
+
+
+def test_the_backward_pass_does_not_see_a_write_to_an_overlapping_constant():
+    def f(w, data, scratch):
+        total = np.sum(np.sin(w) * data)
+        scratch[:] = 0
+        return total
+
+    g = grad(f)
+    g(X, Y, Y.copy())
+    np.testing.assert_allclose(quietly(g, X, y := Y.copy(), y[::-1]), np.cos(X) * Y)
+    assert not y.any()
+
+
+def test_parts_of_one_array_may_be_written_and_read():
+    def f(x):
+        return grad(doubling)(x[:2], x[2:]), grad(doubling, (0, 1))(x[:2], x[2:])[0]
+
+    assert_same(jit(f, strict=True)(x := X.copy()), (2 * X[2:], 2 * X[2:]))
+    assert_same(x, X * [4, 4, 1, 1])
+
+
+def test_writes_stand_when_the_function_raises():
+    def f(x):
+        x *= 2
+        raise KeyError("late")
+
+    with pytest.raises(KeyError, match="late"):
+        quietly(grad(f), x := X.copy())
+    assert_same(x, 2 * X)
+
+
+def test_changes_to_containers_reach_the_caller():
+    @dataclass
+    class Layer:
+        w: float
+
+    def f(p):
+        p["layer"].w *= 2
+        p["layer"].seen = True
+        p["items"].append(p.pop("x"))
+        del p["items"][0]
+        return p["layer"].w * p["items"][-1].sum()
+
+    p = {"layer": Layer(3.0), "items": [1.0, 2.0], "x": X}
+    found = quietly(grad(f), p)
+    assert vars(found["layer"]) == {"w": pytest.approx(2 * X.sum())}
+    assert found["items"] == [0, 0]
+    assert_same(found["x"], np.full(4, 6.0))
+    assert vars(p["layer"]) == {"w": 6, "seen": True}
+    assert list(p) == ["layer", "items"]
+    assert p["items"][0] == 2
+    assert p["items"][1] is X
+
+
+def test_containers_that_real_code_has_only_seen_keep_their_items():
+    @dataclass
+    class Layer:
+        w: np.ndarray
+        rest: tuple
+
+    def items(p):
+        return [*p.values(), *p["list"], *vars(p["layer"]).values()]
+
+    p = {"pair": (X, [Y]), "list": [X, 2.0, {"y": Y}], "layer": Layer(X, (Y, 1.5)), "none": None}
+    before = items(p)
+    found = quietly(grad(lambda p: print(p) or p["layer"].w @ p["list"][2]["y"]), p)
+    assert_same(found["layer"].w, Y)
+    assert all(a is b for a, b in zip(items(p), before, strict=True))

@@ -63,7 +63,9 @@ def run_forward(
     def stand_in(leaf: Any, place: int) -> Any:
         x = as_traced(host, leaf) if class_of(leaf) is not int else None
         if x is not None and x.dtype.kind == "f":
-            return tape.variable(x)
+            variable = tape.stand_ins.variable(x)
+            tape.variables.append(variable.value)
+            return variable
         is_array = isinstance(leaf, Outside) and hasattr(type(leaf.object), "dtype")
         if only_floats or is_array or (x is not None and x.dtype.kind == "c"):
             raise refuse(
@@ -74,7 +76,7 @@ def run_forward(
 
     with tape.recording():
         for place in places:
-            given[place] = map_leaves(host, partial(stand_in, place=place), args[place])
+            given[place] = tape.stand_ins.copied(args[place], partial(stand_in, place=place))
             chosen.append(map_leaves(host, lambda x: x if is_variable(x) else None, given[place]))
         result, aux = host.call(function, *given, **kwargs), None
         if has_aux:

@@ -14,26 +14,26 @@ from ..tracing.host import Host
 from ..tracing.proxies import Instance, Outside, Proxy
 
 
-class _Container(NamedTuple):
+class Container(NamedTuple):
     parts: dict[Any, Any]
     rebuild: Callable[[dict[Any, Any]], Any]
 
 
-def _open(host: Host | None, item: Any) -> _Container | None:
+def open_container(host: Host | None, item: Any) -> Container | None:
     kind, parts = look_into(host, item) if host else (type(item), item)
     if kind is dict:
-        return _Container(parts, dict)
+        return Container(parts, dict)
     if kind in (list, tuple):
-        return _Container(dict(enumerate(parts)), lambda new: kind(new.values()))
+        return Container(dict(enumerate(parts)), lambda new: kind(new.values()))
     if issubclass(kind, tuple):
         make = host.recorder.record if host else tuple.__new__
-        return _Container(dict(enumerate(parts)), lambda new: make(kind, list(new.values())))
+        return Container(dict(enumerate(parts)), lambda new: make(kind, list(new.values())))
     kind = class_of(item) if isinstance(item, Proxy) else kind
     if not dataclasses.is_dataclass(kind):
         return None
     read = host.attributes.get if host else getattr
     fields = {field.name: read(item, field.name) for field in dataclasses.fields(kind)}
-    return _Container(fields, lambda new: _with_fields(host, item, new))
+    return Container(fields, lambda new: _with_fields(host, item, new))
 
 
 def _with_fields(host: Host | None, item: Any, fields: dict[str, Any]) -> Any:
@@ -57,7 +57,7 @@ def map_leaves(host: Host | None, function: Callable[[Any], Any], tree: Any) -> 
     """A copy of `tree` with `function` applied to each leaf. None is no leaf."""
     if tree is None:
         return None
-    if (found := _open(host, tree)) is None:
+    if (found := open_container(host, tree)) is None:
         return function(tree)
     return found.rebuild({key: map_leaves(host, function, x) for key, x in found.parts.items()})
 
@@ -77,9 +77,9 @@ def leaves_like(host: Host | None, model: Any, tree: Any, name: str) -> list[Any
     """What `tree` has in the place of each leaf of `model`. A None stands for all below it."""
     if model is None or tree is None:
         return [None] * len(leaves(host, model))
-    if (wanted := _open(host, model)) is None:
+    if (wanted := open_container(host, model)) is None:
         return [tree]
-    found = _open(host, tree)
+    found = open_container(host, tree)
     if found is None or found.parts.keys() != wanted.parts.keys():
         given = f"has the parts {list(found.parts)}" if found else "is not a container"
         raise TypeError(f"{name} must have the parts {list(wanted.parts)}, but it {given}")

@@ -189,7 +189,7 @@ def _inside_a_trace(host: Host, _: Any, f: Any, /, *args: Any, has_aux: Any = Fa
             raise Raised(RunError(_SPENT))
         pairs = zip(leaves_like(host, model, cotangent, "the cotangent"), tape.outputs, strict=True)
         given = [(y, seed(x, y)) for x, y in pairs if x is not None and y.dtype.kind == "f"]
-        tape.note("write", [x for _, x in given], ())
+        tape.keep("write", [x for _, x in given], ())
         emitter = tape.emitter()
         with reporting(name_in_trace(f)):
             seeds = [(y, emitter.term(x.value).masked()) for y, x in given]

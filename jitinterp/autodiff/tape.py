@@ -11,11 +11,11 @@ from jitinterp_ir import Array, Graph, Node, Value
 
 from ..errors import TraceError
 from ..ops import OPS, Kind
-from ..surface.mutation import assign
 from ..tracing.host import Host
 from ..tracing.stops import Raised, Unsupported
 from ..tracing.traced import Form, Traced
 from .examples import evaluate
+from .stand_ins import StandIns
 from .table import MissingDerivative
 from .terms import Emitter, Term
 
@@ -29,7 +29,7 @@ class Tape:
         self.is_paused = False  # a custom rule has taken over
         self._given: dict[Value, Array] = {}  # all that it takes to run the nodes again
         self._made: set[Value] = set()
-        self._stand_ins: list[tuple[Traced, Traced]] = []
+        self.stand_ins = StandIns(host)
         # With no Python code around it, nothing can ask for the value of a gradient.
         self.needs_values = bool(host.frames) or self.recorder.is_live
 
@@ -37,30 +37,29 @@ class Tape:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        builder = self.recorder.builder
+        builder, error = self.recorder.builder, None
         start = builder.count
         self.recorder.tapes.append(self)
+        self.recorder.has_gradients = True
         try:
             yield
             self.nodes = builder.nodes[start:]
+        except Raised as raised:  # the function's writes stand even then
+            error = raised
         finally:
             self.recorder.tapes.remove(self)
             if not self.recorder.tapes:
                 builder.splice(start, builder.count, without_markers(builder.nodes[start:]))
-        for original, stand_in in self._stand_ins:
-            if stand_in.version:
-                assign(original, stand_in)
-
-    def variable(self, x: Traced) -> Traced:
-        """A stand-in with a value of its own, since `x` may also reach the function another way."""
-        stand_in = self.recorder.op("reshape", x, shape=x.shape).in_form(x.form)
-        example = stand_in.example.copy(order="K") if x.root.version else stand_in.outline
-        stand_in.set(stand_in.value, example, False)
-        self.variables.append(stand_in.value)
-        self._stand_ins.append((x, stand_in))
-        return stand_in
+        self.stand_ins.write_back()
+        if error:
+            raise error
 
     def note(self, op: str, operands: Sequence[Traced], results: Sequence[Traced]) -> None:
+        self.stand_ins.note(op, operands, results)
+        self.keep(op, operands, results)
+
+    def keep(self, op: str, operands: Sequence[Traced], results: Sequence[Traced]) -> None:
+        """Hold on to the examples that the nodes cannot compute again."""
         if not self.needs_values:
             return
         opaque = results if op and OPS[op].is_opaque else ()
@@ -113,7 +112,7 @@ class Tape:
         if recorder.region is not None:
             recorder.capture(read)
         for tape in recorder.tapes:
-            tape.note("", read, ())
+            tape.keep("", read, ())
             tape._made.update(value for node in emitter.nodes for value in node.outputs)
         nodes = emitter.nodes if recorder.tapes else without_markers(emitter.nodes)
         watched = recorder.watched
