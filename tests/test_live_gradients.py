@@ -6,10 +6,13 @@ import contextlib
 import copy
 import ctypes
 import decimal
+import fractions
 import functools
 import io
 import json
 import logging
+import operator
+import os
 import pickle
 import statistics
 import struct
@@ -17,7 +20,7 @@ import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -158,16 +161,23 @@ def through_a_caught_error(x, state):
 
 
 def beside_escapes(x, state):
-    print(state, np.median(x), f"{x[0]:.2f}", {float(x[0]): 1})
+    print(state, np.unwrap(x), f"{x[0]:.2f}", {float(x[0]): 1})
     state.log.append(statistics.fmean(x))
     scale = state.rate * np.median([4.0, 4.0]) * float("1.0") + 0 * time.time()
     return scale * x[np.argpartition(x, 1)].sum() + state.buffer.sum()
 
 
+def through_traced_keys(x, state):
+    totals = collections.defaultdict(float)
+    for v in x.tolist() * 2:
+        totals[v] += v
+    return sum(totals.values())
+
+
 FLOWS = [
     *(through_a_list, through_a_global, through_a_write, through_a_defaultdict, through_a_manager),
     *(through_a_scan, through_copies, through_a_caught_error, beside_escapes),
-    through_a_metaclass,
+    *(through_a_metaclass, through_traced_keys),
 ]
 
 
@@ -237,7 +247,7 @@ def on_a_pool(x, state):
 
 
 ESCAPES = {
-    "median": lambda x, _: np.median(x),
+    "unwrap": lambda x, _: np.unwrap(x).sum(),
     "fmean": lambda x, _: statistics.fmean(v for v in x),
     "float": lambda x, _: float(f"{x[0]}" + "0"),
     "array": lambda x, _: np.array(f"{x[0]} {x[1]}".split(), float).sum(),
@@ -286,3 +296,106 @@ def test_a_value_that_returns_through_a_file_raises(tmp_path):
     for function, callee in ((as_text, "print"), (as_array, "np.save")):
         with pytest.raises(TraceError, match=callee):
             gradient_of(function)
+
+
+class Settings:
+    scale = 1.0
+
+    def __call__(self, t):
+        return t * Settings.scale
+
+
+CONFIGURATION = ModuleType("configuration")
+
+
+def in_a_class(x, state):
+    Settings.scale = x[0]
+    return scipy.integrate.quad(Settings(), 0, 1)[0]
+
+
+def into_a_class(x, state):
+    np.apply_along_axis(remember, 0, x)
+    return Settings.last
+
+
+def remember(x):
+    Settings.last = x[0] * 2
+    return 0
+
+
+def configured(t):
+    return t * CONFIGURATION.scale
+
+
+def in_a_module(x, state):
+    CONFIGURATION.scale = x[0]
+    return scipy.integrate.quad(configured, 0, 1)[0]
+
+
+def in_a_c_library(x, state):
+    library = ctypes.CDLL(None)
+    library.getenv.restype = ctypes.c_char_p
+    library.setenv(b"JITINTERP_TEST", str(x[0]).encode(), 1)
+    return float(library.getenv(b"JITINTERP_TEST"))
+
+
+def in_the_environment(x, state):
+    os.environ["JITINTERP_TEST"] = str(x[0])
+    return float(os.getenv("JITINTERP_TEST"))
+
+
+def in_redirected_output(x, state):
+    with contextlib.redirect_stdout(stream := io.StringIO()):
+        print(x[0])
+    return float(stream.getvalue())
+
+
+def in_a_log(x, state):
+    logger = logging.Logger("private")
+    logger.addHandler(logging.StreamHandler(stream := io.StringIO()))
+    logger.warning("%s", x[0])
+    return float(stream.getvalue())
+
+
+def as_a_fraction(x, state):
+    fraction = fractions.Fraction(x[0])
+    return fraction.numerator / fraction.denominator
+
+
+HIDDEN = {
+    "as bits": lambda x, _: (x.view(np.int64) + 0).view(float).sum(),
+    "as bytes": lambda x, _: np.frombuffer(bytes(list(x.tobytes()))).sum(),
+    "as a ratio": lambda x, _: operator.truediv(*x[0].as_integer_ratio()),
+    "as letters": lambda x, _: float("".join(c for c in f"{x[0]:,}" if c != ",")),
+    **{f.__name__: f for f in (in_a_class, into_a_class, in_a_module, in_a_c_library)},
+    **{f.__name__: f for f in (in_the_environment, in_redirected_output, in_a_log, as_a_fraction)},
+}
+
+
+@pytest.mark.parametrize("way", HIDDEN)
+def test_a_value_that_returns_by_a_hidden_way_raises(way, monkeypatch):
+    monkeypatch.setenv("JITINTERP_TEST", "")
+    with pytest.raises(TraceError, match="has no derivative"):
+        gradient_of(HIDDEN[way])
+
+
+@pytest.mark.parametrize("key", [lambda x: x.tobytes(), tuple, lambda x: x[0]])
+def test_a_result_that_an_earlier_call_remembered_raises(key):
+    memo = {}
+
+    def f(x, state):
+        if key(x) not in memo:
+            memo[key(x)] = x * x
+        return memo[key(x)].sum()
+
+    np.testing.assert_allclose(gradient_of(f), 2 * X)
+    for again in (f, lambda x, _: memo.get(key(x)).sum()):
+        with pytest.raises(TraceError, match="look-up by value"):
+            gradient_of(again)
+
+
+def test_a_hit_in_an_lru_cache_raises():
+    square = functools.cache(lambda v: v * v)
+    square(X[0])
+    with pytest.raises(TraceError, match="has no derivative"):
+        gradient_of(lambda x, _: square(x[0]))

@@ -3,8 +3,8 @@
 import io
 import threading
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -13,17 +13,20 @@ from typing import Any
 import numpy as np
 
 from ...calls import errstate
+from ..attributes import CACHED
 from ..rules import name_of
 from ..stops import Raised, Unsupported
 from ..traced import ACTIVE, Traced
+from .channels import Channels
 from .frame import LiveHost
 from .objects import Realiser
-from .reach import files_among, may_hide_values, reachable, runs_concurrently
+from .reach import may_hide_values, reachable, runs_concurrently
 from .world import Escape, LiveWorld, is_inexact, snapshot
 
 _RELAY = compile("lambda f, args, kwargs: f(*args, **kwargs)", "", "eval").co_consts[0]
 _TRANSPARENT = (tuple, list, dict)  # their items are tainted one by one
 _READERS = ("next", "iter", "len", "getitem", "get", "isinstance", "type", "is_", "id")
+_BY_KEY = ("getitem", "__getitem__", "setitem", "__setitem__", "get", "pop", "setdefault")
 _RELAYED_FRAMES = 8  # for the `stacklevel` of a warning
 
 
@@ -45,6 +48,8 @@ class _Call:
     """A real call in progress, with all that it has been able to reach."""
 
     label: str
+    function: Any = None
+    args: tuple[Any, ...] = ()
     origin: str = ""  # an earlier call, through whose results traced values reach this one
     seen: dict[int, Any] = field(default_factory=dict)
     given: list[Traced] = field(default_factory=list)
@@ -57,7 +62,8 @@ class RealCalls:
         self.objects = Realiser(world, self.call_back, self._is_running)
         self.modes: Any = np.geterr()  # the user's, which hold for real code alone
         self.thread: int | None = threading.get_ident()
-        self._files: dict[str, Escape] = {}  # that traced values may have been written to
+        self.channels = Channels(world)
+        self._entries: set[tuple[int, Any]] = set()  # made with traced keys, by the dict's id
         self._calls: list[_Call] = []
 
     def _is_running(self) -> bool:
@@ -67,10 +73,33 @@ class RealCalls:
         """Call a function that moves objects about, and computes nothing from them."""
         real, reals = self.objects.realise((function, args))
         self.host.steps += 1
+        key = self._memo_key(real, args, reals)
         result = self._run(real, reals, {})
         if reals and getattr(real, "__name__", None) not in _READERS:
             self.objects.copy_back(reals[0], real, reals[1:])
-        return self.world.known(result, "an item")
+        item = self.world.known(result, "an item")
+        return self.world.remembered(item, "a look-up by value", key) if key else item
+
+    def _memo_key(self, function: Any, args: Sequence[Any], reals: Sequence[Any]) -> list[Traced]:
+        """The traced floats in a key that finds an entry which this call has not made."""
+        name = getattr(function, "__name__", None)
+        if name not in _BY_KEY or len(args) < 2 or not isinstance(reals[0], dict):
+            return []
+        if not (traced := self.traced_in(args[1])):
+            return []
+        entry = id(reals[0]), reals[1]
+        with suppress(TypeError):  # the call itself will report a key that cannot be hashed
+            if "setitem" in str(name) or not dict.__contains__(*reals[:2]):
+                self._entries.add(entry)
+            return [] if entry in self._entries else traced
+        return []
+
+    def traced_in(self, key: Any) -> list[Traced]:
+        if type(key) is tuple:
+            return [x for part in key for x in self.traced_in(part)]
+        if type(key) in (str, bytes) and id(key) in self.world.escapes:
+            return [self.world.escapes[id(key)].token]
+        return [key] if isinstance(key, Traced) and is_inexact(key) else []
 
     def perform(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Call unknown code."""
@@ -80,7 +109,7 @@ class RealCalls:
         real, reals = objects.realise((function, args))
         real = objects.natives.get(id(real)) or real
         keywords = {name: objects.realise(item) for name, item in kwargs.items()}
-        roots, call = [real, *reals, *keywords.values()], _Call(_label(real))
+        roots, call = [real, *reals, *keywords.values()], _Call(_label(real), real, reals)
         self._hand_over(call, roots)
         self._calls.append(call)
         try:
@@ -91,7 +120,10 @@ class RealCalls:
         finally:
             self._calls.pop()
             self._take_back(call, roots)
-        return world.known(roots[-1], f"the result of {call.label}")
+        result = world.known(roots[-1], f"the result of {call.label}")
+        if type(real) is CACHED and call.given:
+            return world.remembered(result, call.label, call.given)
+        return result
 
     def _hand_over(self, call: _Call, roots: list[Any]) -> None:
         world = self.world
@@ -106,9 +138,9 @@ class RealCalls:
             elif key in world.escapes:
                 call.given.append(world.escapes[key].token)
                 call.origin = world.escapes[key].origin
-        for path in files_among(found.values()) & self._files.keys() if self._files else ():
-            call.given.append(self._files[path].token)
-            call.origin = self._files[path].origin
+        for escape in self.channels.read(call.function, call.args, found.values()):
+            call.given.append(escape.token)
+            call.origin = escape.origin
         if world.concurrent:
             call.given.append(world.concurrent.token)
         if call.given:  # so that a write to any of them shows
@@ -126,10 +158,9 @@ class RealCalls:
             call.given = list(escape.inputs)
             self._taint(call, reachable(roots, self.objects.natives), escape)
             files = [item for item in call.seen.values() if issubclass(type(item), io.IOBase)]
-            self._files |= dict.fromkeys(files_among([*roots, *files]), escape)
+            self.channels.write(call.function, call.args, [*roots, *files], escape)
             if any(map(runs_concurrently, roots)):
-                earlier = [world.concurrent.token] if world.concurrent else []
-                world.concurrent = world.escape(call.label, [escape.token, *earlier])
+                world.concurrent = world.merged(escape, world.concurrent)
             for x in call.arrays:
                 world.suspect(x, escape)
         for item in call.seen.values():

@@ -12,12 +12,10 @@ import operator
 import os
 import sys
 import threading
-from abc import ABCMeta
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from enum import Enum
 from pathlib import Path
-from types import BuiltinFunctionType, FunctionType, MemberDescriptorType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -27,7 +25,7 @@ from jitinterp_ir import Location
 from ...calls.guards import MISSING, Check, Row
 from ...errors import TraceError
 from ..arguments import bind_arguments
-from ..attributes import CACHED, Attributes, class_of
+from ..attributes import CACHED
 from ..budget import Budget, LoopStart
 from ..deferred import Deferred
 from ..foreign import MARKED_CODE
@@ -35,15 +33,18 @@ from ..frame import Generator
 from ..interpreter import LIBRARY_FOLDERS, Interpreter
 from ..iterables import Stepper
 from ..plain import ITERATORS
-from ..proxies import Bound, Function, Instance, Internal, Outside, Proxy, Transformed
+from ..proxies import Bound, Function, Internal, Outside, Proxy, Transformed
 from ..special import python_method
 from ..stops import Raised, Unsupported
-from ..traced import Form, Traced
+from ..traced import Traced
 from ..tracer import display_name, start_of, tracing
+from .attributes import LiveAttributes
 from .calls import RealCalls
+from .emulated import construct, context_manager, deep_copy, is_unusual_class
 from .frame import LiveFrame, LiveGenerator
+from .moves import ON_ITEMS, only_moves
 from .reach import CONTAINERS, is_followed
-from .world import LiveWorld, is_inexact
+from .world import LiveWorld
 
 FRAMES_PER_CALL = 16  # of the interpreter's own, for one of the user's
 SHALLOW = 8  # calls, which fit in any recursion limit
@@ -54,11 +55,6 @@ _CONTEXT_MANAGER = contextlib.contextmanager(lambda: iter(())).__code__
 _TYPE_CALL = vars(type)["__call__"]
 _ALWAYS_REAL = {id(function) for function in (np.errstate, functools.wraps)}
 _SEE_LOCALS = {id(locals): 0, id(vars): 0, id(dir): 0, id(eval): 1, id(exec): 1}
-_INSPECTING = {id(function) for function in (operator.is_, id, isinstance, type, callable)}
-_ON_ITEMS = {id(f) for f in (operator.getitem, operator.setitem, operator.delitem, iter, len)}
-_MOVERS = {"append", "appendleft", "insert", "add", "pop", "popleft", "get", "setdefault", "clear"}
-_MOVERS |= {"extend", "update", "__setitem__", "__getitem__", "__delitem__", "__missing__"}
-_PLAIN_ITERATORS = {type(iter(items)) for items in ([], {}, set(), deque())}  # type: ignore[var-annotated]
 
 
 class _NoBudget(Budget):
@@ -77,64 +73,6 @@ class _NothingDeferred(Deferred):
         return np.asarray(function(*operands))
 
 
-class _LiveAttributes(Attributes):
-    def __init__(self, host: "LiveInterpreter") -> None:
-        super().__init__(host.world)
-        self.host = host
-
-    def get(self, item: Any, name: str) -> Any:
-        host = self.host
-        item, steps = host.present(item), host.steps
-        if isinstance(item, LiveGenerator) and name in ("send", "throw", "close"):
-            return Internal(getattr(item, name))
-        if isinstance(item, Traced) and name == "tolist" and is_inexact(item):
-            return Internal(lambda: self._as_list(item))
-        try:
-            return host.present(super().get(item, name))
-        except Unsupported:
-            if host.steps != steps:
-                raise
-        except Raised as raised:
-            if host.steps != steps or not isinstance(raised.error, AttributeError):
-                raise
-            return host.arrange(getattr, item, name)  # for Python's own message
-        return host.perform(getattr, item, name)
-
-    def _as_list(self, x: Traced) -> Any:
-        return list(map(self._as_list, x)) if x.ndim else self.host.call(self.get(x, "item"))
-
-    def set(self, item: Any, name: str, value: Any, *, directly: bool = False) -> None:
-        host, setter = self.host, object.__setattr__ if directly else setattr
-        if isinstance(item, Instance):
-            steps = host.steps
-            try:
-                return super().set(item, name, value, directly=directly)
-            except Unsupported:
-                if host.steps != steps:
-                    raise
-                host.realise(item)
-        if isinstance(item, Function):
-            host.arrange(setter, item, name, value)
-        elif not isinstance(item, Outside):
-            host.perform(setter, item, name, value)
-        elif not directly and (hook := python_method(host, item, "setattr")) is not MISSING:
-            host.call(hook, name, value)
-        else:
-            entry = self.in_class(class_of(item), name)
-            if class_of(entry) is property and entry.object.fset is not None:
-                host.call(self._part(entry, "fset"), item, value)
-            elif (hook := python_method(host, entry, "set")) is not MISSING:
-                host.call(hook, item, value)
-            elif self._has(entry, "__set__") and not _is_slot(entry.object):
-                host.perform(setter, item, name, value)
-            else:
-                host.arrange(setter, item, name, value)
-
-
-def _is_slot(entry: Any) -> bool:
-    return type(entry) is MemberDescriptorType and "__slots__" in vars(entry.__objclass__)
-
-
 class LiveInterpreter(Interpreter):
     world: LiveWorld
 
@@ -143,7 +81,7 @@ class LiveInterpreter(Interpreter):
         self.recorder.is_live = True
         self.recorder.deferred = _NothingDeferred()
         self.budget = self.recorder.budget = _NoBudget()
-        self.attributes = _LiveAttributes(self)
+        self.attributes = LiveAttributes(self)
         self.world.add(Row(Check.CALL, 0, None, ""))
         self.real = RealCalls(self, self.world)
         self.steps = 0  # counts what may have had an effect, after which no call is made again
@@ -231,28 +169,30 @@ class LiveInterpreter(Interpreter):
         kind = type(callee)
         if kind is FunctionType:
             if callee.__code__ is _CONTEXT_MANAGER:
-                return self._context_manager(callee.__wrapped__, args, kwargs)
+                return context_manager(self, callee.__wrapped__, args, kwargs)
             if callee.__module__ == "jitinterp.flow.plain":
                 return self._interpret(self._open(self.world.fixed(callee, "")), args, kwargs)
             if callee.__code__ == MARKED_CODE:
                 return self.perform(callee, *args, **kwargs)
             if callee is copy.deepcopy and len(args) == 1 and not kwargs:
-                return self._deep_copy(args[0], {})
+                return deep_copy(self, args[0], {})
         is_error = issubclass(kind, type) and issubclass(callee, BaseException)
         if is_error or kind is CACHED or id(callee) in _ALWAYS_REAL:
             return self.perform(callee, *args, **kwargs)
-        if issubclass(kind, type) and _is_unusual_class(callee):
+        if issubclass(kind, type) and is_unusual_class(callee):
             cls = self.world.fixed(callee, callee.__name__)
             if (hook := python_method(self, cls, "call")) is not MISSING:
                 return self.call(hook, *args, **kwargs)
-            return self._construct(cls, args, kwargs)
+            return construct(self, cls, args, kwargs)
         if callee is _TYPE_CALL and args and type(args[0]) is Outside:
-            return self._construct(args[0], args[1:], kwargs)
+            return construct(self, args[0], args[1:], kwargs)
         if callee is deque and args:  # its items are then stored as they are
             return self.perform(deque, tuple(self.call(iter, args[0])), *args[1:], **kwargs)
         if callee is iter and len(args) == 1 and type(args[0]) is Outside:
             if type(args[0].object) is list:  # which may grow meanwhile
                 return Stepper(self.arrange(iter, args[0]))
+        if self.real.channels.feeds(callee, args):
+            return self.perform(callee, *args, **kwargs)
         if self.world.escapes and not isinstance(callee, Proxy) and kind is not FunctionType:
             return self._call_on_text(callee, args, kwargs)
         return MISSING
@@ -260,8 +200,11 @@ class LiveInterpreter(Interpreter):
     def _call_on_text(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Text that was made of traced values passes that on to whatever is made of it."""
         owner = getattr(callee, "__self__", None) if type(callee) is BuiltinFunctionType else None
+        is_table = len(args) > 1 and type(args[0]) is Outside and type(args[0].object) in CONTAINERS
+        if is_table and self.real.traced_in(args[1]) and only_moves(callee, args[0].object, args):
+            return self._call_for_real(callee, callee, args, kwargs)  # it may be a memo's key
         if type(owner) in CONTAINERS or (
-            id(callee) in _ON_ITEMS and args and type(args[0]) not in (str, bytes)
+            id(callee) in ON_ITEMS and args and type(args[0]) not in (str, bytes)
         ):
             return MISSING
         if type(owner) in (str, bytes) and callee.__name__ == "join" and len(args) == 1:
@@ -285,7 +228,7 @@ class LiveInterpreter(Interpreter):
         if callee is operator.iadd and type(target) is list:
             self.call(self.attributes.get(args[0], "extend"), args[1])
             return args[0]
-        if not self._only_moves(callee, target, args) or kwargs:
+        if not only_moves(callee, target, args) or kwargs:
             result = self.perform(function, *args, **kwargs)
         elif callee.__name__ == "extend":
             result = self.arrange(function, args[0], tuple(self.call(iter, args[1])))
@@ -294,52 +237,6 @@ class LiveInterpreter(Interpreter):
         else:
             result = self.arrange(function, *args)
         return Stepper(result) if callee is iter and type(result) is Outside else result
-
-    def _only_moves(self, callee: Any, target: Any, args: tuple[Any, ...]) -> bool:
-        if id(callee) in _INSPECTING or (callee is next and type(target) in _PLAIN_ITERATORS):
-            return True
-        if type(target) not in CONTAINERS or any(type(item) is slice for item in args):
-            return False
-        if getattr(callee, "__objclass__", None) in CONTAINERS:
-            if callee.__name__ == "extend":
-                return len(args) == 2
-            return callee.__name__ in _MOVERS and (
-                callee.__name__ != "update" or isinstance(target, dict)
-            )
-        return id(callee) in _ON_ITEMS
-
-    def _construct(self, cls: Outside, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """`type.__call__`, for a class of any metaclass."""
-        new = cls.object.__new__
-        if any(new is base.__new__ for base in (object, *CONTAINERS)):
-            item = self.arrange(new, cls)
-        else:
-            item = self.call(self.world.known(new, "__new__"), cls, *args, **kwargs)
-        if issubclass(class_of(item), cls.object):
-            self.call(self.attributes.special(item, "__init__"), *args, **kwargs)
-        return item
-
-    def _context_manager(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """A real manager around an interpreted generator, so that derivatives pass through it."""
-        start = Bound(self.world.known(function, display_name(function)), args, kwargs)
-        real = self.realise(Internal(lambda: self.call(start)))
-        return self.arrange(contextlib.contextmanager(real))
-
-    def _deep_copy(self, item: Any, copies: dict[int, Any]) -> Any:
-        item = self.present(item)
-        if id(item) not in copies:
-            is_outside = type(item) is Outside and type(item.object) in (list, dict)
-            parts = self.world.contents(item) if is_outside else item
-            if isinstance(item, Traced):
-                made = self.call(np.copy, item) if item.form is Form.ARRAY else item
-            elif type(parts) is dict:
-                made = {key: self._deep_copy(part, copies) for key, part in parts.items()}
-            elif type(parts) in (list, tuple):
-                made = type(parts)(self._deep_copy(part, copies) for part in parts)
-            else:
-                made = self.perform(copy.deepcopy, item)
-            copies[id(item)] = item, made
-        return copies[id(item)][1]
 
     # Python functions.
 
@@ -392,15 +289,6 @@ class LiveInterpreter(Interpreter):
             if self._deeper:
                 _add_to_recursion_limit(-FRAMES_PER_CALL * self._deeper)
                 self._deeper = 0
-
-
-def _is_unusual_class(cls: Any) -> bool:
-    """One with an `__init__` to interpret, and a metaclass or a container among its bases."""
-    if type(cls.__init__) is not FunctionType or not is_followed(cls.__init__):
-        return False
-    return not issubclass(cls, Enum) and (
-        type(cls) not in (type, ABCMeta) or issubclass(cls, CONTAINERS)
-    )
 
 
 def _add_to_recursion_limit(frames: int) -> None:

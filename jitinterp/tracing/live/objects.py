@@ -6,7 +6,7 @@ from collections import abc
 from collections.abc import Callable
 from functools import partial, reduce, update_wrapper
 from types import CellType, FunctionType, MethodType, SimpleNamespace
-from typing import Any
+from typing import Any, Protocol
 
 from ...calls.guards import MISSING
 from ...ops import apply
@@ -28,10 +28,14 @@ from ..proxies import (
 )
 from ..stops import Unsupported
 from ..traced import Form, Traced
-from .frame import LiveGenerator
+from .frame import LiveGenerator, LiveHost
 from .world import LiveWorld, is_inexact
 
 _VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
+
+
+class PresentingHost(LiveHost, Protocol):
+    def present(self, item: Any) -> Any: ...
 
 
 class _RealGenerator(abc.Generator[Any, Any, Any]):

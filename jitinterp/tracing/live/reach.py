@@ -2,6 +2,7 @@
 
 import gc
 import io
+import logging
 import os
 import random
 import sys
@@ -11,13 +12,14 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from functools import partial
-from pathlib import PurePath
 from types import (
     BuiltinFunctionType,
     CellType,
     CodeType,
     FrameType,
     FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
     MethodDescriptorType,
     MethodType,
     ModuleType,
@@ -28,21 +30,24 @@ from typing import Any
 
 import numpy as np
 
+from ..interpreter import LIBRARY_FOLDERS
+
 CONTAINERS = (list, dict, set, deque, OrderedDict, defaultdict)
 
 _STANDARD_FILES = (sysconfig.get_path("stdlib"), "<frozen ")
 _HELPERS = ("collections", "collections.abc", "_collections_abc", "functools")
 _WRAPPERS = ("replace", "ContextDecorator.__call__.<locals>.inner")
 _IGNORED = (
-    *(int, type(None), type, ModuleType, CodeType, FrameType, TracebackType, Enum, range),
+    *(int, type(None), ModuleType, CodeType, FrameType, TracebackType, Enum, range),
     *(np.dtype, np.ufunc, type(np.sum), np.integer, np.bool_),
-    *(MethodDescriptorType, WrapperDescriptorType),
+    *(MethodDescriptorType, WrapperDescriptorType, GetSetDescriptorType, MemberDescriptorType),
     # What these give next depends on no float that they were given before.
     *(np.random.Generator, np.random.RandomState, random.Random),
 )
 _STATELESS = (
     *(float, complex, str, bytes, np.generic, tuple, frozenset, slice, *CONTAINERS),
-    *(FunctionType, BuiltinFunctionType, MethodType, partial, CellType),
+    *(FunctionType, BuiltinFunctionType, MethodType, partial, CellType, type),
+    *(property, staticmethod, classmethod, logging.Logger),
 )
 
 
@@ -80,18 +85,13 @@ def reachable(roots: Iterable[Any], own: Mapping[int, Any]) -> dict[int, Any]:
     waiting = list(roots)
     while waiting:
         item = waiting.pop()
-        if id(item) not in found and not issubclass(type(item), _IGNORED):
+        is_ignored = issubclass(type(item), _IGNORED) or (
+            issubclass(type(item), type) and not _is_users(item.__module__)
+        )
+        if id(item) not in found and not is_ignored:
             found[id(item)] = item
             waiting += [own[id(item)]] if id(item) in own else _parts(item)
     return found
-
-
-def files_among(items: Iterable[Any]) -> set[str]:
-    """The files that these name or have open. `np.save` adds a suffix to its argument."""
-    names = (getattr(x, "name", None) if issubclass(type(x), io.IOBase) else x for x in items)
-    paths = [str(name) for name in names if issubclass(type(name), str | PurePath)]
-    paths = [path + suffix for path in paths for suffix in ("", ".npy", ".npz")]
-    return set(map(os.path.abspath, filter(os.path.isfile, paths)))
 
 
 def _names(code: CodeType) -> list[str]:
@@ -99,18 +99,64 @@ def _names(code: CodeType) -> list[str]:
     return [*code.co_names, *(name for part in inner for name in _names(part))]
 
 
+def _is_users(module: Any) -> bool:
+    """A library's classes and modules are left out, as they lead to all the rest of it."""
+    package = str(module).partition(".")[0]
+    if package in sys.stdlib_module_names or package.startswith("jitinterp"):
+        return False
+    file = getattr(sys.modules.get(package), "__dict__", {}).get("__file__")
+    return not str(file).startswith(LIBRARY_FOLDERS)
+
+
+def _named_by(function: FunctionType) -> list[Any]:
+    """The globals that its code names, and what it names in the user's modules among them."""
+    names = _names(function.__code__)
+    found = [function.__globals__.get(name) for name in names]
+    found += [part for cell in function.__closure__ or () for part in gc.get_referents(cell)]
+    opened = set[int]()
+    for item in found:  # which grows
+        if type(item) is ModuleType and id(item) not in opened:
+            opened.add(id(item))
+            if _is_users(vars(item).get("__name__")):
+                found += map(vars(item).get, names)
+    return found
+
+
+def _log_streams(logger: logging.Logger | None) -> list[Any]:
+    if logger is None:
+        return []
+    parts = vars(logger)  # which it lacks while it is being made
+    streams = [vars(handler).get("stream") for handler in parts.get("handlers", ())]
+    return _readable(*streams) + _log_streams(parts.get("parent"))
+
+
+def _readable(*streams: Any) -> list[Any]:
+    """Another kind of stream, such as a notebook's, may lead to everything."""
+    return [x for x in streams if type(x) in (io.StringIO, io.TextIOWrapper)]
+
+
 def _parts(item: Any) -> list[Any]:
     kind = type(item)
+    if item is print:
+        return _readable(sys.stdout)
+    if item is os.getenv:
+        return [os.environ]
     if kind is FunctionType:
+        if item.__module__ == "logging":
+            return _log_streams(logging.root)
         if is_standard(item) or str(item.__module__).startswith("numpy"):
             return []
-        named = [item.__globals__.get(name) for name in _names(item.__code__)]
-        return [item.__closure__, item.__defaults__, item.__kwdefaults__, *named]
+        own = [item.__closure__, item.__defaults__, item.__kwdefaults__, *vars(item).values()]
+        return own + _named_by(item)
+    if issubclass(kind, type):
+        return [*vars(item).values(), *item.__bases__]
     if issubclass(kind, np.ndarray):
         items = list(np.asarray(item).flat) if item.dtype == object else []
         return items if kind is np.ndarray and not items else [item.base, *items]
     if kind is np.flatiter:
         return [item.base]
+    if issubclass(kind, logging.Logger):
+        return _log_streams(item)  # its other parts lead to every logger
     if str(kind.__module__).startswith(("logging", "jitinterp")):
-        return []  # a logger leads to every other
+        return []
     return gc.get_referents(item)

@@ -5,7 +5,7 @@ Ops read private examples. Writes are copied out before real code runs, and what
 changed is copied in when the array is next used.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from ..proxies import Outside
 from ..recorder import Recorder
 from ..rules import form_of
 from ..shadows import private_copy
-from ..traced import Traced
+from ..traced import Form, Traced
 from ..world import History, World
 
 
@@ -208,12 +208,26 @@ class LiveWorld(World):
     def suspect(self, x: Traced, escape: Escape) -> None:
         """Unknown code that had traced values could reach this array."""
         for link in self._links[id(x.root)].neighbours:
-            earlier = link.suspect
-            link.suspect = (
-                escape
-                if earlier is None or earlier is escape
-                else self.escape(escape.label, (escape.token, earlier.token))
-            )
+            link.suspect = self.merged(escape, link.suspect)
+
+    def merged(self, escape: Escape, earlier: Escape | None) -> Escape:
+        if earlier is None or earlier is escape:
+            return escape
+        return self.escape(escape.origin, (escape.token, earlier.token))
+
+    def remembered(self, value: Any, label: str, key: Sequence[Traced]) -> Any:
+        """What a table gives for a traced key. If it is from before this call, it hides a slope."""
+        if type(value) is tuple:
+            return tuple(self.remembered(part, label, key) for part in value)
+        is_old = isinstance(value, Traced) and any(value.value is x.value for x in self.inputs)
+        if type(value) is not float and not (is_old and is_inexact(value)):
+            return value
+        real = value.real() if is_old else value
+        new = self._enter(real, self.escape(label, key))
+        if not is_old or value.form is not Form.ARRAY:
+            return new
+        self.recorder.replace(value, new)
+        return value
 
     # Keeping arrays and their twins equal.
 
