@@ -42,6 +42,20 @@ def with_gradient(graph):
     return Graph("gradient", (Stage(stage.inputs, (*nodes, *backward.nodes), outputs),))
 
 
+def has_an_infinite_slope(graph, inputs):
+    """Whether the scalar depends on a root of zero, as in `sqrt(x - x)`, and no mask hides that."""
+    (stage,) = graph.stages
+    for operand in [node.inputs[0] for node in stage.nodes if node.op in ("sqrt", "cbrt")]:
+        backward = Emitter(stage.nodes)
+        seeds = [(stage.outputs[0], backward.constant(1, np.float64))]
+        (slope,) = pull_back(backward, stage.nodes, seeds, [operand])
+        nodes = (*backward.updated(stage.nodes), *backward.nodes)
+        probe = Graph("slope", (Stage(stage.inputs, nodes, (slope.value,)),))
+        if np.isinf(Code(probe, fuse=False, native=False)(*inputs)).any():
+            return True
+    return False
+
+
 def check(graph, inputs, random):
     """A point counts as smooth if the differences on its two sides, at two steps, all agree."""
     code = Code(graph, fuse=False, native=False)
@@ -56,6 +70,8 @@ def check(graph, inputs, random):
     slopes = [(at(step)[0] - loss) / step for step in (STEP, -STEP, 2 * STEP, -2 * STEP)]
     assume(np.allclose(slopes, slopes[0], 10 * TOLERANCE, 10 * TOLERANCE))
     found = sum(np.sum(g * v) for g, v in zip(gradients, moves.values(), strict=True))
+    # Two infinite slopes that cancel give NaN, though the differences see a smooth function.
+    assume(not (np.isnan(found) and has_an_infinite_slope(graph, inputs)))
     np.testing.assert_allclose(found, np.mean(slopes[:2]), TOLERANCE, TOLERANCE, equal_nan=False)
 
 
