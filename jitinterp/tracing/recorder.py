@@ -70,6 +70,7 @@ class Recorder:
         self.tapes: list[Any] = []  # of the functions that are being differentiated
         self.before_outside_write: Callable[[Traced], None] = lambda root: None
         self.has_scalar_views = False  # 0-d arrays, which see writes as scalars do not
+        self.has_gradients = False  # which read values again, after writes that may overlap them
         self._has_reshapes = self._has_writes = False
         # Reshapes that are views at some sizes only: an array on either side, and its version then.
         self._unsure: list[tuple[Traced, int, tuple[Dim, ...]]] = []
@@ -144,6 +145,8 @@ class Recorder:
         """Take a view again, of the value that its array has now."""
         assert x.view is not None
         again = self.op(x.view.op, x.view.parent, **x.view.attrs)
+        if x.view.stops_gradient and self.tapes:
+            again = self.op("stop_gradient", again)
         x.set(again.value, again.example, again.fixed)
         x.version = x.root.version
         self._caught_up.append(x)
