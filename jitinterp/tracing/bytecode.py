@@ -12,8 +12,15 @@ from typing import Any, NamedTuple
 from .stops import Unsupported
 
 VERSION = sys.version_info[:2]
-VERSIONS = ((3, 11), (3, 12), (3, 13))
+VERSIONS = ((3, 11), (3, 12), (3, 13), (3, 14), (3, 15))
+
 SUM_IS_COMPENSATED = VERSION >= (3, 12)
+UNPACKING_TELLS_LENGTH = VERSION >= (3, 14)  # in its error, for too long a list, tuple or dict
+
+# The places on the stack of a running iterator, and of a `with` block's `__exit__`. In each case
+# the first is the object, and the tracer leaves a null in the second.
+_ITERATOR_SLOTS = 2 if VERSION >= (3, 15) else 1
+_EXIT_SLOTS = 2 if VERSION >= (3, 14) else 1
 
 _BINARY = {
     "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
@@ -23,17 +30,24 @@ _COMPARISONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": 
 _OPERATORS = {symbol: getattr(operator, f"__{name}__") for symbol, name in _BINARY.items()}
 _OPERATORS |= {f"{symbol}=": getattr(operator, f"i{name}") for symbol, name in _BINARY.items()}
 _OPERATORS |= {symbol: getattr(operator, name) for symbol, name in _COMPARISONS.items()}
+_OPERATORS["[]"] = operator.getitem
 _CONVERSIONS = (None, str, repr, ascii)
-_FUNCTION_PARTS = {8: "closure", 4: "annotations", 2: "keyword_defaults", 1: "defaults"}
+_FUNCTION_PARTS = {
+    16: "annotate", 8: "closure", 4: "annotations", 2: "keyword_defaults", 1: "defaults",
+}  # fmt: skip
+_COMMON_CONSTANTS = (AssertionError, NotImplementedError, tuple, all, any, list, set)
+_COMMON_LITERALS = (None, "", True, False, -1)
 
 Step = tuple[str, Any]
 
 # Instructions that translate the same way whatever their argument.
 _FIXED: dict[str, list[Step]] = {
     **{name: [] for name in ("NOP", "RESUME", "PRECALL", "EXTENDED_ARG", "COPY_FREE_VARS")},
+    "NOT_TAKEN": [],
     "RETURN_GENERATOR": [("constant", None)],
     "POP_TOP": [("pop", None)],
     "END_FOR": [("pop", None)] * (2 if VERSION == (3, 12) else 1),
+    "POP_ITER": [("pop", None)] * _ITERATOR_SLOTS,
     "PUSH_NULL": [("null", None)],
     "RETURN_VALUE": [("return", None)],
     "YIELD_VALUE": [("yield", None)],
@@ -43,7 +57,7 @@ _FIXED: dict[str, list[Step]] = {
     "UNARY_INVERT": [("unary", operator.invert)],
     "UNARY_NOT": [("unary", operator.not_)],
     "TO_BOOL": [("unary", bool)],
-    "GET_ITER": [("unary", iter)],
+    "GET_ITER": [("unary", iter)] + [("null", None)] * (_ITERATOR_SLOTS - 1),
     "LIST_TO_TUPLE": [("unary", tuple)],
     "INTRINSIC_LIST_TO_TUPLE": [("unary", tuple)],
     "INTRINSIC_STOPITERATION_ERROR": [],
@@ -55,13 +69,16 @@ _FIXED: dict[str, list[Step]] = {
     "LOAD_ASSERTION_ERROR": [("constant", AssertionError)],
     "FORMAT_SIMPLE": [("unary", format)],
     "FORMAT_WITH_SPEC": [("binary", format)],
-    "BEFORE_WITH": [("enter", None)],
-    "WITH_EXCEPT_START": [("exit_with_error", None)],
+    "BEFORE_WITH": [
+        *(("copy", 1), ("special", "__enter__"), ("swap", 2), ("special", "__exit__")),
+        *(("swap", 2), ("null", None), ("call", 0)),
+    ],
+    "WITH_EXCEPT_START": [("exit_with_error", 3 + _EXIT_SLOTS)],
     "PUSH_EXC_INFO": [("begin_handler", None)],
     "POP_EXCEPT": [("end_handler", None)],
     "CHECK_EXC_MATCH": [("match_error", None)],
     "GET_YIELD_FROM_ITER": [("unary", iter)],
-    "END_SEND": [("swap", 2), ("pop", None)],
+    "END_SEND": [("swap", 1 + _ITERATOR_SLOTS)] + [("pop", None)] * _ITERATOR_SLOTS,
     "GET_LEN": [("copy", 1), ("unary", len)],
     "MATCH_SEQUENCE": [("match_kind", 1 << 5)],
     "MATCH_MAPPING": [("match_kind", 1 << 6)],
@@ -76,14 +93,55 @@ _NUMBERED = {
     "DELETE_FAST": "delete", "MAKE_CELL": "make_cell", "LOAD_DEREF": "load_cell",
     "STORE_DEREF": "store_cell", "IS_OP": "is", "CONTAINS_OP": "contains", "BUILD_SLICE": "slice",
     "BUILD_MAP": "dict", "BUILD_CONST_KEY_MAP": "dict_of_keys", "MAP_ADD": "dict_add",
-    "UNPACK_SEQUENCE": "unpack", "CALL": "call", "CALL_FUNCTION_EX": "call_unpacked",
+    "UNPACK_SEQUENCE": "unpack", "CALL": "call", "LOAD_FAST_BORROW": "load",
     "RAISE_VARARGS": "raise", "DICT_MERGE": "merge_keywords", "MATCH_CLASS": "match_class",
+    "LOAD_SMALL_INT": "constant",
 }  # fmt: skip
 _NAMED = {"STORE_ATTR": "set_attribute", "STORE_GLOBAL": "set_global", "IMPORT_NAME": "import"}
 _NAMED |= {"IMPORT_FROM": "import_from", "LOAD_CONST": "constant"}
 _COLLECTIONS = {"BUILD_TUPLE": tuple, "BUILD_LIST": list, "BUILD_SET": set, "BUILD_STRING": "".join}
 _ADDERS = {"LIST_APPEND": "append", "LIST_EXTEND": "extend", "SET_ADD": "add"}
 _ADDERS |= {"SET_UPDATE": "update", "DICT_UPDATE": "update"}
+_PAIRS = {
+    "LOAD_FAST_LOAD_FAST": ("load", "load"), "STORE_FAST_LOAD_FAST": ("store", "load"),
+    "STORE_FAST_STORE_FAST": ("store", "store"),
+    "LOAD_FAST_BORROW_LOAD_FAST_BORROW": ("load", "load"),
+}  # fmt: skip
+
+# The syntax behind each instruction at which a trace stops. A live frame performs some of these.
+REFUSED = {
+    name: syntax
+    for syntax, names in {
+        "`del` of an attribute": "DELETE_ATTR",
+        "`del` of a global": "DELETE_GLOBAL",
+        "`del` of a closure variable": "DELETE_DEREF",
+        "a `class` statement": "LOAD_BUILD_CLASS",
+        "`throw` into a `yield from`": "CLEANUP_THROW",
+        "`except*`": "CHECK_EG_MATCH PREP_RERAISE_STAR INTRINSIC_PREP_RERAISE_STAR",
+        "a template string": "BUILD_INTERPOLATION BUILD_TEMPLATE",
+        "a `type` statement": "INTRINSIC_TYPEALIAS",
+        "type parameters": """
+            INTRINSIC_TYPEVAR INTRINSIC_PARAMSPEC INTRINSIC_TYPEVARTUPLE INTRINSIC_SUBSCRIPT_GENERIC
+            INTRINSIC_TYPEVAR_WITH_BOUND INTRINSIC_TYPEVAR_WITH_CONSTRAINTS
+            INTRINSIC_SET_FUNCTION_TYPE_PARAMS INTRINSIC_SET_TYPEPARAM_DEFAULT""",
+        "the scope of a class or a module": """
+            LOAD_NAME STORE_NAME DELETE_NAME LOAD_LOCALS LOAD_CLASSDEREF LOAD_FROM_DICT_OR_DEREF
+            LOAD_FROM_DICT_OR_GLOBALS SETUP_ANNOTATIONS IMPORT_STAR INTRINSIC_IMPORT_STAR
+            PRINT_EXPR INTRINSIC_PRINT""",
+        "`async` or `await`": """
+            GET_AITER GET_ANEXT GET_AWAITABLE END_ASYNC_FOR BEFORE_ASYNC_WITH ASYNC_GEN_WRAP
+            INTRINSIC_ASYNC_GEN_WRAP""",
+    }.items()
+    for name in names.split()
+}
+
+
+class Advance(NamedTuple):
+    """One step of a `for` or of a `yield from`."""
+
+    end: int  # where to jump when the iterator has no more
+    depth: int = _ITERATOR_SLOTS  # of the iterator, below any value that is sent to it
+    is_popped_there: bool = VERSION >= (3, 12)
 
 
 class Handler(NamedTuple):
@@ -103,6 +161,7 @@ class Decoded(NamedTuple):
     instructions: list[Instruction]
     positions: dict[int, int]  # from a byte offset, which jumps give, to an instruction
     local_names: tuple[str, ...]
+    iterates_at_once: bool  # a generator expression whose call takes `iter` of its argument
 
 
 @lru_cache(maxsize=1024)
@@ -111,20 +170,27 @@ def _decode(code: CodeType, identity: int) -> Decoded:
     lines = {offset: line for a, b, line in code.co_lines() for offset in range(a, b, 2)}
     instructions: list[Instruction] = []
     positions = {}
-    for item in dis.get_instructions(code):
+    items = list(dis.get_instructions(code))
+    start = next((item.offset for item in items if item.opname == "RETURN_GENERATOR"), 0)
+    early = [item.offset for item in items if item.opname == "GET_ITER" and item.offset < start]
+    for item in items:
         positions[item.offset] = len(instructions)
         covering = (e for e in entries if e.start <= item.offset < e.end)
         handler = next((Handler(e.target, e.depth, e.lasti) for e in covering), None)
         line = lines.get(item.offset) or code.co_firstlineno
-        instructions += [Instruction(*step, line, handler) for step in _translate(item, code)]
+        steps = list(translate(item, code))[item.offset in early :]
+        instructions += [Instruction(*step, line, handler) for step in steps]
     cells = tuple(name for name in code.co_cellvars if name not in code.co_varnames)
-    return Decoded(instructions, positions, code.co_varnames + cells + code.co_freevars)
+    return Decoded(instructions, positions, code.co_varnames + cells + code.co_freevars, bool(early))
 
 
 def decode(code: CodeType, *, closes_generators: bool = False) -> Decoded:
     if VERSION not in VERSIONS:
-        known = ", ".join(f"{major}.{minor}" for major, minor in VERSIONS)
-        raise Unsupported("the bytecode of this Python is not known", f"Use Python {known}")
+        this, first, last = (".".join(map(str, v)) for v in (VERSION, VERSIONS[0], VERSIONS[-1]))
+        raise Unsupported(
+            f"the bytecode of this Python, {this}, is not known",
+            f"Use Python {first} to {last}, or a newer jitinterp",
+        )
     if code.co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR):
         raise Unsupported(f"{code.co_name} is asynchronous", "Jit the function that it calls")
     decoded = _decode(code, id(code))  # equal code objects may differ in their line numbers
@@ -134,10 +200,10 @@ def decode(code: CodeType, *, closes_generators: bool = False) -> Decoded:
     return decoded
 
 
-def _translate(item: dis.Instruction, code: CodeType) -> Iterator[Step]:
+def translate(item: dis.Instruction, code: CodeType) -> Iterator[Step]:
     """A callable goes on the stack beside a null. Their order varies, so `call` accepts either."""
     name, number, value = item.opname, item.arg or 0, item.argval
-    if name == "CALL_INTRINSIC_1":
+    if name in ("CALL_INTRINSIC_1", "CALL_INTRINSIC_2"):
         name = item.argrepr
     if name in _FIXED:
         yield from _FIXED[name]
@@ -156,9 +222,12 @@ def _translate(item: dis.Instruction, code: CodeType) -> Iterator[Step]:
         yield from [("attribute", value)] + [("null", None)] * is_method
     elif name == "LOAD_SUPER_ATTR":
         yield from [("call_super", None), ("attribute", value)] + [("null", None)] * (number & 1)
-    elif name in ("LOAD_FAST_LOAD_FAST", "STORE_FAST_LOAD_FAST", "STORE_FAST_STORE_FAST"):
-        first, _, second, _ = name.lower().split("_")
-        yield from [(first, number >> 4), (second, number & 15)]
+    elif name == "LOAD_SPECIAL":
+        yield from [("special", item.argrepr), ("null", None)]
+    elif name in _PAIRS:
+        yield from zip(_PAIRS[name], (number >> 4, number & 15), strict=True)
+    elif name == "LOAD_COMMON_CONSTANT":
+        yield "constant", (*_COMMON_CONSTANTS, *_COMMON_LITERALS)[number]
     elif name == "RETURN_CONST":
         yield from [("constant", value), ("return", None)]
     elif name == "BINARY_OP":
@@ -170,12 +239,15 @@ def _translate(item: dis.Instruction, code: CodeType) -> Iterator[Step]:
         yield from [("constant", code.co_consts[number]), ("keywords", None)]
     elif name == "CALL_KW":
         yield from [("keywords", None), ("call", number)]
+    elif name == "CALL_FUNCTION_EX":  # with a null for no keywords
+        yield from [("null", None)] * (VERSION < (3, 14) and not number & 1)
+        yield "call_unpacked", None
     elif name == "UNPACK_EX":
         yield "unpack_starred", (number & 255, number >> 8)
     elif name == "FOR_ITER":
-        yield "next", (value, VERSION >= (3, 12))  # then the loop's end pops the iterator
+        yield "next", Advance(value)
     elif name == "SEND":
-        yield "delegate", (value, VERSION >= (3, 12))  # then END_SEND pops the iterator
+        yield "delegate", Advance(value)
     elif name.startswith(("JUMP", "POP_JUMP")):
         yield from _jump(name, value)
     elif name in ("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE"):

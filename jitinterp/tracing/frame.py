@@ -11,7 +11,7 @@ from jitinterp_ir import Location
 from ..calls.guards import MISSING, Read
 from . import patterns
 from .budget import LoopStart
-from .bytecode import Handler, decode
+from .bytecode import REFUSED, Advance, Handler, decode
 from .host import Host
 from .proxies import Cell, Function, Proxy
 from .stops import STORE_IT, Raised, Unsupported
@@ -24,9 +24,11 @@ DONE = object()
 class Frame:
     def __init__(self, host: Host, function: Function, arguments: list[Any]) -> None:
         self.host, self.function = host, function
-        self.instructions, self.positions, self.names = decode(
+        self.instructions, self.positions, self.names, iterates_at_once = decode(
             function.code, closes_generators=host.recorder.is_live
         )
+        if iterates_at_once:
+            arguments = [host.call(iter, *arguments)]
         unbound = len(self.names) - len(arguments) - len(function.closure)
         self.locals: list[Any] = [*arguments, *[NULL] * unbound, *function.closure]
         self.stack: list[Any] = []
@@ -92,8 +94,9 @@ class Frame:
     # The stack and the variables.
 
     def do_unknown(self, name: str) -> None:
+        syntax = REFUSED.get(name, name)
         raise Unsupported(
-            f"it uses syntax that the tracer does not follow ({name})", "Rewrite that line"
+            f"it uses syntax that the tracer does not follow ({syntax})", "Rewrite that line"
         )
 
     def do_constant(self, value: Any) -> None:
@@ -243,22 +246,23 @@ class Frame:
         ]:
             self.do_jump(argument[1])
 
-    def do_next(self, argument: tuple[int, bool]) -> None:
-        self.host.budget.begin_pass(self.loops, self.position, self.stack[-1])
-        self.stack.append(next(self.stack[-1], DONE))
+    def do_next(self, step: Advance) -> None:
+        iterator = self.stack[-step.depth]
+        self.host.budget.begin_pass(self.loops, self.position, iterator)
+        self.stack.append(next(iterator, DONE))
         if self.stack[-1] is DONE:
-            self.do_jump(argument[0])
-            if not argument[1]:
+            self.do_jump(step.end)
+            if not step.is_popped_there:
                 self.pop(2)
 
-    def do_delegate(self, argument: tuple[int, bool]) -> None:
+    def do_delegate(self, step: Advance) -> None:
         """One step of `yield from`."""
-        iterator = self.stack[-2]
+        iterator = self.stack[-1 - step.depth]
         self.stack[-1] = next(iterator, DONE)
         if self.stack[-1] is DONE:
-            self.pop(1 if argument[1] else 2)
+            self.pop(1 if step.is_popped_there else 2)
             self.stack.append(iterator.result if isinstance(iterator, Generator) else None)
-            self.do_jump(argument[0])
+            self.do_jump(step.end)
 
     def do_match_kind(self, flag: int) -> None:
         self.stack.append(patterns.has_flag(self.host, self.stack[-1], flag))
@@ -283,10 +287,10 @@ class Frame:
             args, split = self._super_arguments(), 2
         self.push_call(function, *args[:split], **dict(zip(names, args[split:], strict=True)))
 
-    def do_call_unpacked(self, has_keywords: int) -> None:
-        kwargs = self.stack.pop() if has_keywords else {}
+    def do_call_unpacked(self, _: None) -> None:
+        kwargs = self.stack.pop()
         function, args = [item for item in self.pop(3) if item is not NULL]
-        self.push_call(function, *self.host.call(iter, args), **kwargs)
+        self.push_call(function, *self.host.call(iter, args), **{} if kwargs is NULL else kwargs)
 
     def do_call_super(self, _: None) -> None:
         self.push_call(*self.pop(3))
@@ -322,21 +326,16 @@ class Frame:
     def do_match_error(self, _: None) -> None:
         self.push_call(isinstance, self.stack[-2], self.stack.pop())
 
-    def do_enter(self, _: None) -> None:
-        manager = self.stack.pop()
-        methods = [
-            self.host.attributes.special(manager, name) for name in ("__exit__", "__enter__")
-        ]
-        if any(method is MISSING for method in methods):
+    def do_special(self, name: str) -> None:
+        self.stack.append(self.host.attributes.special(self.stack.pop(), name))
+        if self.stack[-1] is MISSING:
             raise TypeError("not a context manager")
-        self.stack.append(methods[0])
-        self.push_call(methods[1])
 
-    def do_exit_with_error(self, _: None) -> None:
+    def do_exit_with_error(self, depth: int) -> None:
         error = self.stack[-1]
         traceback = Proxy()  # which is not None, and stops the trace if it is used
         cls = self.host.attributes.class_value(type(error))
-        self.push_call(self.stack[-4], cls, error, traceback)
+        self.push_call(self.stack[-depth], cls, error, traceback)
 
 
 class Generator(Proxy):

@@ -124,6 +124,7 @@ class Function(Proxy):
     defaults: Any = None
     keyword_defaults: Any = None
     annotations: Any = None
+    annotate: Any = None  # a function that gives the annotations when they are asked for
     origin: Outside | None = None
 
 

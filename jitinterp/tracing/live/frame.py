@@ -8,9 +8,11 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from ...calls.guards import MISSING
+from ..attributes import class_of
+from ..bytecode import UNPACKING_TELLS_LENGTH, Advance
 from ..frame import DONE, NULL, Frame, Generator
 from ..host import Host
-from ..proxies import Cell
+from ..proxies import Cell, Outside
 from ..stops import Raised, Unsupported
 
 
@@ -87,19 +89,23 @@ class LiveFrame(Frame):
             self.push_call(argument[0], tuple(self.pop(argument[1])))
 
     def do_unpack(self, count: int) -> None:
-        iterator = self.host.call(iter, self.stack.pop())
+        source = self.stack.pop()
+        iterator = self.host.call(iter, source)
         items = [item for _, item in zip(range(count + 1), iterator, strict=False)]
         if len(items) > count:
-            raise ValueError(f"too many values to unpack (expected {count})")
+            kind = class_of(source) if isinstance(source, Outside) else type(source)
+            is_told = UNPACKING_TELLS_LENGTH and kind in (list, tuple, dict)
+            got = f", got {self.host.call(len, source)}" if is_told else ""
+            raise ValueError(f"too many values to unpack (expected {count}{got})")
         if len(items) < count:
             raise ValueError(f"not enough values to unpack (expected {count}, got {len(items)})")
         self.stack += reversed(items)
 
-    def do_delegate(self, argument: tuple[int, bool]) -> None:
-        iterator, sent = self.stack[-2:]
+    def do_delegate(self, step: Advance) -> None:
+        iterator, sent = self.stack[-1 - step.depth], self.stack[-1]
         if sent is not None and isinstance(iterator, LiveGenerator) and iterator.frame.position:
             iterator.frame.stack[-1:] = [sent]
-        super().do_delegate(argument)
+        super().do_delegate(step)
 
     def do_raise(self, count: int) -> None:
         host = self.host
@@ -119,10 +125,11 @@ class LiveFrame(Frame):
             host.arrange(_raise, error)  # which gives it the user's line, and its context
         raise Raised(error)
 
-    def do_exit_with_error(self, _: None) -> None:
+    def do_exit_with_error(self, depth: int) -> None:
         error, world = self.stack[-1], self.host.world
         cls = self.host.attributes.class_value(type(error))
-        self.push_call(self.stack[-4], cls, error, world.known(error.__traceback__, "a traceback"))
+        traceback = world.known(error.__traceback__, "a traceback")
+        self.push_call(self.stack[-depth], cls, error, traceback)
 
 
 class LiveGenerator(Generator):
