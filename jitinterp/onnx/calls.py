@@ -8,7 +8,7 @@ from jitinterp_ir import Node, SymbolicDim
 
 from .program import Program, Tensor
 from .routines import ROUTINES, NoForm, Operand
-from .table import form, refusal
+from .table import form, refusal, refuse_complex
 
 _REMEDY = "Compute it outside the function and pass the result in, or write it with simpler ops"
 
@@ -50,17 +50,19 @@ def _call(program: Program, node: Node, tensors: Sequence[Tensor]) -> list[Tenso
 @form("python")
 def _python(program: Program, node: Node, *tensors: Tensor) -> list[Tensor]:
     function = node.attrs["function"]
-    if function.spelling and all(x.known is not None for x in tensors):
+    is_constant = all(x.known is not None for x in tensors)
+    if not function.spelling or not (is_constant or function.label in ROUTINES):
+        raise refusal(node, f"{function.label} runs in Python, and has no ONNX form", _REMEDY)
+    refuse_complex(node)
+    if is_constant:
         arrays = function.object(*(x.known for x in tensors))
         results = [program.constant(array) for array in arrays]
-    elif function.spelling and function.label in ROUTINES:
+    else:
         try:
             results = _call(program, node, tensors)
         except NoForm:
             cause = f"ONNX has no form of {function.label} with these options"
             raise refusal(node, cause, "docs/onnx.md lists those that export") from None
-    else:
-        raise refusal(node, f"{function.label} runs in Python, and has no ONNX form", _REMEDY)
     for x, value in zip(results, node.outputs, strict=True):
         for axis, dim in enumerate(value.shape):
             if isinstance(dim, SymbolicDim) and dim.name in node.attrs.get("binds", ()):

@@ -77,7 +77,8 @@ def nextafter(x: Tensor, target: Tensor) -> Tensor:
     moved = x + _gap(x, dtype, up ^ (x > 0)) * where(up, 1, -1)
     moved = where(is_infinite(x), float(np.finfo(dtype).max), moved)
     moved = where(x.equals(0), moved, copysign(moved, x))
-    same = x if dtype.itemsize == 2 else target  # of two zeros, NumPy's float16 loop gives x
+    # Of two zeros, the float16 loop of NumPy before 2.5 gives x.
+    same = target if np.signbit(np.nextafter(dtype.type(0.0), dtype.type(-0.0))) else x
     return where(x.equals(target), same, where(target.is_nan(), math.nan, moved))
 
 

@@ -39,6 +39,11 @@ def refusal(node: Node, cause: str, remedy: str) -> ExportError:
 COMPLEX = "ONNX has no complex arithmetic", "Keep real and imaginary parts in separate arrays"
 
 
+def refuse_complex(node: Node) -> None:
+    if any(value.dtype.kind == "c" for value in (*node.inputs, *node.outputs)):
+        raise refusal(node, *COMPLEX)
+
+
 def simplify(graph: Graph) -> Graph:
     return remove_dead_code(merge_common_subexpressions(fold_constants(unfuse(graph))))
 
@@ -53,9 +58,8 @@ def emit_nodes(program: Program, nodes: Sequence[Node], tensors: dict[Value, Ten
         if is_watched and node.inputs:
             cause = "np.errstate is set to raise or to call, and ONNX has no floating-point errors"
             raise refusal(node, cause, "Set it to 'ignore', and check the results instead")
-        is_complex = any(value.dtype.kind == "c" for value in (*node.inputs, *node.outputs))
-        if is_complex and node.op != "constant":
-            raise refusal(node, *COMPLEX)
+        if node.op not in ("constant", "python"):  # a PythonOp may have no form for any dtype
+            refuse_complex(node)
         # A model is shared, so it names the user's file without the folders.
         file, line = node.location or ("", 0)
         name = file.replace("\\", "/").rpartition("/")[2]
