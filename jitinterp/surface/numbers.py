@@ -12,12 +12,26 @@ from typing import Any
 import numpy as np
 
 from ..tracing.attributes import class_of
+from ..tracing.bytecode import REALS_STAY_REAL
 from ..tracing.plain import NUMBERS
 from ..tracing.recorder import current
 from ..tracing.rules import leaves, method, pure, rule
 from ..tracing.stops import Raised, Unsupported
 from ..tracing.traced import Form, Traced
-from .core import BOOL, FLOAT64, INT64, as_dim, asarray, cast, convert, op, require, ufunc, where
+from .core import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    as_dim,
+    asarray,
+    call,
+    cast,
+    convert,
+    op,
+    require,
+    ufunc,
+    where,
+)
 
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.divmod)
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
@@ -56,7 +70,10 @@ def calculate(function: np.ufunc, *operands: Any) -> Any:
     if complex in kinds:
         if function not in (np.add, np.subtract, np.multiply, np.divide, np.negative):
             raise Unsupported(f"it applies {function.__name__} to a Python complex")
-        result = ufunc(function, *(_strong(x, complex) for x in operands))
+        if REALS_STAY_REAL and kinds != {complex}:
+            result = _on_complex_and_real(function, *operands)
+        else:
+            result = ufunc(function, *(_strong(x, complex) for x in operands))
     elif float in kinds or function is np.divide:
         result = _on_floats(function, operands)
     elif kinds == {bool} and function in _BITWISE:
@@ -64,6 +81,27 @@ def calculate(function: np.ufunc, *operands: Any) -> Any:
     else:
         result = _on_integers(function, operands)
     return tuple(map(_python, result)) if isinstance(result, tuple) else _python(result)
+
+
+def _on_complex_and_real(function: np.ufunc, a: Any, b: Any) -> Any:
+    is_first = class_of(a) is complex
+    if function is np.divide and not is_first:
+        return ufunc(function, _strong(a, complex), _strong(b, complex))
+    z, real = _strong(a if is_first else b, complex), _strong(b if is_first else a, FLOAT64)
+    x, y = (op("part", z, imaginary=k) for k in (False, True))
+    if function in (np.multiply, np.divide):
+        y = ufunc(function, y, real)
+    elif function is np.subtract and not is_first:
+        y = ufunc(np.negative, y)
+    return _from_parts(ufunc(function, *((x, real) if is_first else (real, x))), y)
+
+
+def _from_parts(real: Any, imaginary: Any) -> Traced:
+    """Arithmetic would lose the signs of zeros, and make NaNs of infinities."""
+    z = call(np.zeros, (), complex)
+    for part, value in ((np.real, real), (np.imag, imaginary)):
+        call(operator.setitem, call(part, z), ..., value)
+    return _python(call(operator.getitem, z, ()))
 
 
 def _is_zero(divisor: Any) -> bool:
@@ -158,7 +196,11 @@ def _float(x: Traced) -> Traced:
 
 
 @rule(complex)
-def _complex(x: Traced) -> Traced:
+def _complex(x: Any, imaginary: Any = None) -> Traced:
+    if imaginary is not None:
+        if any(asarray(part).dtype.kind == "c" for part in (x, imaginary)):
+            raise Unsupported("it makes a complex of complex parts")
+        return _from_parts(*(_strong(_one_element(part), FLOAT64) for part in (x, imaginary)))
     return _python(cast(_one_element(x), np.dtype(complex)))
 
 

@@ -15,6 +15,9 @@ VERSION = sys.version_info[:2]
 VERSIONS = ((3, 11), (3, 12), (3, 13), (3, 14), (3, 15))
 
 SUM_IS_COMPENSATED = VERSION >= (3, 12)
+SUM_COMPENSATES_ALL_NUMBERS = VERSION >= (3, 14)  # ints among floats, and complex numbers
+REALS_STAY_REAL = VERSION >= (3, 14)  # beside a complex, with no imaginary zero to give NaN or +0
+PARTIAL_BINDS = VERSION >= (3, 14)  # as a function does, in a class
 UNPACKING_TELLS_LENGTH = VERSION >= (3, 14)  # in its error, for too long a list, tuple or dict
 
 # The places on the stack of a running iterator, and of a `with` block's `__exit__`. In each case
@@ -181,7 +184,9 @@ def _decode(code: CodeType, identity: int) -> Decoded:
         steps = list(translate(item, code))[item.offset in early :]
         instructions += [Instruction(*step, line, handler) for step in steps]
     cells = tuple(name for name in code.co_cellvars if name not in code.co_varnames)
-    return Decoded(instructions, positions, code.co_varnames + cells + code.co_freevars, bool(early))
+    return Decoded(
+        instructions, positions, code.co_varnames + cells + code.co_freevars, bool(early)
+    )
 
 
 def decode(code: CodeType, *, closes_generators: bool = False) -> Decoded:
