@@ -47,7 +47,7 @@ _FFT = """
     rfft2 rfftfreq rfftn
 """
 _MATH = """
-    fma sumprod
+    fma fmax fmin isnormal issubnormal signbit sumprod
     acos acosh asin asinh atan atan2 atanh cbrt ceil comb copysign cos cosh degrees dist erf erfc
     exp exp2 expm1 fabs factorial floor fmod frexp fsum gamma gcd hypot isclose isfinite isinf isnan
     isqrt lcm ldexp lgamma log log10 log1p log2 modf nextafter perm pow prod radians remainder sin

@@ -20,7 +20,8 @@ from typing import Any
 import numpy as np
 
 from ..calls.guards import MISSING, Read, class_attribute
-from .plain import COLLECTIONS, ITERATORS, is_atom, is_plain_class
+from .namespaces import load_from_module
+from .plain import COLLECTIONS, FROZEN_DICTS, ITERATORS, is_atom, is_plain_class
 from .proxies import (
     Bound,
     Flags,
@@ -29,6 +30,7 @@ from .proxies import (
     Internal,
     Manager,
     Outside,
+    Partial,
     Proxy,
     Record,
     Super,
@@ -42,7 +44,7 @@ from .world import IMMUTABLE_TYPE, World
 
 _FIELD = type(namedtuple("_", "field").field)  # type: ignore[attr-defined]
 _LOOKUPS = (object, SimpleNamespace, tuple, list, dict, defaultdict, OrderedDict, int, float, str)
-_GENERIC = [cls.__getattribute__ for cls in (*_LOOKUPS, MappingProxyType)]
+_GENERIC = [cls.__getattribute__ for cls in (*_LOOKUPS, MappingProxyType, *FROZEN_DICTS)]
 _SETTERS = (object.__setattr__, SimpleNamespace.__setattr__)
 _C_METHODS = (WrapperDescriptorType, MethodDescriptorType, ClassMethodDescriptorType)
 _C_FIELDS = (GetSetDescriptorType, MemberDescriptorType)
@@ -163,6 +165,8 @@ class Attributes:
 
     def bind(self, entry: Any, receiver: Any, cls: type, name: str) -> Any:
         """The descriptor protocol. `receiver` is MISSING for a lookup on the class itself."""
+        if isinstance(entry, Partial) and receiver is not MISSING:
+            return entry.as_attribute_of(receiver)
         if not isinstance(entry, Outside):
             is_method = is_known(entry) and hasattr(type(entry), "__get__")
             is_method &= type(entry) is not MethodType
@@ -256,12 +260,11 @@ class Attributes:
         return found
 
     def _of_module(self, module: Outside, name: str) -> Any:
-        entries = self.world.fixed(vars(module.object), module.label)
-        found = self.world.get(Read.ITEM, entries, name, f"{module.label}.{name}")
-        if found is not MISSING:
+        if (found := load_from_module(self.world, module, name)) is not MISSING:
             return found
         if class_attribute(ModuleType, name) is not MISSING:
             raise Unsupported(f"it reads {module.label}.{name}")
+        entries = self.world.fixed(vars(module.object), module.label)
         hook = self.world.get(Read.ITEM, entries, "__getattr__", f"{module.label}.__getattr__")
         return hook if hook is MISSING else current().call(hook, name)
 

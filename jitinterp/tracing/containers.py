@@ -7,11 +7,11 @@ from contextlib import suppress
 from types import MappingProxyType
 from typing import Any
 
-from ..calls.guards import MISSING, Check
+from ..calls.guards import MISSING, Check, Read
 from .attributes import CONSTRUCTORS, class_of, unusable
 from .frame import Generator
 from .host import Host
-from .plain import COLLECTIONS, is_atom, is_plain
+from .plain import COLLECTIONS, FROZEN_DICTS, is_atom, is_plain
 from .proxies import Bound, Outside, Proxy, Record
 from .rules import adopt, handles, substitute
 from .special import python_method, run_builtin
@@ -33,7 +33,12 @@ def _inherits(host: Host, item: Any, name: str, *bases: type) -> bool:
 
 
 def _behind(host: Host, item: Any) -> Any:
-    """The dict that a MappingProxyType shows, which only the collector can see."""
+    """A copy of a frozendict, or the dict of a MappingProxyType, which only the collector sees."""
+    if isinstance(item, Outside) and type(item.object) in FROZEN_DICTS:
+        world, label = host.world, item.label
+        row = world.read(Read.ATTRIBUTE, item.row, "__getnewargs__", label)
+        row = world.read(Read.RESULT, row, None, label)
+        return world.value(world.read(Read.TUPLE_ITEM, row, 0, label))
     if isinstance(item, Outside) and type(item.object) is MappingProxyType:
         (shown,) = gc.get_referents(item.object)
         if type(shown) is dict:
@@ -168,7 +173,11 @@ def _read_container(host: Host, function: Any, container: Any, *args: Any) -> An
     return run_builtin(getattr(type(contents), function.__name__), contents, *args)
 
 
-@handles(*(getattr(MappingProxyType, name) for name in ("copy", "get", "items", "keys", "values")))
+_READERS = ("get", "items", "keys", "values")
+
+
+@handles(MappingProxyType.copy)
+@handles(*(getattr(kind, name) for kind in (MappingProxyType, *FROZEN_DICTS) for name in _READERS))
 def _read_through(host: Host, function: Any, view: Any, *args: Any) -> Any:
     if (shown := _behind(host, view)) is view:
         raise unusable(view)

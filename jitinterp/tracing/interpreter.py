@@ -26,6 +26,7 @@ from .checking import apply_checked, apply_with_out
 from .containers import call_plain_method, opened
 from .foreign import MARKED_CODE, record_opaque
 from .frame import Frame, Generator
+from .namespaces import load_name
 from .objects import construct
 from .plain import COLLECTIONS
 from .proxies import Bound, Function, Internal, Outside, Proxy, Record, Transformed, Transparent
@@ -74,7 +75,8 @@ class Interpreter:
         if isinstance(function, Function):
             return self._interpret(function, args, kwargs)
         if isinstance(function, Bound):
-            return self.call(function.function, *function.args, *args, **function.keywords | kwargs)
+            args, kwargs = function.arguments(args), function.keywords | kwargs
+            return self.call(function.function, *args, **kwargs)
         if isinstance(function, Internal):
             return function.function(*args, **kwargs)
         kind = class_of(function)
@@ -199,11 +201,11 @@ class Interpreter:
         return Generator(frame) if code.co_flags & inspect.CO_GENERATOR else frame.run()
 
     def load_global(self, function: Function, name: str) -> Any:
-        found = self.world.get(Read.ITEM, function.globals, name, name)
+        found = load_name(self.world, function.globals, name, name)
         if found is MISSING:
             entries = function.globals.object.get("__builtins__", builtins)
             entries = vars(entries) if isinstance(entries, ModuleType) else entries
-            found = self.world.get(Read.ITEM, self.world.fixed(entries, "builtins"), name, name)
+            found = load_name(self.world, self.world.fixed(entries, "builtins"), name, name)
         if found is MISSING:
             raise Raised(NameError(name))
         return found

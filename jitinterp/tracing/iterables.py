@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..calls.guards import MISSING
-from .attributes import class_of
-from .bytecode import SUM_IS_COMPENSATED
+from .attributes import class_of, unusable
+from .bytecode import SUM_COMPENSATES_ALL_NUMBERS, SUM_IS_COMPENSATED
 from .containers import as_entries, opened, with_safe_key
 from .frame import Generator
 from .host import Host
@@ -19,7 +19,7 @@ from .plain import ITERATORS, is_plain
 from .proxies import Bound, Proxy
 from .recorder import current
 from .rules import handles
-from .special import python_method, run_builtin
+from .special import python_method, run_builtin, underlying
 from .stops import Raised, Unsupported, vouched
 from .traced import Form, Traced
 
@@ -72,8 +72,8 @@ def _on_iterables(host: Host, function: Any, /, *args: Any, **kwargs: Any) -> An
 
 
 @handles(map, filter, functools.reduce, itertools.starmap)
-def _with_function(host: Host, function: Any, first: Any, /, *args: Any) -> Any:
-    return function(None if first is None else Bound(first, ()), *args)
+def _with_function(host: Host, function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return function(None if first is None else Bound(first, ()), *args, **kwargs)
 
 
 @handles(itertools.accumulate)
@@ -122,6 +122,8 @@ def _sum(host: Host, _: Any, iterable: Any, /, start: Any = 0) -> Any:
             total = host.call(operator.add, total, item)
         if class_of(total) is float:
             total = _compensated_sum(host, total, items)
+    if SUM_COMPENSATES_ALL_NUMBERS and class_of(total) is complex:
+        total = _compensated_complex_sum(host, total, items)
     return functools.reduce(Bound(operator.add, ()), items, total)
 
 
@@ -130,23 +132,61 @@ def _product(host: Host, _: Any, iterable: Any, /, *, start: Any = 1) -> Any:
     return functools.reduce(Bound(operator.mul, ()), iterable, start)
 
 
-def _compensated_sum(host: Host, total: Any, items: Iterator[Any]) -> Any:
-    """CPython's algorithm, up to and with the first item that is not a Python float or int."""
-    error: Any = 0.0
+class _Compensated:
+    """A sum of Python floats, with the rounding error that it has lost, as CPython keeps them."""
+
+    def __init__(self, host: Host, start: Any) -> None:
+        self.host, self.total = host, start
+        self.error: Any = 0.0
+
+    def add(self, item: Any) -> None:
+        total, rounded = self.total, self.total + item
+        lost = (total - rounded) + item, (item - rounded) + total
+        self.error = self.error + _choose(self.host, abs(total) >= abs(item), *lost)
+        self.total = rounded
+
+    def corrected(self) -> Any:
+        total, error = self.total, self.error
+        return _choose(self.host, (error != 0) & (abs(error) < math.inf), total + error, total)
+
+
+def _compensated_sum(host: Host, start: Any, items: Iterator[Any]) -> Any:
+    """Up to and with the first item that is not a Python float or int."""
+    real = _Compensated(host, start)
     for item in items:
-        if class_of(item) is float:
-            rounded = total + item
-            lost = (total - rounded) + item, (item - rounded) + total
-            total, error = rounded, error + _choose(host, abs(total) >= abs(item), *lost)
-        elif class_of(item) in (int, bool):
-            total = total + item
+        if not (class_of(item) is float or issubclass(class_of(item), int)):
+            return host.call(operator.add, real.corrected(), item)
+        number = host.call(float, _number(host, item))
+        if class_of(item) is float or SUM_COMPENSATES_ALL_NUMBERS:
+            real.add(number)
         else:
-            return host.call(operator.add, _corrected(host, total, error), item)
-    return _corrected(host, total, error)
+            real.total = real.total + number
+    return real.corrected()
 
 
-def _corrected(host: Host, total: Any, error: Any) -> Any:
-    return _choose(host, (error != 0) & (abs(error) < math.inf), total + error, total)
+def _compensated_complex_sum(host: Host, start: Any, items: Iterator[Any]) -> Any:
+    """Likewise. Here CPython also takes an np.float64 for a float."""
+    get = host.attributes.get
+    real, imaginary = (_Compensated(host, get(start, name)) for name in ("real", "imag"))
+    other = MISSING
+    for item in items:
+        if class_of(item) is complex:
+            real.add(get(item, "real"))
+            imaginary.add(get(item, "imag"))
+        elif issubclass(class_of(item), int | float):
+            real.add(host.call(float, _number(host, item)))
+        else:
+            other = item
+            break
+    total = host.call(complex, real.corrected(), imaginary.corrected())
+    return total if other is MISSING else host.call(operator.add, total, other)
+
+
+def _number(host: Host, item: Any) -> Any:
+    """`sum` reads the value of a subclass's instance, and calls none of its methods."""
+    if isinstance(number := underlying(host, item), Proxy):
+        raise unusable(item)
+    return number
 
 
 def _choose(host: Host, condition: Any, yes: Any, no: Any) -> Any:

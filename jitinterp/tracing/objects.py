@@ -12,7 +12,18 @@ from ..calls.guards import MISSING, Check, Read, class_attribute
 from .attributes import class_of
 from .host import Host
 from .plain import is_plain, is_plain_class
-from .proxies import Bound, Either, Function, Instance, Internal, Outside, Record, Super
+from .proxies import (
+    Bound,
+    Either,
+    Function,
+    Instance,
+    Internal,
+    Outside,
+    Partial,
+    Record,
+    Super,
+    is_placeholder,
+)
 from .rules import handles, is_known
 from .stops import Raised, Unsupported
 from .traced import Form, Traced
@@ -25,9 +36,16 @@ def _identity(host: Host, function: Any, a: Any, b: Any) -> bool:
     return same_object(host, a, b) == (function is operator.is_)
 
 
+@handles(*(vars(operator)[name] for name in ("is_none", "is_not_none") if name in vars(operator)))
+def _is_none(host: Host, function: Any, item: Any) -> Any:
+    return function(item)
+
+
 def same_object(host: Host, a: Any, b: Any) -> bool:
     if a is b:
         return True
+    if is_plain_class(b) or b is any or b is all:  # a compiler may ask this before it inlines one
+        return isinstance(a, Outside) and a.pinned and a.object is b
     if a is None or b is None or class_of(a) is not class_of(b):
         return False
     if class_of(a) is bool:
@@ -142,7 +160,9 @@ def _super(host: Host, _: Any, cls: Any, receiver: Any) -> Super:
 
 @handles(functools.partial)
 def _partial(host: Host, _: Any, function: Any, /, *args: Any, **kwargs: Any) -> Bound:
-    return Bound(function, args, kwargs)
+    if any(map(is_placeholder, (*args[-1:], *kwargs.values()))):
+        raise TypeError("a Placeholder is given last, or as a keyword")
+    return Partial(function, args, kwargs)
 
 
 @handles(object.__init__)

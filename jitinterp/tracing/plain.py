@@ -14,6 +14,7 @@ import numpy as np
 ATOMS = {NoneType, EllipsisType, NotImplementedType, bool, int, float, complex, str, bytes, range}
 COLLECTIONS = {tuple, list, dict, set, frozenset}
 NUMBERS = {bool, int, float, complex}
+FROZEN_DICTS: list[type] = [vars(builtins)["frozendict"]] if "frozendict" in vars(builtins) else []
 
 _ITERABLES: list[Iterable[Any]] = [(), [], {}, set(), "", "é", b"", range(0), range(1 << 64)]
 _ITERABLES += [{}.keys(), {}.values(), {}.items()]
@@ -26,6 +27,7 @@ ITERATORS = {
     *(itertools.combinations, itertools.permutations, itertools.pairwise, itertools.zip_longest),
     *(itertools.repeat, itertools.count, itertools.combinations_with_replacement),
     *(itertools.accumulate, itertools.starmap, itertools.cycle, itertools.compress),
+    *([vars(itertools)["batched"]] if "batched" in vars(itertools) else []),
 }
 
 _CLASSES = {

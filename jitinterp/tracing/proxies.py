@@ -6,14 +6,18 @@ object behind it.
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 from typing import Any
 
+from .bytecode import PARTIAL_BINDS
 from .recorder import current
 from .stops import Unsupported
+
+_PLACEHOLDER = getattr(functools, "Placeholder", object())
 
 
 def _recorded(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -80,11 +84,35 @@ class Record(Proxy):
 
 @dataclass(eq=False, repr=False)
 class Bound(Proxy):
-    """A method with its receiver, or a `functools.partial`."""
+    """A function with some of its arguments, such as a method with its receiver."""
 
     function: Any
     args: tuple[Any, ...]
     keywords: dict[str, Any] = field(default_factory=dict)
+
+    def arguments(self, more: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (*self.args, *more)
+
+
+def is_placeholder(item: Any) -> bool:
+    return isinstance(item, Outside) and item.object is _PLACEHOLDER
+
+
+class Partial(Bound):
+    """A `functools.partial`."""
+
+    def arguments(self, more: tuple[Any, ...]) -> tuple[Any, ...]:
+        if len(more) < sum(map(is_placeholder, self.args)):
+            raise TypeError("missing positional arguments in 'partial' call")
+        rest = iter(more)
+        return (*(next(rest) if is_placeholder(item) else item for item in self.args), *rest)
+
+    def as_attribute_of(self, receiver: Any) -> Bound:
+        if not PARTIAL_BINDS:
+            return self
+        if any(map(is_placeholder, self.args)):
+            return Bound(self, (receiver,))
+        return Bound(self.function, (*self.args, receiver), self.keywords)
 
 
 @dataclass(eq=False, repr=False)
@@ -153,6 +181,8 @@ class Transparent:
     def binds(self) -> bool:
         """Whether it becomes a method in a class, as the function that it wraps would."""
         inner = self.__wrapped__
+        if isinstance(inner, functools.partial):
+            return PARTIAL_BINDS
         return inner.binds if isinstance(inner, Transparent) else isinstance(inner, FunctionType)
 
 

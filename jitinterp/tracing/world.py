@@ -29,7 +29,7 @@ from ..calls.guards import (
     written_inputs_overlap,
 )
 from .plain import ATOMS, is_plain, is_plain_class
-from .proxies import Bound, Outside, Proxy, Record, Transparent
+from .proxies import Bound, Outside, Partial, Proxy, Record, Transparent
 from .recorder import Recorder
 from .rules import form_of, is_known
 from .shadows import overlapping, shadows_of
@@ -317,7 +317,7 @@ class World:
         if kind is MethodType:
             return Bound(part("__func__"), (part("__self__"),))
         if kind is partial:
-            return Bound(part("func"), part("args"), self.contents(part("keywords")))
+            return Partial(part("func"), part("args"), self.contents(part("keywords")))
         return found
 
     def _array(self, row: int, array: Array, label: str) -> Any:
