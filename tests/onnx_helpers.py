@@ -9,12 +9,13 @@ import pytest
 from jitinterp import export_onnx, trace
 
 onnx = pytest.importorskip("onnx")
-ort = pytest.importorskip("onnxruntime")
 
 TOLERANCE = {2: 2e-3, 4: 2e-5, 8: 1e-11}
 
 
 def session_of(source):
+    """onnxruntime comes late to a new Python. There a test ends here, with its model checked."""
+    ort = pytest.importorskip("onnxruntime")
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     session = ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])

@@ -9,7 +9,6 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-import onnxruntime
 import pytest
 
 import jitinterp
@@ -138,6 +137,7 @@ def test_what_show_writes_can_be_run():
 @pytest.mark.parametrize("target", ["m.jit", "m.py:model both.npz --dynamic x:0=batch"])
 def test_export(target):
     assert main(["export", *target.split(), "-o", "m.onnx"]) == 0
+    onnxruntime = pytest.importorskip("onnxruntime")
     found = onnxruntime.InferenceSession("m.onnx").run(None, {"x": X[:2], "w": W})
     assert_same(found[0], EXPECTED[0][:2])
 

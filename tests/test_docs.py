@@ -21,8 +21,14 @@ def blocks(language):
         yield from (pytest.param(text, id=f"{page.name}-{n}") for n, text in enumerate(found))
 
 
+def skip_without_onnxruntime(source):
+    if "import onnxruntime" in source:
+        pytest.importorskip("onnxruntime")
+
+
 @pytest.mark.parametrize("source", list(blocks("python")))
 def test_code_block_runs(source):
+    skip_without_onnxruntime(source)
     exec(compile(source, "<docs>", "exec"), {"__name__": "docs"})
 
 
@@ -33,6 +39,7 @@ def test_graph_text_is_as_printed(text):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_example_runs(path, tmp_path):
+    skip_without_onnxruntime(path.read_text("utf-8"))
     printed = subprocess.check_output([sys.executable, path], cwd=tmp_path, text=True)
     assert re.search(EXPECTED.get(path.stem, r"speed-up \d+\.\dx"), printed)
 

@@ -83,7 +83,8 @@ def test_reference_counts_are_steady():
     assert list(map(sys.getrefcount, watched)) == before
     assert abs(sys.getrefcount(None) - nones) < 1000
     total = g(X)[2]
-    assert sys.getrefcount(total) == 2
+    fresh = np.float64(6.0)  # whether the argument itself counts depends on the Python
+    assert sys.getrefcount(total) == sys.getrefcount(fresh)
     assert (type(total), total) == (np.float64, 6.0)
 
 

@@ -44,7 +44,7 @@ if __name__ == "__main__":
     assert call(power) == [9]
 """
 POOLS = """
-    for method in {"fork", "spawn"} & set(multiprocessing.get_all_start_methods()):
+    for method in multiprocessing.get_all_start_methods():
         with multiprocessing.get_context(method).Pool(1) as pool:
             assert pool.map_async(call, named).get(60) == [[9], [6], [6]]
 """
