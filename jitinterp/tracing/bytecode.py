@@ -181,12 +181,13 @@ def _decode(code: CodeType, identity: int) -> Decoded:
         covering = (e for e in entries if e.start <= item.offset < e.end)
         handler = next((Handler(e.target, e.depth, e.lasti) for e in covering), None)
         line = lines.get(item.offset) or code.co_firstlineno
-        steps = list(translate(item, code))[item.offset in early :]
+        steps = list(translate(item, code))
+        if item.offset in early:
+            steps.remove(("unary", iter))
         instructions += [Instruction(*step, line, handler) for step in steps]
     cells = tuple(name for name in code.co_cellvars if name not in code.co_varnames)
-    return Decoded(
-        instructions, positions, code.co_varnames + cells + code.co_freevars, bool(early)
-    )
+    names = code.co_varnames + cells + code.co_freevars
+    return Decoded(instructions, positions, names, bool(early))
 
 
 def decode(code: CodeType, *, closes_generators: bool = False) -> Decoded:

@@ -14,6 +14,7 @@ from ..frame import DONE, NULL, Frame, Generator
 from ..host import Host
 from ..proxies import Cell, Outside
 from ..stops import Raised, Unsupported
+from ..traced import Traced
 
 
 class LiveHost(Host, Protocol):
@@ -27,6 +28,13 @@ class LiveHost(Host, Protocol):
 
 def _raise(error: BaseException) -> None:
     raise error
+
+
+def _without_stand_in(message: Any) -> Any:
+    """A dict or a set may name the class of the key that it refuses."""
+    if type(message) is not str:
+        return message
+    return message.replace(f"cannot use '{Traced.__module__}.Traced'", "cannot use 'numpy.ndarray'")
 
 
 class LiveFrame(Frame):
@@ -43,7 +51,10 @@ class LiveFrame(Frame):
     def as_raised(self, error: BaseException) -> Raised:
         if isinstance(error, Unsupported):
             return self.host.give_up(error)
-        return error if isinstance(error, Raised) else Raised(error)
+        raised = error if isinstance(error, Raised) else Raised(error)
+        if type(raised.error) is TypeError:
+            raised.error.args = tuple(map(_without_stand_in, raised.error.args))
+        return raised
 
     def do_unknown(self, name: str) -> None:
         operand = self.stack.pop()
