@@ -206,6 +206,19 @@ def test_syntax_that_compiles_differently(f):
     agrees(f, X)
 
 
+@since(15)
+def test_unpacking_in_comprehensions():
+    rows = "for row in (x, -x)"
+    agrees(eval(f"lambda x: ([*row {rows}], sum(*row {rows}), {{**{{1: row}} {rows}}})", {}), X)
+
+
+@since(14)
+def test_a_template_string_falls_back():
+    f = eval("lambda x: t'{x}'.values[0] + 1", {})
+    with pytest.warns(FallbackWarning, match="a template string"):
+        assert_same(jit(f)(X), X + 1)
+
+
 def test_a_builtin_that_is_shadowed_later():
     f = types.FunctionType((lambda x: any(v for v in x)).__code__, {})
     g = agrees(f, X)
@@ -246,6 +259,16 @@ def test_a_complex_over_a_real():
     g = jit(lambda z, t: z / t, strict=True)
     for z in (3 + 1j, complex(math.inf, 1), complex(1, -0.0)):
         assert bits(g(z, 2.0)) == bits(z / 2.0)
+    for z in (2 + 0j, complex(2, -0.0), 2j, 1 + 1j):
+        assert bits(jit(lambda t, z=z: t / z, strict=True)(3.0)) == bits(3.0 / z)
+
+
+@pytest.mark.filterwarnings("ignore::jitinterp.FallbackWarning")
+@pytest.mark.parametrize("f", [operator.mul, operator.truediv])
+def test_complex_infinities(f):
+    infinite = complex(math.inf, math.inf)
+    for a, b in [(1 + 2j, 1 + 1j), (infinite, 1 + 0j), (1 + 0j, infinite), (1.0, infinite)]:
+        assert bits(jit(lambda a, b=b: f(a, b))(a)) == bits(f(a, b))
 
 
 def test_a_complex_from_its_parts():

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..tracing.attributes import class_of
-from ..tracing.bytecode import REALS_STAY_REAL
+from ..tracing.bytecode import COMPLEX_FOLLOWS_C
 from ..tracing.plain import NUMBERS
 from ..tracing.recorder import current
 from ..tracing.rules import leaves, method, pure, rule
@@ -70,10 +70,10 @@ def calculate(function: np.ufunc, *operands: Any) -> Any:
     if complex in kinds:
         if function not in (np.add, np.subtract, np.multiply, np.divide, np.negative):
             raise Unsupported(f"it applies {function.__name__} to a Python complex")
-        if REALS_STAY_REAL and kinds != {complex}:
+        if COMPLEX_FOLLOWS_C and kinds != {complex}:
             result = _on_complex_and_real(function, *operands)
         else:
-            result = ufunc(function, *(_strong(x, complex) for x in operands))
+            result = _on_complexes(function, *(_strong(x, complex) for x in operands))
     elif float in kinds or function is np.divide:
         result = _on_floats(function, operands)
     elif kinds == {bool} and function in _BITWISE:
@@ -83,10 +83,19 @@ def calculate(function: np.ufunc, *operands: Any) -> Any:
     return tuple(map(_python, result)) if isinstance(result, tuple) else _python(result)
 
 
+def _on_complexes(function: np.ufunc, *values: Traced) -> Any:
+    result = ufunc(function, *values)
+    if COMPLEX_FOLLOWS_C and function in (np.multiply, np.divide):
+        x, y = (ufunc(np.isnan, op("part", result, imaginary=k)) for k in (False, True))
+        require(~(x & y), "a Python complex has a part that is not NaN")
+    return result
+
+
 def _on_complex_and_real(function: np.ufunc, a: Any, b: Any) -> Any:
     is_first = class_of(a) is complex
     if function is np.divide and not is_first:
-        return ufunc(function, _strong(a, complex), _strong(b, complex))
+        dividend = ufunc(np.conjugate, _strong(a, complex))  # since adding -0.0 changes nothing
+        return _on_complexes(function, dividend, _strong(b, complex))
     z, real = _strong(a if is_first else b, complex), _strong(b if is_first else a, FLOAT64)
     x, y = (op("part", z, imaginary=k) for k in (False, True))
     if function in (np.multiply, np.divide):

@@ -16,7 +16,8 @@ VERSIONS = ((3, 11), (3, 12), (3, 13), (3, 14), (3, 15))
 
 SUM_IS_COMPENSATED = VERSION >= (3, 12)
 SUM_COMPENSATES_ALL_NUMBERS = VERSION >= (3, 14)  # ints among floats, and complex numbers
-REALS_STAY_REAL = VERSION >= (3, 14)  # beside a complex, with no imaginary zero to give NaN or +0
+# A real operand gets no imaginary zero, and a result of two NaNs may be made an infinity or a zero.
+COMPLEX_FOLLOWS_C = VERSION >= (3, 14)
 PARTIAL_BINDS = VERSION >= (3, 14)  # as a function does, in a class
 UNPACKING_TELLS_LENGTH = VERSION >= (3, 14)  # in its error, for too long a list, tuple or dict
 
