@@ -92,6 +92,7 @@ def name_of(function: Any) -> str:
     """How a user would write a builtin or a library's function."""
     name = getattr(function, "__name__", type(function).__name__)
     module = getattr(function, "__module__", None) or "builtins"
+    module = "math" if module == "math.integer" else module  # a file must load in any Python
     is_bare = module in ("builtins", "__main__")
     prefix = "" if is_bare else module.lstrip("_").replace("numpy", "np", 1) + "."
     return f"{prefix}{name}"
