@@ -142,3 +142,12 @@ def test_two_spellings_of_int64_share_a_loop():
     x, y = np.array([0, 1, 0], np.int64), np.array([0, 0, 2], np.longlong)
     graph = graph_of(lambda b, x, y: b.op("logical_or", x, y), x, y)
     assert run(Code(graph, fuse=False), [x, y])[0].tolist() == [False, True, True]
+
+
+def test_an_op_that_returns_its_operand_keeps_its_value():
+    def body(b, x):
+        kept = b.op("stop_gradient", b.op("negative", x))
+        return b.op("add", kept, b.op("square", x))
+
+    x = np.arange(3.0)
+    assert_all_identical([Code(graph_of(body, x), fuse=False)(x)], [x * x - x])

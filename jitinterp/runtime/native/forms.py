@@ -43,7 +43,10 @@ def schedule_node(work: Work, node: Node, inputs: list[View]) -> list[View]:
 
 def _in_python(work: Work, node: Node, inputs: list[View]) -> list[View]:
     def run(*arrays: Array) -> Any:
-        results = apply(node.op, node.attrs, arrays, {})
+        results = [  # an operand's memory may be in the arena, which later steps reuse
+            np.array(result) if any(np.may_share_memory(result, x) for x in arrays) else result
+            for result in apply(node.op, node.attrs, arrays, {})
+        ]
         return results if OPS[node.op].multiple else results[0]
 
     call = Call(run, *work.as_arrays(inputs))
