@@ -121,8 +121,10 @@ def test_events_that_overlap_get_another_lane(diamond):
 )
 def test_names_stay_text(name, tmp_path):
     def build(name):
-        (file := tmp_path / f"{len(name)}.py").write_text(name.encode("ascii", "replace").decode())
-        lines = ((Location(str(file), 1), 0.5), (Location(name, 1), 0.5))
+        # From Python 3.14, linecache refuses a file with a null in its first two lines.
+        source = "\n\n" + name.encode("ascii", "replace").decode()
+        (file := tmp_path / f"{len(name)}.py").write_text(source)
+        lines = ((Location(str(file), 3), 0.5), (Location(name, 1), 0.5))
         summary = summary_of([OpInfo(name, name, lines)], [Event(0, 0, 1, name)], name)
         markup = page(replace(summary, notes=(name,)))
         assert markup.isascii()
