@@ -11,7 +11,7 @@ from jitinterp_ir import Graph, Stage
 
 from .calls.binding import Binding
 from .errors import FallbackWarning, TraceError
-from .machine.loader import LOCK
+from .machine.lock import LOCK
 from .raising import RaisingPaths
 from .runtime.native import entry
 from .runtime.native.dispatcher import Dispatcher, Outcome

@@ -9,7 +9,7 @@ from jitinterp_ir.printer import to_text
 
 from .calls.guards import Check, run_guards
 from .compiler import Compiler
-from .machine.loader import LOCK
+from .machine.lock import LOCK
 from .runtime.native import entry
 from .runtime.native.forms import IN_PYTHON
 from .runtime.native.link import Program, link

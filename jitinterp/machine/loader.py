@@ -7,7 +7,6 @@ imports numba, and numba's own cache, whose keys omit callees and options, is no
 import hashlib
 import os
 import sys
-import threading
 from collections.abc import Callable, Mapping
 from functools import cache as once
 from importlib import metadata
@@ -15,16 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from . import cache
-
-# Held while tracing, compiling or linking. A fork waits for it, or the child would inherit it,
-# and numba's own lock, held by a thread that it does not have.
-LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=LOCK.acquire,
-        after_in_parent=LOCK.release,
-        after_in_child=LOCK._at_fork_reinit,  # type: ignore[attr-defined]
-    )
+from .lock import LOCK
 
 SYMBOL_PREFIX = "jitinterp."
 

@@ -9,7 +9,7 @@ from jitinterp_ir import Array, Graph, Stage
 
 from ..calls.binding import Binding, Fixed
 from ..calls.guards import run_guards
-from ..machine.loader import LOCK
+from ..machine.lock import LOCK
 from ..runtime.lowering import lower
 from ..runtime.native import entry
 from ..runtime.native.dispatcher import alone

@@ -14,7 +14,7 @@ from jitinterp_ir import Array
 
 from ..calls.guards import run_guards
 from ..compiler import Compiler
-from ..machine.loader import LOCK
+from ..machine.lock import LOCK
 from ..runtime.code import Code
 from ..runtime.inputs import check_inputs
 from ..runtime.native.dispatcher import Outcome

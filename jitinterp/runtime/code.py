@@ -12,7 +12,7 @@ from jitinterp_ir.dims import evaluate, symbol, symbols_in
 from ..calls.binding import Binding, Output, Pack, Template
 from ..calls.guards import Check, Read, Row, run_guards
 from ..graphs import parse, verify
-from ..machine.loader import LOCK
+from ..machine.lock import LOCK
 from .bytecode import Bytecode, Instruction, Register
 from .inputs import check_inputs
 from .lists import ListPool

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...calls.guards import run_guards
 from ...errors import FallbackWarning
-from ...machine.loader import LOCK
+from ...machine.lock import LOCK
 from . import entry, vectorcall
 from .link import Program, Routine, link
 from .opcodes import Counter, Table

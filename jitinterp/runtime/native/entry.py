@@ -10,6 +10,7 @@ from typing import Any
 from ...calls.guards import MISSING
 from ...errors import FallbackWarning
 from ...machine import loader
+from ...machine.lock import LOCK
 from . import abi
 from .opcodes import Pool
 from .threads import POOL
@@ -32,7 +33,7 @@ _keep_for_good = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.
 
 def is_available() -> bool:
     """Whether the native loop can run here. The first call loads it, or warns that it cannot."""
-    with loader.LOCK:
+    with LOCK:
         return _definition() is not None
 
 

@@ -1,6 +1,6 @@
 """Runs the test suite in throwaway environments, and prints one row for each.
 
-python tools/test_versions.py python3.15 "python3.11 numpy==2.4.0" -- -n 2
+python tools/try_versions.py python3.15 "python3.11 numpy==2.4.0" -- -n 2
 
 Each argument is an interpreter, with any pins for pip. Those after `--` go to pytest.
 """
