@@ -68,7 +68,10 @@ def evaluate(graph, inputs, amend=lambda node, operands, results: results, outer
     with np.errstate(all="ignore"):
         for node in graph.nodes:
             operands = [arrays[value] for value in node.inputs]
-            results = amend(node, operands, _results(node, operands, sizes))
+            results = _results(node, operands, sizes)
+            if node.op in ("cond", "while", "scan"):  # these give new arrays
+                results = [np.array(result, order="C") for result in results]
+            results = amend(node, operands, results)
             arrays.update(zip(node.outputs, results, strict=True))
     return [arrays[value] for value in graph.outputs]
 
@@ -140,7 +143,7 @@ def assert_same_memory(actual, expected, inputs):
             assert np.shares_memory(ours, array) == shared, f"output {number}"
 
 
-def assert_fused_matches(graph, inputs):
+def assert_fused_matches(graph, inputs, *, in_memory=True):
     """Check a fused, native run with no tolerance on the graph as a whole.
 
     A kernel may round an elementary function or a reduction otherwise than NumPy, and a later
@@ -163,7 +166,8 @@ def assert_fused_matches(graph, inputs):
 
     expected = evaluate(shown, inputs, amend)
     assert_all_identical(actual, expected)
-    assert_same_memory(actual, expected, inputs)
+    if in_memory:
+        assert_same_memory(actual, expected, inputs)
 
 
 def _may_round_otherwise(node):

@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
-from graph_helpers import assert_all_identical, evaluate, ops_of, run
+from graph_helpers import assert_all_identical, assert_fused_matches, evaluate, ops_of, run
 from jitinterp import Code
 from jitinterp.ops import OPS
 from jitinterp.testing import graphs
@@ -31,8 +31,15 @@ def test_every_op_is_reached_and_equals_numpy_in_both_loops():
         assert_all_identical(inputs, before)
         missing.difference_update(ops_of(graph))
 
-    # What a seed draws changes with Hypothesis and with our source, so no one seed is relied on.
+    # What a seed draws changes with Hypothesis and with the strategy, so no one seed is relied on.
     for number in range(40):
         if missing:
             seed(number)(compare)()
     assert not missing
+
+
+@settings(seeded, max_examples=100, derandomize=True)
+@given(graphs(max_stages=2, all_ops=True))
+def test_graphs_of_every_op_match_numpy_when_fused(case):
+    keeps_order = "stop_gradient" not in ops_of(case[0])
+    assert_fused_matches(*case, in_memory=keeps_order)

@@ -82,7 +82,7 @@ def test_the_strategy_reaches_every_family_dtype_and_layout():
     structural |= {"index", "split", "reshape", "transpose", "broadcast", "concatenate", "stack"}
     structural |= {"gather", "write"}
     wanted = {*structural, "add", "exp", "bool", "int64", "float32", "float64", *FEATURES}
-    # What a seed draws changes with Hypothesis and with our source, so no one seed is relied on.
+    # What a seed draws changes with Hypothesis and with the strategy, so no one seed is relied on.
     for number in range(20):
         if not wanted <= seen:
             seed(number)(collect)()

@@ -19,6 +19,11 @@ def test_generated_programs_match_numpy(fuse, seeds):
     assert calls["fell back"] + calls["refused"] < calls.total() / 3
 
 
+@pytest.mark.parametrize("seed", range(40, 44))
+def test_generated_programs_match_numpy_on_large_arrays(seed):
+    assert check_program(seed, fuse=seed < 42, large=True)["compiled"]
+
+
 def test_a_seed_gives_one_program_and_seeds_give_every_construct():
     assert Writer(7).program() == Writer(7).program()
     text = "".join(Writer(seed).program() for seed in range(40))
