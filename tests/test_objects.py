@@ -370,6 +370,81 @@ def an_index_that_is_an_object(x):
         return None
 
 
+class Sum:
+    def __init__(self, x):
+        self.x = x
+
+    def __add__(self, other):
+        return Sum(self.x + other)
+
+    def grow(self, other, scale):
+        self.x += scale * other
+        return self
+
+    __iadd__ = functools.partialmethod(grow, scale=2)
+    __sub__ = staticmethod(lambda other: 0)
+
+
+class JittedSum(Sum):
+    @jit
+    def __iadd__(self, other):
+        return self.grow(other, 3)
+
+    @jit
+    def __call__(self, x):
+        return self.x * x
+
+
+class Accepting:
+    def __eq__(self, other):
+        return True
+
+
+class Reflecting:
+    def __rsub__(self, other):
+        return "reflected"
+
+    def __ne__(self, other):
+        return "reflected"
+
+
+class AcceptingDict(dict):
+    def __eq__(self, other):
+        return True
+
+
+class Concatenating(list):
+    def __add__(self, other):
+        return None
+
+
+class Shade(str, enum.Enum):  # noqa: UP042
+    RED = "red"
+
+
+def added_in_place(item, other):
+    alias = item
+    alias += other
+    return item
+
+
+ACCEPTING_DICT = AcceptingDict(a=1)
+COMPILED += [lambda x: added_in_place(JittedSum(x + 1), x)(x)]
+RIGHT += [
+    lambda x: added_in_place(Sum(x + 1), x).x,
+    lambda x: Sum(x + 1) - Reflecting(),
+    lambda x: Accepting() != Reflecting(),
+    lambda x: ACCEPTING_DICT != {},
+    lambda x: "%s" % Shade.RED,  # noqa: UP031
+    lambda x: "%r" % Level.HIGH,  # noqa: UP031
+]
+
+
+@pytest.mark.filterwarnings("ignore::jitinterp.FallbackWarning")
+def test_an_inherited_in_place_operator_comes_first():
+    assert jit(added_in_place)(Concatenating([1]), [2]) == [1, 2]
+
+
 def outcome(f):
     try:
         return f(X)

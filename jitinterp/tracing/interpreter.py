@@ -32,7 +32,7 @@ from .plain import COLLECTIONS
 from .proxies import Bound, Function, Internal, Outside, Proxy, Record, Transformed, Transparent
 from .recorder import Recorder
 from .rules import FOREIGN, HANDLERS, RULES, Rule, is_known, name_of
-from .special import python_method
+from .special import is_python, python_method
 from .stops import Raised, Unsupported
 from .traced import Traced
 from .world import World
@@ -109,8 +109,7 @@ class Interpreter:
                 return self.world.pin(function).object.trace(self, args, kwargs)
             if issubclass(kind, type):
                 return construct(self, function, args, kwargs)
-        method = self.attributes.special(function, "__call__")
-        if isinstance(method, Bound) and class_of(method.function) is FunctionType:
+        if is_python(method := self.attributes.special(function, "__call__")):
             return self.call(method, *args, **kwargs)
         raise _no_rule(function.object if isinstance(function, Outside) else kind)
 

@@ -70,6 +70,9 @@ def _binary_on_objects(host: Host, function: Any, a: Any, b: Any) -> Any:
         if python_method(host, b, "radd") is MISSING:
             a.extend(b)
             return a
+    if function in IN_PLACE and _is_object(a) and python_method(host, a, f"i{name}") is MISSING:
+        if class_attribute(class_of(a), f"__i{name}__") is not MISSING:
+            raise unusable(a)  # that method comes first, and would change it
     attempts = [(a, f"i{name}", b)] if function in IN_PLACE else []
     attempts.append((a, name, b))
     if name in _MIRRORS or class_of(a) is not class_of(b):
@@ -91,22 +94,26 @@ def _binary_on_objects(host: Host, function: Any, a: Any, b: Any) -> Any:
     if not objects:
         return MISSING
     is_for_numpy = isinstance(b, Traced) and b.form is not Form.PYTHON  # where an enum is not weak
-    if not overridden and not is_for_numpy and all(underlying(host, x) is not x for x in objects):
-        return host.call(function, underlying(host, a), underlying(host, b))
+    is_formatted = name == "mod" and issubclass(class_of(a), str | bytes)  # which shows its name
+    if not (overridden or is_for_numpy or is_formatted):
+        if all(underlying(host, x) is not x for x in objects):
+            return host.call(function, underlying(host, a), underlying(host, b))
     if name == "ne" and any(python_method(host, x, "eq") is not MISSING for x in objects):
+        if not all(_has_default(x, "ne") for x in objects):
+            raise unusable(objects[0])
         return not host.call(operator.eq, a, b)
     if name in ("eq", "ne") and not any(isinstance(x, Traced) for x in (a, b)):
-        if all(_is_only_itself(x) or _is_python_eq(x) for x in objects):
+        if all(_has_default(x, "eq") or _has_function(x, "eq") for x in objects):
             return same_object(host, a, b) == (name == "eq")
     raise unusable(objects[0])
 
 
 def _may_come_first(host: Host, a: Any, name: str, b: Any) -> bool:
-    """Whether a method of `a` that is written in C could accept `b`, before `b` is asked."""
-    if isinstance(a, Outside) and not is_container(a):
-        entry = class_attribute(class_of(a), f"__{name}__")
-        is_default = entry is vars(object).get(f"__{name}__", MISSING)
-        return not is_default and type(entry) is not FunctionType
+    """Whether a method of `a` that is not plain Python could accept `b`, before `b` is asked."""
+    if _is_object(a):
+        if _has_default(a, name):
+            return name == "ne" and not _has_default(a, "eq")
+        return not _has_function(a, name)
     if issubclass(class_of(a), str | bytes) and name == "mod":
         return True
     is_derived = issubclass(class_of(b), int | float | complex | str | bytes | list | dict | tuple)
@@ -114,12 +121,19 @@ def _may_come_first(host: Host, a: Any, name: str, b: Any) -> bool:
     return is_derived and issubclass(class_of(b), kin) and python_method(host, a, name) is MISSING
 
 
-def _is_only_itself(item: Any) -> bool:
-    return class_attribute(class_of(item), "__eq__") is vars(object)["__eq__"]
+def _is_object(item: Any) -> bool:
+    return isinstance(item, Outside | Instance) and not is_container(item)
 
 
-def _is_python_eq(item: Any) -> bool:
-    return type(class_attribute(class_of(item), "__eq__")) is FunctionType
+def _has_default(item: Any, name: str) -> bool:
+    """Whether that special method is `object`'s, or is absent as it is there."""
+    return class_attribute(class_of(item), f"__{name}__") is vars(object).get(
+        f"__{name}__", MISSING
+    )
+
+
+def _has_function(item: Any, name: str) -> bool:
+    return type(class_attribute(class_of(item), f"__{name}__")) is FunctionType
 
 
 @handles(operator.neg, operator.pos, operator.invert, operator.abs, operator.index)

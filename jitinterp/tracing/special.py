@@ -8,8 +8,15 @@ from ..calls.guards import MISSING
 from .attributes import class_of, unusable
 from .host import Host
 from .plain import is_plain
-from .proxies import Bound, Instance, Outside, Record
+from .proxies import Bound, Instance, Outside, Record, Transparent
 from .stops import vouched
+
+
+def is_python(method: Any) -> bool:
+    """Whether it is a bound method whose code the tracer can follow, jitted or not."""
+    return isinstance(method, Bound) and issubclass(
+        class_of(method.function), FunctionType | Transparent
+    )
 
 
 def python_method(host: Host, item: Any, name: str) -> Any:
@@ -17,7 +24,7 @@ def python_method(host: Host, item: Any, name: str) -> Any:
     if not isinstance(item, Outside | Instance | Record):
         return MISSING
     method = host.attributes.special(item, f"__{name}__")
-    if isinstance(method, Bound) and class_of(method.function) is FunctionType:
+    if is_python(method):
         return method
     if isinstance(item, Record) and method is not MISSING:
         entry = method.function if isinstance(method, Bound) else method
