@@ -445,6 +445,40 @@ def test_an_inherited_in_place_operator_comes_first():
     assert jit(added_in_place)(Concatenating([1]), [2]) == [1, 2]
 
 
+class Answering:
+    def __init__(self, answer, returned=None):
+        self.answer = answer
+        return returned
+
+    def give(self):
+        return self.answer
+
+    __bool__ = __len__ = __iter__ = __hash__ = __index__ = __float__ = give
+
+
+COMPILED += [lambda x: (bool(Answering(bool(x[0] > 0))), len(Answering(x.argmax())))]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: bool(Answering(x.any())),
+        lambda x: len(Answering(-1)),
+        lambda x: list(Answering([x])),
+        lambda x: hash(Answering(x.argmax())),
+        lambda x: operator.index(Answering(x.argmax())),
+        lambda x: float(Answering(1)),
+        lambda x: Answering(1, x),
+    ],
+)
+def test_a_special_method_with_a_wrong_result_raises(f):
+    with pytest.raises((TypeError, ValueError)) as plain:
+        f(X)
+    with pytest.raises(plain.type) as jitted:
+        jit(f, strict=True)(X)
+    assert str(jitted.value) == str(plain.value)
+
+
 def outcome(f):
     try:
         return f(X)

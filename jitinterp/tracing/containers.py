@@ -72,7 +72,9 @@ def as_entries(host: Host, item: Any) -> Any:
 @handles(len)
 def _len(host: Host, _: Any, item: Any) -> Any:
     if (method := python_method(host, item, "len")) is not MISSING:
-        return host.call(operator.index, host.call(method))
+        if (length := host.call(operator.index, host.call(method))) < 0:
+            raise ValueError("__len__() should return >= 0")
+        return length
     if _inherits(host, item, "__len__", list):
         return host.world.length(item)
     if _inherits(host, item, "__len__", dict):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..calls.guards import MISSING
+from ..calls.guards import MISSING, class_attribute
 from .attributes import class_of, unusable
 from .bytecode import SUM_COMPENSATES_ALL_NUMBERS, SUM_IS_COMPENSATED
 from .containers import as_entries, opened, with_safe_key
@@ -46,6 +46,11 @@ def _iter(host: Host, _: Any, item: Any) -> Any:
         item = host.call(method)
         if python_method(host, item, "next") is not MISSING:
             return Stepper(item)
+        if (
+            not isinstance(item, Generator)
+            and class_attribute(class_of(item), "__next__") is MISSING
+        ):
+            raise TypeError("iter() returned a non-iterator")
     if isinstance(item, Generator):
         return item
     if isinstance(item := opened(host, item, "__iter__"), Proxy):

@@ -202,5 +202,6 @@ def construct(host: Host, cls: Outside, args: tuple[Any, ...], kwargs: dict[str,
     if issubclass(class_of(item), cls.object):
         init = host.attributes.special(item, "__init__")
         if init.function is not object.__init__ or new is object.__new__:
-            host.call(init, *args, **kwargs)
+            if host.call(init, *args, **kwargs) is not None:
+                raise TypeError("__init__() should return None")
     return item

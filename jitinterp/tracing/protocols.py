@@ -13,7 +13,7 @@ from .objects import is_class, same_object
 from .plain import COLLECTIONS, NUMBERS, is_atom, is_plain
 from .proxies import Either, Instance, Outside, Proxy, Record
 from .rules import adopt, handles
-from .special import python_method, run_builtin, underlying
+from .special import python_method, result_of, run_builtin, underlying
 from .stops import STORE_IT, Unsupported, vouched
 from .traced import Form, Traced
 
@@ -149,9 +149,10 @@ def _numeric(host: Host, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if len(args) != 1 or kwargs:
         raise unusable(item)
     if (method := python_method(host, item, function.__name__)) is not MISSING:
-        result = host.call(method)
-        converts = function in (int, float, complex, operator.index)
-        return host.call(function, result) if converts else result
+        if function not in (int, float, complex, operator.index):
+            return host.call(method)
+        kind = int if function is operator.index else function
+        return host.call(function, result_of(host, method, kind))
     if function in (int, operator.index) and isinstance(item, Outside):
         if issubclass(class_of(item), int):  # such as a member of an IntEnum
             return int.__index__(host.world.pin(item).object)
@@ -171,7 +172,7 @@ def _is_true(host: Host, item: Any) -> bool:
     if not isinstance(item, Outside | Instance | Record):
         return True
     if (method := python_method(host, item, "bool")) is not MISSING:
-        return bool(host.call(method))
+        return bool(result_of(host, method, bool))
     if host.attributes.in_class(class_of(item), "__bool__") is not MISSING:
         raise unusable(item)
     has_length = host.attributes.in_class(class_of(item), "__len__") is not MISSING
@@ -184,7 +185,7 @@ def _hash(host: Host, _: Any, item: Any) -> Any:
     if not isinstance(item, Proxy):
         return hash(item)
     if (method := python_method(host, item, "hash")) is not MISSING:
-        number = operator.index(host.call(method))
+        number = operator.index(result_of(host, method, int))
         return (
             number if number != -1 and -sys.maxsize - 1 <= number <= sys.maxsize else hash(number)
         )

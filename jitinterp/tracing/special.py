@@ -33,6 +33,13 @@ def python_method(host: Host, item: Any, name: str) -> Any:
     return MISSING
 
 
+def result_of(host: Host, method: Any, kind: type) -> Any:
+    """Call a special method that must return an instance of `kind`."""
+    if not issubclass(class_of(result := host.call(method)), kind):
+        raise TypeError(f"a special method returned {class_of(result).__name__}")
+    return result
+
+
 def underlying(host: Host, item: Any) -> Any:
     """The int or the str that a member of an IntEnum or of a StrEnum is, or else `item`."""
     if isinstance(item, Outside) and issubclass(kind := class_of(item), Enum):
