@@ -479,6 +479,14 @@ def test_a_special_method_with_a_wrong_result_raises(f):
     assert str(jitted.value) == str(plain.value)
 
 
+@compiled
+def a_mapped_function_ends_the_iteration(x):
+    try:
+        return list(map(next, [iter(x), iter([]), iter(x)]))
+    except StopIteration:
+        return None
+
+
 def outcome(f):
     try:
         return f(X)

@@ -40,6 +40,18 @@ class Stepper(Generator):
             raise
 
 
+class _Applied(Bound):
+    """The function of an iterator such as `map`. A StopIteration from it ends the iteration."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().__call__(*args, **kwargs)
+        except Raised as raised:
+            if isinstance(raised.error, StopIteration):
+                raise raised.error from None
+            raise
+
+
 @handles(iter)
 def _iter(host: Host, _: Any, item: Any) -> Any:
     if (method := python_method(host, item, "iter")) is not MISSING:
@@ -78,12 +90,13 @@ def _on_iterables(host: Host, function: Any, /, *args: Any, **kwargs: Any) -> An
 
 @handles(map, filter, functools.reduce, itertools.starmap)
 def _with_function(host: Host, function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return function(None if first is None else Bound(first, ()), *args, **kwargs)
+    wrap = Bound if function is functools.reduce else _Applied
+    return function(None if first is None else wrap(first, ()), *args, **kwargs)
 
 
 @handles(itertools.accumulate)
 def _accumulate(host: Host, function: Any, iterable: Any, func: Any = None, **kwargs: Any) -> Any:
-    return function(iterable, Bound(operator.add if func is None else func, ()), **kwargs)
+    return function(iterable, _Applied(operator.add if func is None else func, ()), **kwargs)
 
 
 @handles(dict)
