@@ -487,6 +487,21 @@ def a_mapped_function_ends_the_iteration(x):
         return None
 
 
+class SlotBase:
+    __slots__ = ("kept",)
+
+
+class SlotsAndDict(SlotBase):
+    pass
+
+
+@right
+def a_copy_keeps_its_slots(x):
+    item = SlotsAndDict()
+    item.kept = x
+    return getattr(copy.copy(item), "kept", None)
+
+
 def outcome(f):
     try:
         return f(X)

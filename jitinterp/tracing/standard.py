@@ -108,6 +108,8 @@ def _copy(host: Host, function: Any, item: Any) -> Any:
 
 
 def _is_copied_by_default(host: Host, cls: type) -> bool:
+    if any(vars(base).get("__slots__") for base in cls.__mro__):
+        return False
     table = host.world.fixed(copyreg.dispatch_table, "copyreg.dispatch_table")
     hooks = "copy new reduce reduce_ex getstate setstate getnewargs getnewargs_ex getattr"
     for name in (f"__{hook}__" for hook in hooks.split()):
