@@ -502,6 +502,13 @@ def a_copy_keeps_its_slots(x):
     return getattr(copy.copy(item), "kept", None)
 
 
+def test_a_jitted_cached_function_is_a_method():
+    class Grid:
+        points = jit(functools.cache(lambda self, count: np.arange(count)), strict=True)
+
+    assert_same(Grid().points(3), np.arange(3))
+
+
 def outcome(f):
     try:
         return f(X)

@@ -10,7 +10,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from types import CodeType, FunctionType
+from types import CodeType, MethodType
 from typing import Any
 
 from .bytecode import PARTIAL_BINDS
@@ -183,7 +183,9 @@ class Transparent:
         inner = self.__wrapped__
         if isinstance(inner, functools.partial):
             return PARTIAL_BINDS
-        return inner.binds if isinstance(inner, Transparent) else isinstance(inner, FunctionType)
+        if isinstance(inner, Transparent):
+            return inner.binds
+        return hasattr(type(inner), "__get__") and type(inner) is not MethodType
 
 
 class Transformed:
