@@ -542,6 +542,12 @@ def test_subclasses_of_ndarray(f, kind):
         assert repr(g(a)) == repr(f(a))
 
 
+def test_equal_tuples_are_told_apart_as_keys():
+    keys = [(1, (0.0,)), (1.0, (0.0,)), (True, (0.0,)), (1, (-0.0,))]
+    g = jit(lambda table: list(table), strict=True)
+    assert repr([g({key: None})[0] for key in keys]) == repr(keys)
+
+
 def test_a_tuple_from_outside_is_returned_as_it_is():
     assert jit(lambda: PAIR, strict=True)() is PAIR
 

@@ -175,9 +175,18 @@ class World:
         step = self.read(Read.ATTRIBUTE, row, "__next__", label)
         rows = [self.read(Read.RESULT, step, index, label) for index in range(len(keys))]
         for row in rows:
-            key = self.objects[row]
-            self.check(Check.EQUAL if type(key) in (*ATOMS, tuple) else Check.IS, row, key)
+            self._check_key(row, label)
         return [self.objects[row] for row in rows]
+
+    def _check_key(self, row: int, label: str) -> None:
+        key = self.objects[row]
+        if type(key) is not tuple:
+            self.check(Check.EQUAL if type(key) in ATOMS else Check.IS, row, key)
+            return
+        self.check(Check.TYPE, row, tuple)
+        self.check(Check.LENGTH, row, len(key))
+        for index in range(len(key)):
+            self._check_key(self.read(Read.TUPLE_ITEM, row, index, label), label)
 
     def item(self, owner: Outside, key: Any, name: str = "") -> Any:
         """An entry of a dict by its real key, or of a list or a tuple whose length is guarded."""
