@@ -197,3 +197,23 @@ def test_a_python_number_matches_a_numpy_scalar_in_the_other_branch():
         return scan(lambda c, v: (cond(v > 0, lambda: c + v, lambda: 0.0), c), 0.0, x)
 
     assert check(cusum, (X,), (-X,)).stats.traces == 1
+
+
+def test_a_branch_that_stops_in_a_handler_leaves_the_outer_error_current():
+    def stops():
+        try:
+            raise IndexError
+        except IndexError:
+            print()
+
+    def f(x):
+        try:
+            raise KeyError
+        except KeyError:
+            cond(x > 0, stops, lambda: x)
+            try:
+                raise
+            except LookupError as error:
+                return isinstance(error, KeyError)
+
+    assert jit(f, strict=True)(-1.0) is True

@@ -48,7 +48,7 @@ def _flag(condition: Any) -> Traced:
 def _cond(host: Host, _: Any, p: Any, then: Any, otherwise: Any, *operands: Any) -> Any:
     """Branches that cannot both be subgraphs of one type are left to an ordinary guard."""
     if isinstance(p, Traced) and not p.fixed:
-        depth = len(host.frames)
+        depth, handling = len(host.frames), host.handling
         try:
             taken = bool(p.example)
             yes = _trace_branch(host, then, operands, is_taken=taken)
@@ -57,6 +57,7 @@ def _cond(host: Host, _: Any, p: Any, then: Any, otherwise: Any, *operands: Any)
             raise
         except (Unsupported, Exception):
             del host.frames[depth:]
+            host.handling = handling
         else:
             if (yes.structure, _kinds(yes.results)) == (no.structure, _kinds(no.results)):
                 if not host.recorder.has_lost_symbols(yes.outputs):
