@@ -370,6 +370,145 @@ def an_index_that_is_an_object(x):
         return None
 
 
+class Sum:
+    def __init__(self, x):
+        self.x = x
+
+    def __add__(self, other):
+        return Sum(self.x + other)
+
+    def grow(self, other, scale):
+        self.x += scale * other
+        return self
+
+    __iadd__ = functools.partialmethod(grow, scale=2)
+    __sub__ = staticmethod(lambda other: 0)
+
+
+class JittedSum(Sum):
+    @jit
+    def __iadd__(self, other):
+        return self.grow(other, 3)
+
+    @jit
+    def __call__(self, x):
+        return self.x * x
+
+
+class Accepting:
+    def __eq__(self, other):
+        return True
+
+
+class Reflecting:
+    def __rsub__(self, other):
+        return "reflected"
+
+    def __ne__(self, other):
+        return "reflected"
+
+
+class AcceptingDict(dict):
+    def __eq__(self, other):
+        return True
+
+
+class Concatenating(list):
+    def __add__(self, other):
+        return None
+
+
+class Shade(str, enum.Enum):  # noqa: UP042
+    RED = "red"
+
+
+def added_in_place(item, other):
+    alias = item
+    alias += other
+    return item
+
+
+ACCEPTING_DICT = AcceptingDict(a=1)
+COMPILED += [lambda x: added_in_place(JittedSum(x + 1), x)(x)]
+RIGHT += [
+    lambda x: added_in_place(Sum(x + 1), x).x,
+    lambda x: Sum(x + 1) - Reflecting(),
+    lambda x: Accepting() != Reflecting(),
+    lambda x: ACCEPTING_DICT != {},
+    lambda x: "%s" % Shade.RED,  # noqa: UP031
+    lambda x: "%r" % Level.HIGH,  # noqa: UP031
+]
+
+
+@pytest.mark.filterwarnings("ignore::jitinterp.FallbackWarning")
+def test_an_inherited_in_place_operator_comes_first():
+    assert jit(added_in_place)(Concatenating([1]), [2]) == [1, 2]
+
+
+class Answering:
+    def __init__(self, answer, returned=None):
+        self.answer = answer
+        return returned
+
+    def give(self):
+        return self.answer
+
+    __bool__ = __len__ = __iter__ = __hash__ = __index__ = __float__ = give
+
+
+COMPILED += [lambda x: (bool(Answering(bool(x[0] > 0))), len(Answering(x.argmax())))]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: bool(Answering(x.any())),
+        lambda x: len(Answering(-1)),
+        lambda x: list(Answering([x])),
+        lambda x: hash(Answering(x.argmax())),
+        lambda x: operator.index(Answering(x.argmax())),
+        lambda x: float(Answering(1)),
+        lambda x: Answering(1, x),
+    ],
+)
+def test_a_special_method_with_a_wrong_result_raises(f):
+    with pytest.raises((TypeError, ValueError)) as plain:
+        f(X)
+    with pytest.raises(plain.type) as jitted:
+        jit(f, strict=True)(X)
+    assert str(jitted.value) == str(plain.value)
+
+
+@compiled
+def a_mapped_function_ends_the_iteration(x):
+    try:
+        return list(map(next, [iter(x), iter([]), iter(x)]))
+    except StopIteration:
+        return None
+
+
+class SlotBase:
+    __slots__ = ("kept",)
+
+
+class SlotsAndDict(SlotBase):
+    pass
+
+
+@right
+def a_copy_keeps_its_slots(x):
+    item = SlotsAndDict()
+    item.kept = x
+    return getattr(copy.copy(item), "kept", None)
+
+
+def test_a_jitted_cached_function_is_a_method():
+    class Grid:
+        points = jit(functools.cache(lambda self, count: np.arange(count)), strict=True)
+
+    assert_same(Grid().points(3), np.arange(3))
+
+
 def outcome(f):
     try:
         return f(X)
@@ -401,6 +540,12 @@ def test_subclasses_of_ndarray(f, kind):
     g, plain = jit(f, fuse=False), normal(2, 2)
     for a in (plain, np.matrix(plain) if kind == "matrix" else np.ma.masked_less(plain, 0), plain):
         assert repr(g(a)) == repr(f(a))
+
+
+def test_equal_tuples_are_told_apart_as_keys():
+    keys = [(1, (0.0,)), (1.0, (0.0,)), (True, (0.0,)), (1, (-0.0,))]
+    g = jit(lambda table: list(table), strict=True)
+    assert repr([g({key: None})[0] for key in keys]) == repr(keys)
 
 
 def test_a_tuple_from_outside_is_returned_as_it_is():

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..calls.guards import MISSING
+from ..calls.guards import MISSING, class_attribute
 from .attributes import class_of, unusable
 from .bytecode import SUM_COMPENSATES_ALL_NUMBERS, SUM_IS_COMPENSATED
 from .containers import as_entries, opened, with_safe_key
@@ -40,12 +40,29 @@ class Stepper(Generator):
             raise
 
 
+class _Applied(Bound):
+    """The function of an iterator such as `map`. A StopIteration from it ends the iteration."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().__call__(*args, **kwargs)
+        except Raised as raised:
+            if isinstance(raised.error, StopIteration):
+                raise raised.error from None
+            raise
+
+
 @handles(iter)
 def _iter(host: Host, _: Any, item: Any) -> Any:
     if (method := python_method(host, item, "iter")) is not MISSING:
         item = host.call(method)
         if python_method(host, item, "next") is not MISSING:
             return Stepper(item)
+        if (
+            not isinstance(item, Generator)
+            and class_attribute(class_of(item), "__next__") is MISSING
+        ):
+            raise TypeError("iter() returned a non-iterator")
     if isinstance(item, Generator):
         return item
     if isinstance(item := opened(host, item, "__iter__"), Proxy):
@@ -73,12 +90,13 @@ def _on_iterables(host: Host, function: Any, /, *args: Any, **kwargs: Any) -> An
 
 @handles(map, filter, functools.reduce, itertools.starmap)
 def _with_function(host: Host, function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return function(None if first is None else Bound(first, ()), *args, **kwargs)
+    wrap = Bound if function is functools.reduce else _Applied
+    return function(None if first is None else wrap(first, ()), *args, **kwargs)
 
 
 @handles(itertools.accumulate)
 def _accumulate(host: Host, function: Any, iterable: Any, func: Any = None, **kwargs: Any) -> Any:
-    return function(iterable, Bound(operator.add if func is None else func, ()), **kwargs)
+    return function(iterable, _Applied(operator.add if func is None else func, ()), **kwargs)
 
 
 @handles(dict)

@@ -8,8 +8,15 @@ from ..calls.guards import MISSING
 from .attributes import class_of, unusable
 from .host import Host
 from .plain import is_plain
-from .proxies import Bound, Instance, Outside, Record
+from .proxies import Bound, Instance, Outside, Record, Transparent
 from .stops import vouched
+
+
+def is_python(method: Any) -> bool:
+    """Whether it is a bound method whose code the tracer can follow, jitted or not."""
+    return isinstance(method, Bound) and issubclass(
+        class_of(method.function), FunctionType | Transparent
+    )
 
 
 def python_method(host: Host, item: Any, name: str) -> Any:
@@ -17,13 +24,20 @@ def python_method(host: Host, item: Any, name: str) -> Any:
     if not isinstance(item, Outside | Instance | Record):
         return MISSING
     method = host.attributes.special(item, f"__{name}__")
-    if isinstance(method, Bound) and class_of(method.function) is FunctionType:
+    if is_python(method):
         return method
     if isinstance(item, Record) and method is not MISSING:
         entry = method.function if isinstance(method, Bound) else method
         if getattr(entry, "object", entry) is not getattr(tuple, f"__{name}__", MISSING):
             raise unusable(item)  # the caller would go on to treat it as a tuple
     return MISSING
+
+
+def result_of(host: Host, method: Any, kind: type) -> Any:
+    """Call a special method that must return an instance of `kind`."""
+    if not issubclass(class_of(result := host.call(method)), kind):
+        raise TypeError(f"a special method returned {class_of(result).__name__}")
+    return result
 
 
 def underlying(host: Host, item: Any) -> Any:
