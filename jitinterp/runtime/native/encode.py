@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jitinterp_ir import SymbolicDim
+from jitinterp_ir.dims import symbols_in
 
 from ...calls import errstate
 from ...calls.binding import Apply, Fixed, Found, Output, Pack, Template, parts_of
@@ -44,6 +45,9 @@ class BodyEncoder:
         last = [self.outputs[part.index] for part in wanted]
         last += [view for step in steps if isinstance(step, UndoStep) for view in step.used]
         self.memory.plan([*(step.used for step in steps), last], dict.fromkeys(separate))
+        for step in steps:  # an overflow drops the run, so it must come before any write
+            if isinstance(step, SizeStep) and symbols_in(step.dim) and not sizes.is_late(step.dim):
+                self.out.number(step.dim)
         for step in steps:
             self._step(step)
         if result is None:

@@ -21,7 +21,7 @@ from ...ops import OPS, REDUCTIONS, UFUNCS, apply
 from . import layout, placement
 from .groups import schedule_alone, schedule_group
 from .layout import View
-from .steps import Call, CallStep, DefineStep, GuardStep, SizeStep, UndoStep
+from .steps import Call, CallStep, DefineStep, GuardStep, UndoStep
 from .work import Work
 
 Form: TypeAlias = Callable[[Work, Node, list[View]], list[View]]
@@ -174,7 +174,7 @@ def _watch(work: Work, node: Node, inputs: list[View]) -> list[View]:
 @form("size")
 def _size(work: Work, node: Node, inputs: list[View]) -> list[View]:
     (out,) = placement.allocate(node, inputs, work.sizes)
-    work.steps.append(SizeStep((out,), node.attrs["dim"]))
+    work.put_size(node.attrs["dim"], out)
     return [out]
 
 

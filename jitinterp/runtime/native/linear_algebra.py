@@ -15,7 +15,7 @@ from .forms import form
 from .groups import launch_kernel
 from .layout import View
 from .opcodes import Mode
-from .steps import ControlStep, SizeStep
+from .steps import ControlStep
 from .work import Work
 
 SHARED_MULTIPLICATIONS = 400_000  # from here on, waking a worker pays
@@ -96,7 +96,7 @@ def _tiny_solve(work: Work, a: View, b: View, out: View) -> View | None:
     if out.dtype != np.float64 or stack is None or left is None or right is None:
         return None
     doubtful = layout.allocate(np.dtype(np.int64), (), ())
-    work.steps.append(SizeStep((doubtful,), 0))
+    work.put_size(0, doubtful)
     cost = 4 * left.rows**2 * (left.rows + right.columns)
     plan = _plan(work, solve_source(left, right), stack[0], cost, stack[1])
     return doubtful if launch_kernel(work, plan, [a, b, out, doubtful]) else None

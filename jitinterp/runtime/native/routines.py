@@ -15,14 +15,14 @@ from . import launches, layout, placement
 from . import linear_algebra as linear_algebra
 from .forms import form
 from .layout import View
-from .steps import Call, SizeStep
+from .steps import Call
 from .work import Work
 
 
 @form("iota")
 def _iota(work: Work, node: Node, inputs: list[View]) -> list[View]:
     size = layout.allocate(node.outputs[0].dtype, (), ())
-    work.steps.append(SizeStep((size,), node.attrs["size"]))
+    work.put_size(node.attrs["size"], size)
     return work.adopt(node, Call(np.arange, Call(int, size)), watch=None)
 
 

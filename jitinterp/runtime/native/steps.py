@@ -79,6 +79,7 @@ class CallStep(Step):
     can_fail: bool = False
     watch: int | None = None
     lends: bool = False  # the callee may keep its arguments, so none may be in the arena
+    fails_late: bool = False  # it may have written some elements by then
 
     @property
     def used(self) -> tuple[View, ...]:
@@ -115,8 +116,11 @@ class CheckStep(Step):
 
 @dataclass(frozen=True)
 class SizeStep(Step):
+    """Arithmetic on late sizes `can_fail`, by overflowing. Any other is done before the steps."""
+
     views: tuple[View]
     dim: Dim
+    can_fail: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from jitinterp_ir import Node
+from jitinterp_ir import Dim, Node, SymbolicDim
 
 from ...ops import OPS
 from . import launches, layout
 from .layout import Buffer, View
 from .sizes import Sizes
-from .steps import Call, CallStep, CheckStep, CopyStep, LaunchStep, Step
+from .steps import Call, CallStep, CheckStep, CopyStep, LaunchStep, SizeStep, Step
 
 
 class Work:
@@ -48,6 +48,10 @@ class Work:
         result = layout.allocate(x.dtype, x.shape, order)
         self.copy(x, result)
         return result
+
+    def put_size(self, dim: Dim, target: View) -> None:
+        is_calculated = isinstance(dim, SymbolicDim) and dim.name is None
+        self.steps.append(SizeStep((target,), dim, self.sizes.is_late(dim) and is_calculated))
 
     def as_arrays(self, views: Sequence[View]) -> list[View]:
         """The same values, in memory that an array object may point to."""

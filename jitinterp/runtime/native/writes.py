@@ -29,7 +29,8 @@ class Writer:
         self, work: Work, live: dict[Register, View], stored: Collection[Buffer], aliased: bool
     ) -> None:
         self.work, self.live, self.stored, self.aliased = work, live, stored, aliased
-        self.frozen: list[set[Buffer]] = [set()]  # in a branch or a loop: the buffers from outside
+        # What a write must copy first: in a branch or a loop, the buffers from outside.
+        self.frozen: list[set[Buffer]] = [set()]
 
     def write(self, node: Node, inputs: Sequence[View]) -> View:
         base, *operands = inputs
@@ -97,11 +98,14 @@ class Writer:
         if x.buffer in self.stored:
             saved, note = Call(operator.getitem, x, indices), node.describe()
             restore = CallStep(Call(operator.setitem, x, indices, saved), note)
-            self.work.steps.append(UndoStep(CallStep(saved, note), restore))
+            self.work.steps.append(UndoStep(CallStep(saved, note, can_fail=True), restore))
+            # The log needs these indices as they are now. An input's are restored before it.
+            self.frozen[-1].update(i.buffer for i in indices if i.buffer not in self.stored)
         combine = node.attrs.get("combine")
         function = UFUNCS[combine].at if combine else operator.setitem
         watch = self.work.watched if combine else None
-        self.work.call(node, Call(function, x, indices, value), watch=watch)
+        call = Call(function, x, indices, value)
+        self.work.call(node, call, watch=watch, fails_late=combine == "power")
 
     def _clear_of(self, region: View, view: View) -> View:
         return self.work.dense_copy(view, keep_order=True) if self._overlap(view, region) else view
@@ -118,6 +122,6 @@ def without_needless_undo(steps: Sequence[Step]) -> list[Step]:
     That step needs no log of its own either: NumPy checks indices and arguments before it acts.
     """
     last = max((index for index, step in enumerate(steps) if step.may_fail), default=0)
-    if steps and bool(getattr(steps[last], "watch", None)):
-        last += 1  # but it sees a floating-point error only afterwards
+    if steps and (getattr(steps[last], "watch", None) or getattr(steps[last], "fails_late", False)):
+        last += 1  # but it sees a floating-point error, or a negative exponent, only afterwards
     return [s for k, s in enumerate(steps) if not isinstance(s, UndoStep) or k < last - 1]
