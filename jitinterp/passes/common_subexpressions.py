@@ -14,7 +14,7 @@ from .rewrite import escaping, rewrite
 def merge_common_subexpressions(graph: Graph) -> Graph:
     # Results are never merged: a write to one `exp(x)` must not show in the other. Nor are nodes
     # of different stages, which would keep more values alive between them.
-    visible = escaping(graph)
+    visible = escaping(graph, through_writes=True)
     stage_of = {node.outputs: stage for stage in graph.stages for node in stage.nodes}
     first: dict[Hashable, Node] = {}
     renamed: dict[Value, Value] = {}

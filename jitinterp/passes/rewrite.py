@@ -20,11 +20,15 @@ def users(graph: Graph) -> Mapping[Value, list[Node | None]]:
     return found
 
 
-def escaping(graph: Graph) -> set[Value]:
-    """The values whose memory the caller may see: the outputs, and what they are views of."""
+def escaping(graph: Graph, *, through_writes: bool = False) -> set[Value]:
+    """The values whose memory the caller may see: the outputs, and what they are views of.
+
+    A write in place hands its array's memory on too, unless that is a constant's.
+    """
     found = set(graph.outputs)
     for node in reversed(list(graph.nodes)):
-        if OPS[node.op].kind is Kind.VIEW and not found.isdisjoint(node.outputs):
+        hands_on = OPS[node.op].kind is Kind.VIEW or (through_writes and node.op == "write")
+        if hands_on and not found.isdisjoint(node.outputs):
             found.add(node.inputs[0])
     return found
 
