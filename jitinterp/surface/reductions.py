@@ -31,6 +31,8 @@ from .core import (
     with_unit_axes,
 )
 
+UFUNC_REDUCTIONS: dict[np.ufunc, Any] = {}
+
 
 def reduce(name: str, x: Traced, axis: Any, keepdims: Any, dtype: DType | None = None) -> Traced:
     axes = tuple(sorted(as_axes(axis if x.ndim or axis not in (0, -1) else None, x.ndim)))
@@ -72,7 +74,7 @@ def _define_accumulation(name: str, *functions: Any) -> None:
         total = reduce(name, _masked(x, where, combine.identity), axis, keepdims, dtype)
         return total if initial is NO_VALUE else ufunc(combine, _start(initial, dtype), total)
 
-    _define_ufunc_method(name, record)
+    UFUNC_REDUCTIONS[REDUCTIONS[name]] = record
 
 
 def _start(initial: Any, dtype: DType) -> Traced:
@@ -104,13 +106,6 @@ def _define_selection(name: str, *functions: Any) -> None:
         shape = reduce("sum", x, axis, keepdims).shape
         return op("copy", broadcast_to(start, shape), order="C")
 
-    _define_ufunc_method(name, record)
-
-
-UFUNC_REDUCTIONS: dict[np.ufunc, Any] = {}
-
-
-def _define_ufunc_method(name: str, record: Any) -> None:
     UFUNC_REDUCTIONS[REDUCTIONS[name]] = record
 
 

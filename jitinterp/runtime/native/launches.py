@@ -52,14 +52,13 @@ def count_parts(elements: Dim, element_cost: int, sizes: Sizes) -> int:
 
 
 class KernelPlan(NamedTuple):
-    """A launch that lacks only its code and, if `partial`, a place for each part's result."""
+    """A launch that lacks only its code."""
 
     source: str
     total: Dim
     parts: int
     mode: Mode
     call: tuple[Dim, ...]
-    partial: bool
     can_fail: bool = False
 
 

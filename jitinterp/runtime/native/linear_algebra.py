@@ -108,7 +108,7 @@ def _plan(
     enough = max(PARTS, SHARED_MULTIPLICATIONS // (cost + ITEM_COST))
     is_long = work.sizes.at_least(items, 1 << enough.bit_length())
     parts, mode = (PARTS, Mode.THREADS) if is_long else (1, Mode.HOLD_GIL)
-    return launches.KernelPlan(source, items, parts, mode, tuple(steps), False)
+    return launches.KernelPlan(source, items, parts, mode, tuple(steps))
 
 
 def _stack(views: Sequence[View]) -> tuple[Dim, list[Dim]] | None:

@@ -69,7 +69,7 @@ def plan_kernel(
     outline = Outline(tuple(arguments.arrays), tuple(arguments.numbers), tuple(nests), len(outer))
     mode = Mode.THREADS if is_long else Mode.HOLD_GIL
     call, can_fail = arguments.words(), any(access.indexed for access in every)
-    plan = KernelPlan(kernel_source(outline), total or 0, parts, mode, call, False, can_fail)
+    plan = KernelPlan(kernel_source(outline), total or 0, parts, mode, call, can_fail)
     return plan, arguments.operands()
 
 
