@@ -46,6 +46,11 @@ def apply_with_out(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[
     out, options = kwargs["out"], {key: item for key, item in kwargs.items() if key != "out"}
     if out.form is not Form.ARRAY:
         raise TypeError("the output must be an array")
+    if rule.function in (np.concatenate, np.stack):  # which write one piece at a time
+        pieces = args[0] if args else options.get("arrays")
+        later = pieces[1:] if isinstance(pieces, list | tuple) else pieces
+        if any(x.form is Form.ARRAY and x.root is out.root for x in leaves(later)):
+            raise Unsupported(f"the `out` of {rule.name} overlaps a piece", "Leave it out")
     result = host.call(rule.function, *args, **options)
     fits = result.example.shape == out.example.shape
     if not fits and not rule.name.endswith("clip"):  # which broadcasts to its output
