@@ -20,6 +20,7 @@ from .core import (
     cast,
     convert,
     dense,
+    is_array,
     op,
     require,
     result_type,
@@ -150,6 +151,7 @@ def _put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
         raise Unsupported("np.put has no rule for an array with gaps", "Assign by index")
     flat = x if x.ndim == 1 else reshape(x, -1)
     index = _positions(ind, current().size(flat.shape[0]), mode)
+    index = reshape(index, -1) if index.ndim > 1 else index  # the last in C order wins
     setitem(flat, index, _values(v, x, index))
 
 
@@ -179,6 +181,8 @@ def _fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
     x = _target(a)
     if x.ndim != 2 or wrap:
         raise Unsupported("np.fill_diagonal has a rule only for a matrix, without `wrap`")
+    if is_array(val) and val.root is x.root:  # NumPy would read what it has just written
+        raise Unsupported("np.fill_diagonal is given a view of its own matrix", "Copy the values")
     rows, columns = x.shape
     index = iota(rows if current().at_least(columns, rows) else columns)
     setitem(x, (index, index), _values(val, x, index))

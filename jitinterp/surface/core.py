@@ -140,6 +140,13 @@ def as_shape(shape: Any) -> Shape:
     return tuple(map(as_dim, shape if is_sequence else [shape]))
 
 
+def not_negative(shape: Shape) -> Shape:
+    """Guards the sizes that a caller asks for, since the array's own node may be dead code."""
+    if not all(current().at_least(size, 0) for size in shape):
+        raise ValueError("a size is negative")
+    return shape
+
+
 def as_axis(axis: Any, ndim: int) -> int:
     return normalize_axis_index(operator.index(axis), ndim)
 

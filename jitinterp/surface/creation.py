@@ -8,7 +8,7 @@ from ..tracing.recorder import current
 from ..tracing.rules import method, pure, rule, substitute
 from ..tracing.stops import Unsupported
 from ..tracing.traced import Traced
-from .core import as_shape, asarray, broadcast_to, op, with_unit_axes
+from .core import as_shape, asarray, broadcast_to, not_negative, op, with_unit_axes
 from .shapes import copy_in_order, is_c_contiguous, transpose
 
 pure(np.geomspace)
@@ -56,7 +56,8 @@ def _copy_method(x: Traced, order: Any = "C") -> Traced:
 
 @rule(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Traced:
-    return copy_in_order(broadcast_to(asarray(fill_value, dtype), as_shape(shape)), order or "C")
+    filled = broadcast_to(asarray(fill_value, dtype), not_negative(as_shape(shape)))
+    return copy_in_order(filled, order or "C")
 
 
 @rule(np.zeros, np.empty)
@@ -74,7 +75,7 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) 
     """The result is laid out like `a`."""
     x = asarray(a)
     fill = asarray(fill_value, x.dtype if dtype is None else dtype)
-    dims = x.shape if shape is None else as_shape(shape)
+    dims = x.shape if shape is None else not_negative(as_shape(shape))
     order = list(range(len(dims)))
     if len(dims) == x.ndim > 1 and not is_c_contiguous(x):
         order.sort(key=lambda axis: -abs(x.outline.strides[axis]))

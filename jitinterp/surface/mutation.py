@@ -16,7 +16,7 @@ from ..ops import UFUNCS
 from ..tracing.host import Host
 from ..tracing.protocols import IN_PLACE
 from ..tracing.recorder import current
-from ..tracing.rules import handles, method, rule
+from ..tracing.rules import handles, leaves, method, rule
 from ..tracing.stops import Unsupported
 from ..tracing.traced import Form, Traced
 from . import core
@@ -45,16 +45,30 @@ def setitem(x: Traced, key: Any, value: Any) -> None:
     if x.form is not Form.ARRAY:
         raise TypeError("a scalar does not support item assignment")
     chosen = select(x, key)
-    is_element = not chosen.view.ndim and not has_ellipsis(key)
     if not chosen.indices and _is_same_view(value, chosen.view):
         return  # the last step of `x[key] += y`
-    value = core.element(value, x.dtype) if is_element else asarray(value, x.dtype)
-    if is_element and value.ndim:
+    is_basic = not any(index.ndim for index in chosen.indices)
+    rank, is_sequence = chosen.view.ndim - len(chosen.indices), type(value) in (list, tuple)
+    is_element = is_basic and not rank and not has_ellipsis(key)
+    checks_range = is_element or (is_basic and x.dtype.kind == "i")  # of a NumPy scalar
+    new = core.element(value, x.dtype) if checks_range else asarray(value, x.dtype)
+    if new.ndim > rank and (is_element or (is_basic and is_sequence)):
         raise ValueError("setting an array element with a sequence")
     if chosen.indices:
-        _scatter(chosen, value)
+        _scatter(chosen, new)
+    elif is_sequence and _reads_what_it_writes(chosen.view, value, new.shape):
+        for place, item in enumerate(value):
+            setitem(chosen.view, (place, ...), item)
     else:
-        assign(chosen.view, value)
+        assign(chosen.view, new)
+
+
+def _reads_what_it_writes(target: Traced, items: Any, shape: Shape) -> bool:
+    """NumPy assigns a sequence of the target's shape item by item, with no temporary."""
+    has_views = any(is_array(item) and item.root is target.root for item in leaves(items))
+    return (
+        has_views and len(shape) == target.ndim and all(map(current().equal, shape, target.shape))
+    )
 
 
 def _is_same_view(value: Any, view: Traced) -> bool:

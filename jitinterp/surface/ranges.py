@@ -21,6 +21,7 @@ from .core import (
     broadcast_to,
     cast,
     convert,
+    not_negative,
     op,
     require,
     result_type,
@@ -52,8 +53,7 @@ def maker(function: Callable[..., Any]) -> Callable[[F], F]:
 
 
 def iota(size: Dim) -> Traced:
-    if not current().at_least(size, 0):
-        raise ValueError("a size is negative")
+    not_negative((size,))
     return op("iota", size=size)
 
 

@@ -24,6 +24,7 @@ from .core import (
     cast,
     dense,
     element,
+    not_negative,
     op,
     part,
     require,
@@ -38,9 +39,7 @@ from .ranges import iota
 def _stretched(x: Traced, axes: range, sizes: Shape, shape: Shape) -> Traced:
     """`x`, repeated along new axes of these sizes, as a new array of `shape`."""
     x = with_unit_axes(x, axes)
-    new = dict(zip(axes, sizes, strict=True))
-    if not all(current().at_least(size, 0) for size in sizes):
-        raise ValueError("a count is negative")
+    new = dict(zip(axes, not_negative(sizes), strict=True))
     wide = broadcast_to(x, tuple(new.get(axis, dim) for axis, dim in enumerate(x.shape)))
     return op("reshape", op("copy", wide, order="C"), shape=shape)
 
@@ -98,8 +97,7 @@ def _pairs(given: Any, ndim: int) -> list[list[Any]]:
 
 def _margin(x: Traced, axis: int, width: Dim, mode: str, fill: Any, *, after: bool) -> Traced:
     size, shape = x.shape[axis], resized(x.shape, axis, width)
-    if not current().at_least(width, 0):
-        raise ValueError("a width is negative")
+    not_negative((width,))
     if mode == "constant":
         return broadcast_to(element(fill, x.dtype), shape)
     skipped = int(mode == "reflect")

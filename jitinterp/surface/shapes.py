@@ -274,7 +274,7 @@ def _broadcast_arrays(*args: Any) -> tuple[Traced, ...]:
 
 @rule(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any) -> Traced:
-    return core.broadcast_to(asarray(array), as_shape(shape))
+    return core.broadcast_to(asarray(array), core.not_negative(as_shape(shape)))
 
 
 def at_least(ndim: int, a: Any) -> Traced:
