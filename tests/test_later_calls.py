@@ -1,4 +1,4 @@
-"""Calls that differ from the traced one: each has its effects once, and NumPy's own error."""
+"""Rare writes, and calls that differ from the traced one: each has NumPy's effects and error."""
 
 import copy
 import itertools
@@ -130,3 +130,17 @@ def test_put_takes_its_indices_in_c_order():
 def test_a_join_into_its_own_piece_reads_what_it_has_written():
     check_outcomes(lambda x: np.concatenate([x[3:], x[:3]], out=x), (np.arange(5.0),))
     check_outcomes(lambda x: np.stack([x[1], x[0]], out=x), (np.eye(2),))
+
+
+def test_a_draw_that_fails_afterwards_is_made_once():
+    def f(rng, covariance):
+        return rng.multivariate_normal(np.zeros(2), covariance, check_valid="raise")
+
+    streams = []
+    for function in (f, jit(f)):
+        rng = np.random.default_rng(0)
+        function(rng, np.eye(2))
+        with pytest.raises(ValueError, match="positive-semidefinite"):
+            function(rng, -np.eye(2))
+        streams.append(rng.random())
+    assert streams[0] == streams[1]

@@ -79,7 +79,7 @@ class CallStep(Step):
     can_fail: bool = False
     watch: int | None = None
     lends: bool = False  # the callee may keep its arguments, so none may be in the arena
-    fails_late: bool = False  # it may have written some elements by then
+    fails_late: bool = False  # it may fail after it has had an effect
 
     @property
     def used(self) -> tuple[View, ...]:

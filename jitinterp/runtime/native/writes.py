@@ -123,5 +123,5 @@ def without_needless_undo(steps: Sequence[Step]) -> list[Step]:
     """
     last = max((index for index, step in enumerate(steps) if step.may_fail), default=0)
     if steps and (getattr(steps[last], "watch", None) or getattr(steps[last], "fails_late", False)):
-        last += 1  # but it sees a floating-point error, or a negative exponent, only afterwards
+        last += 1  # but it sees a floating-point error, and a few others, only afterwards
     return [s for k, s in enumerate(steps) if not isinstance(s, UndoStep) or k < last - 1]
