@@ -30,6 +30,7 @@ VIEWS = [  # the shape of a view, the shape of its base, and its spelling
     (("n",), ("n", "m"), "{}.ravel()[: len(a)]"),
     (("n",), ("n",), "{}[:, None][:, 0]"),
 ]
+REINDEXINGS = ["at[...] = at[::-1]", "at //= 2", "own -= 1", "own[0] = 1", "mask[1:] ^= mask[:-1]"]
 PADDINGS = ["", ", 'edge'", ", 'wrap'"]
 MISTAKES = [
     "a[k + 3] = 1",
@@ -55,10 +56,12 @@ class Writer:
         self.pick = self.random.choice
         self.arrays = {**ARGUMENTS, **OUTSIDE}
         self.counters = []
-        self.lines = ["def f(a, b, c, d, at, i, k, t, flag):"]
+        self.lines = ["def f(a, b, c, d, at, i, k, t, flag):", "    own, mask = at % 3, b > 0"]
 
     def program(self):
         self.block(1, self.random.randint(2, 5))
+        if self.chance(0.4):  # a run that takes the other path must undo every write
+            self.lines.append(f"    if {self.pick(['a[0]', 'c[0, 0]', 'G[-1]'])} > 0: d += 1")
         names = [name for name in self.arrays if name.startswith("v")][-2:]
         results = [*names, self.pick([self.value, self.view])(self.pick(SHAPES))]
         self.lines.append(f"    return {self.pick(['{}', '[{}]']).format(', '.join(results))}")
@@ -164,7 +167,7 @@ class Writer:
         shape = self.pick(SHAPES)
         target, value = self.view(shape), self.operand(shape, 2)
         vector, scalar = self.view(("n",)), self.operand((), 1)
-        sign = self.pick(["=", "=", "+=", "-="])
+        sign, reindexing = self.pick(["=", "=", "+=", "-="]), self.pick(REINDEXINGS)
         return self.pick(
             [
                 f"{target}[...] = {value}",
@@ -176,6 +179,9 @@ class Writer:
                 f"np.add.at({vector}, at, {scalar})",
                 f"{vector}[0], a[-1] = a[-1], {vector}[0]",
                 f"bump({target}, {value})",
+                f"{vector}[{self.pick(['at', 'own', 'mask'])}] {sign} {scalar}; {reindexing}",
+                f"np.add.at({vector}, own, {vector}[at]); {reindexing}",
+                f"{vector}[:2] = {self.operand((), 0)}, {vector}[0]",
             ]
         )
 
@@ -195,7 +201,7 @@ class Writer:
         def emit(line):
             self.lines.append("    " * level + line)
 
-        kinds = {"write": 16, "name": 10, "rebind": 4, "mistake": 1}
+        kinds = {"write": 16, "name": 10, "rebind": 4, "twins": 2, "mistake": 1}
         if level < 3:
             kinds |= {"if": 4, "for": 3, "while": 1, "rows": 1, "leave": level - 1}
         (kind,) = self.random.choices(list(kinds), list(kinds.values()))
@@ -206,6 +212,12 @@ class Writer:
             shape = self.pick(SHAPES[:-1])
             emit(f"{name} = {self.pick([self.value, self.view])(shape)}")
             self.arrays[name] = shape
+        elif kind == "twins":  # equal expressions, which must not become one array
+            shape = self.pick(SHAPES[:-1])
+            value = self.value(shape)
+            emit(f"{name}, {name}b = {value}, {value}")
+            emit(f"{name}b[{self.pick(['0', '-1', '1:'])}] {self.pick(['=', '+='])} 1")
+            self.arrays |= {name: shape, f"{name}b": shape}
         elif kind == "rebind":
             name = self.pick([name for name in self.arrays if name not in OUTSIDE])
             emit(f"{name} {self.pick(['=', '+=', '-='])} {self.value(self.arrays[name])}")

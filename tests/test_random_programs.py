@@ -94,3 +94,13 @@ def test_a_reshape_that_is_a_view_at_some_sizes_only(view, written, shapes):
     exec(f"def f(c): v = {reshaped}; {written}[0] += 1; return v + 0", names)
     calls = [(np.arange(float(n * m)).reshape(n, m),) for n, m in shapes]
     check(names["f"], *calls, fuse=False)
+
+
+@pytest.mark.parametrize("flat", ["ravel()", "reshape(-1)", "ravel('K')", "T.ravel()"])
+@pytest.mark.parametrize("view", ["c[:, 0]", "c[:, 0, 0]", "c[..., 0]", "c[:, :1]", "c[:, :2]"])
+@pytest.mark.parametrize("sizes", [(4, 3, 2, 1, 3), (4, 1, 2, 3), (1, 2, 1, 3)])
+def test_gaps_that_follow_the_size_of_an_axis_that_is_indexed_away(view, flat, sizes):
+    names = {}
+    exec(f"def f(c): {view}.{flat}[0] += 1", names)
+    for shape in (lambda n: (4, n, 2), lambda n: (4, n, 1), lambda n: (3, 2, n)):
+        check(names["f"], *((np.ones(shape(n)),) for n in sizes), fuse=False)

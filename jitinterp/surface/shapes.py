@@ -64,7 +64,7 @@ def _fix_layout(x: Traced) -> None:
     """Strides and contiguity depend on the sizes too, not only on the strides of the inputs."""
     current().reads_layout = True
     current().elision.check_order(x)
-    for dim in (*x.shape, *x.root.shape):
+    for dim in x.sizes_behind:
         current().fix(dim)
 
 
@@ -137,8 +137,7 @@ def _guard_gaps(x: Traced) -> None:
         if x.view.op == "index" and x.view.parent.ndim > 1:
             items = [item for item in x.view.attrs["key"] if item is not None]
             for item, dim in zip(items, x.view.parent.shape, strict=True):
-                if isinstance(item, tuple):
-                    recorder.equal(item[2], dim)
+                recorder.equal(item[2] if isinstance(item, tuple) else 1, dim)
         x = x.view.parent
     if not x.outline.flags.forc:
         for dim in x.shape[1:]:

@@ -134,7 +134,7 @@ class Recorder:
             if _long_dims(parent) != _long_dims(results[0]):
                 self.elision.may_share(parent, results[0])
             if self.sizes and _may_copy(parent, results[0]):
-                dims = (*parent.shape, *results[0].shape)
+                dims = (*parent.sizes_behind, *results[0].shape)
                 self._unsure += [(x, x.version, dims) for x in (parent.root, results[0])]
             if parent.outline.size and not np.may_share_memory(results[0].outline, parent.outline):
                 return
@@ -334,11 +334,11 @@ def _may_copy(x: Traced, reshaped: Traced) -> bool:
     is_thin = len(before) > 1 and any(size < 2 and not isinstance(dim, int) for dim, size in sizes)
     if is_thin or not x.outline.flags.c_contiguous:
         return True
-    while x.view:  # a slice of a later axis has no gaps if it happens to take the whole of it
+    while x.view:  # a part of a later axis leaves no gaps if it happens to be the whole of it
         if x.view.op == "index":
             items = [item for item in x.view.attrs["key"] if item is not None]
             pairs = list(zip(items, x.view.parent.shape, strict=True))[1:]
-            if any(isinstance(item, tuple) and item[2] != dim for item, dim in pairs):
+            if any((item[2] if isinstance(item, tuple) else 1) != dim for item, dim in pairs):
                 return True
         x = x.view.parent
     return False

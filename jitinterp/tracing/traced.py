@@ -101,6 +101,11 @@ class Traced:
         return self.view.root if self.view else self
 
     @property
+    def sizes_behind(self) -> Shape:
+        """Its own sizes and those of each array that it is a view of, which its strides follow."""
+        return (*self.shape, *self.view.parent.sizes_behind) if self.view else self.shape
+
+    @property
     def dtype(self) -> DType:
         return self._value.dtype
 
