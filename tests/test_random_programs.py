@@ -104,3 +104,19 @@ def test_gaps_that_follow_the_size_of_an_axis_that_is_indexed_away(view, flat, s
     exec(f"def f(c): {view}.{flat}[0] += 1", names)
     for shape in (lambda n: (4, n, 2), lambda n: (4, n, 1), lambda n: (3, 2, n)):
         check(names["f"], *((np.ones(shape(n)),) for n in sizes), fuse=False)
+
+
+def _flat_rows(c):
+    c[:3].reshape(-1, order="F")[0] += 1
+
+
+def _padded(c):
+    padded = np.pad(c, 1)
+    np.asfortranarray(padded)[0] += 1
+    return padded + 0
+
+
+@pytest.mark.parametrize("f", [_flat_rows, _padded])
+def test_gaps_and_orders_that_change_with_the_sizes_of_a_transposed_array(f):
+    shapes = [(2, 4), (3, 3), (4, 3), (3, 1), (3, 4), (1, 4)]
+    check(f, *((np.ones(shape, order="F"),) for shape in shapes), fuse=False)

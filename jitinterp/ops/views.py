@@ -42,6 +42,11 @@ def positions_read(item: KeyItem) -> tuple[Dim, ...]:
     return () if item is None else (item,)
 
 
+def counts_taken(key: Key) -> list[Dim]:
+    """How many positions a key selects along each axis of its operand."""
+    return [item[2] if isinstance(item, tuple) else 1 for item in key if item is not None]
+
+
 def split_keys(shape: Shape, axis: int, sizes: Shape) -> list[Key]:
     """The `index` key of each piece of a split, or of each operand's place in a concatenation."""
     starts: list[Dim] = list(accumulate(sizes, initial=0))

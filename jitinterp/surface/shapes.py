@@ -9,7 +9,7 @@ from jitinterp_ir import Dim
 from jitinterp_ir.dims import divide_exactly, product
 
 from ..ops.registry import broadcast_shapes
-from ..ops.views import whole
+from ..ops.views import counts_taken, whole
 from ..tracing.recorder import current
 from ..tracing.rules import ATTRIBUTES, METHODS, method, rule
 from ..tracing.stops import Raised, Unsupported
@@ -135,9 +135,9 @@ def _guard_gaps(x: Traced) -> None:
                 recorder.fix(dim)
     while x.view:
         if x.view.op == "index" and x.view.parent.ndim > 1:
-            items = [item for item in x.view.attrs["key"] if item is not None]
-            for item, dim in zip(items, x.view.parent.shape, strict=True):
-                recorder.equal(item[2] if isinstance(item, tuple) else 1, dim)
+            counts = counts_taken(x.view.attrs["key"])
+            for count, dim in zip(counts, x.view.parent.shape, strict=True):
+                recorder.equal(count, dim)
         x = x.view.parent
     if not x.outline.flags.forc:
         for dim in x.shape[1:]:

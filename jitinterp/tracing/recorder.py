@@ -13,9 +13,9 @@ from jitinterp_ir.dims import evaluate, symbol, symbols_in, terms
 
 from ..ops import OPS, Kind, apply, infer_types
 from ..ops.updates import Path
-from ..ops.views import split_keys
+from ..ops.views import counts_taken, split_keys
 from .budget import Budget
-from .deferred import LARGE, Deferred
+from .deferred import LARGE, Deferred, long_axes
 from .elision import Elision
 from .shadows import private_copy
 from .stops import Unsupported
@@ -193,7 +193,12 @@ class Recorder:
 
     def guard_reshapes(self) -> None:
         """It depends on the sizes too. So hold them, where a write has come after the reshape."""
-        for root, version, dims in self._unsure if self.may_fix_sizes else ():
+        if not (self.may_fix_sizes and self._has_writes and self.depends_on_layout):
+            return
+        for name in sorted(self.sizes.keys() - self._late):
+            if not self.at_least(symbol(name), 2):  # a shorter axis has no place in the order
+                self.fix(symbol(name))
+        for root, version, dims in self._unsure:
             if root.root is root and root.version != version:
                 for dim in dims:
                     if self._lost.isdisjoint(symbols_in(dim)):
@@ -334,11 +339,11 @@ def _may_copy(x: Traced, reshaped: Traced) -> bool:
     is_thin = len(before) > 1 and any(size < 2 and not isinstance(dim, int) for dim, size in sizes)
     if is_thin or not x.outline.flags.c_contiguous:
         return True
-    while x.view:  # a part of a later axis leaves no gaps if it happens to be the whole of it
+    while x.view:  # a part of an inner axis leaves no gaps if it happens to be the whole of it
         if x.view.op == "index":
-            items = [item for item in x.view.attrs["key"] if item is not None]
-            pairs = list(zip(items, x.view.parent.shape, strict=True))[1:]
-            if any((item[2] if isinstance(item, tuple) else 1) != dim for item, dim in pairs):
+            parent, counts = x.view.parent, counts_taken(x.view.attrs["key"])
+            inner = set(range(parent.ndim)) - set(long_axes(parent.outline)[:1])
+            if any(counts[axis] != parent.shape[axis] for axis in inner):
                 return True
         x = x.view.parent
     return False
