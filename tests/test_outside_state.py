@@ -232,6 +232,28 @@ def test_a_cached_function_with_effects_runs_as_often_as_it_would(maxsize):
     assert calls(functools.partial(jit, fuse=False)) == calls(lambda f: f)
 
 
+def test_an_error_from_a_cached_function_follows_the_values_that_it_reads():
+    weights = np.array([-1.0])
+
+    @functools.cache
+    def load():
+        if weights[0] < 0:
+            raise ValueError
+        return 1
+
+    @jit
+    def f():
+        try:
+            return load()
+        except ValueError:
+            return 0
+
+    with pytest.warns(FallbackWarning, match="ValueError"):
+        assert f() == 0
+    weights[0] = 1
+    assert f() == 1
+
+
 def test_a_cache_is_filled_by_the_first_call():
     class Grid:
         @functools.cache  # noqa: B019

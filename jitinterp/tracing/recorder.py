@@ -18,7 +18,7 @@ from .budget import Budget
 from .deferred import LARGE, Deferred
 from .elision import Elision
 from .shadows import private_copy
-from .stops import Unsupported
+from .stops import Raised, Unsupported
 from .traced import ACTIVE, Form, Traced, ViewOf
 
 
@@ -209,6 +209,12 @@ class Recorder:
         start, nodes, late = self.builder.count, list[Node](), set(self._late)
         try:
             yield nodes
+        except Raised as raised:
+            # The region's guards go with it, so a handler outside must not take this for certain.
+            if any(OPS[node.op].can_fail(node) for node in self.builder.nodes[start:]):
+                name = type(raised.error).__name__
+                raise RuntimeError(f"{name} was raised for these values") from None
+            raise
         finally:
             nodes += self.builder.take_from(start)
             self.watched = watched
