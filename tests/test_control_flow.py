@@ -140,6 +140,13 @@ def logs(x):
     return seen
 
 
+def logs_by_a_bound_method(x):
+    seen = []
+    note = seen.append
+    scan(lambda c, v: (c, note(1)), 0, x)
+    return seen
+
+
 def branches_in_python(x):
     return scan(lambda c, v: (c + v if v > 0 else c, None), x[0], x)
 
@@ -149,10 +156,79 @@ def writes_outside(x):
     return scan(lambda c, v: (c, y.fill(y[0] + v)), 0, x), y
 
 
-@pytest.mark.parametrize("f", [logs, branches_in_python, writes_outside])
+@pytest.mark.parametrize("f", [logs, logs_by_a_bound_method, branches_in_python, writes_outside])
 def test_a_body_that_cannot_be_traced_once_falls_back(f):
     with pytest.warns(FallbackWarning, match="loop body"):
         assert_same(jit(f)(X), f(X))
+
+
+def checked(v):
+    if v < 0:
+        raise ValueError
+    return v
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        lambda x: scan(lambda c, v: (c + checked(v), None), x[0], x)[0],
+        lambda x: while_loop(lambda c: c < 9, lambda c: checked(c) + 4, x[0]),
+        lambda x: while_loop(lambda c: checked(c) < 9, lambda c: c + 4, x[0]),
+    ],
+)
+def test_an_error_that_is_caught_around_a_loop_is_not_assumed_for_later_calls(loop):
+    def f(x):
+        try:
+            return loop(x)
+        except ValueError:
+            return None
+
+    g = jit(f)
+    with pytest.warns(FallbackWarning, match="ValueError"):
+        assert g(-np.ones(3)) is None
+    assert_same(g(np.ones(3)), f(np.ones(3)))
+    assert g(-np.ones(3)) is None
+    assert g.stats.fallbacks == 2
+
+
+def scans_into_its_first_row(x):
+    def body(c, row):
+        return row if c is None else np.add(c, row, out=c), None
+
+    return scan(body, None, x)[0]
+
+
+def loops_into_its_argument(x):
+    def body(c):
+        return c[0] + 1, x if c[1] is None else np.add(c[1], 1, out=c[1])
+
+    return while_loop(lambda c: c[0] < 3, body, (0, None))
+
+
+@pytest.mark.parametrize("f", [scans_into_its_first_row, loops_into_its_argument])
+def test_a_carry_that_the_first_pass_takes_from_outside_is_written_there(f):
+    mine, theirs = np.ones((3, 2)), np.ones((3, 2))
+    with pytest.warns(FallbackWarning, match="may share memory"):
+        assert_same((jit(f)(mine), mine), (f(theirs), theirs))
+
+
+def test_a_carry_that_the_first_pass_makes_may_be_written():
+    def body(c, row):
+        return row.copy() if c is None else np.add(c, row, out=c), None
+
+    check(lambda x: scan(body, None, x), (np.ones((3, 2)),))
+
+
+def test_a_test_that_changes_the_carry_falls_back():
+    def counts(c):
+        c["tests"] += 1
+        return c["x"] < 9
+
+    def f(x):
+        return while_loop(counts, lambda c: {**c, "x": c["x"] * 2}, {"tests": 0, "x": x})
+
+    with pytest.warns(FallbackWarning, match="changes its carry"):
+        assert jit(f)(1.0) == {"tests": 5, "x": 16.0}
 
 
 def test_an_unrolled_loop_compiles_its_kernels_once():

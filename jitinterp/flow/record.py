@@ -85,15 +85,17 @@ def _trace_branch(host: Host, function: Any, operands: Sequence[Any], *, is_take
         recorder.is_speculating = before
 
 
-def _is_steady(body: Region, carry: Sequence[Traced]) -> bool:
+def _owns(body: Region, results: Sequence[Traced]) -> bool:
+    """Whether each array is the body's own, and is there once."""
+    arrays = [x for x in results if x.form is Form.ARRAY]
+    return len({id(x) for x in arrays if not x.view and x.region is body.token}) == len(arrays)
+
+
+def _is_steady(body: Region, carry: Sequence[Traced], *, is_private: bool) -> bool:
+    """`is_private` says that the passes in line have left the carry sharing no memory."""
     results = body.results[: len(carry)]
-    if any(x.version for x in body.parameters):
-        arrays = [x for x in results if x.form is Form.ARRAY]
-        region = body.parameters[0].region
-        if len({id(x) for x in arrays if not x.view and x.region is region}) < len(arrays):
-            raise Unsupported(
-                "a loop body writes to a carry that may share memory", "Copy it first"
-            )
+    if any(x.version for x in body.parameters) and not (is_private and _owns(body, results)):
+        raise Unsupported("a loop body writes to a carry that may share memory", "Copy it first")
     return _kinds(results) == _kinds(carry)
 
 
@@ -103,12 +105,15 @@ def _unsteady() -> Unsupported:
 
 @handles(plain.while_loop)
 def _while_loop(host: Host, _: Any, test: Any, body: Any, carry: Any) -> Any:
-    carry = _copied(host, carry)
+    carry, is_private = _copied(host, carry), True
     for _ in range(MAX_PASSES_IN_LINE):
         leaves, shape = flatten(host, carry)
 
         def holds(given: list[Traced], shape: trees.Structure = shape) -> Any:
-            (answer,), _ = flatten(host, host.call(test, _tree(host, shape, given)))
+            (answer,), _ = flatten(host, host.call(test, tree := _tree(host, shape, given)))
+            after, found = flatten(host, tree)
+            if found != shape or any(a is not b for a, b in zip(after, given, strict=True)):
+                raise Unsupported("the test of a loop changes its carry", "Do that in the body")
             return _flag(answer)
 
         def step(given: list[Traced], shape: trees.Structure = shape) -> Any:
@@ -117,10 +122,11 @@ def _while_loop(host: Host, _: Any, test: Any, body: Any, carry: Any) -> Any:
         tested = trace_region(host, holds, leaves, 0, test)
         if tested.results[0].example:  # or else the body might fail on these values
             stepped = trace_region(host, step, leaves, len(leaves), body)
-            if stepped.structure == shape and _is_steady(stepped, leaves):
+            if stepped.structure == shape and _is_steady(stepped, leaves, is_private=is_private):
                 host.recorder.builder.location = host.location()
                 outputs = record(host, "while", leaves, {"test": tested, "body": stepped})
                 return _tree(host, shape, _like(outputs, leaves))
+            is_private &= _owns(stepped, stepped.results)
         if not host.call(bool, host.call(test, carry)):
             return _copied(host, carry)
         carry = host.call(body, carry)
@@ -138,6 +144,7 @@ def _scan(host: Host, _: Any, body: Any, carry: Any, xs: Any = None, length: Any
         for x in sequences
     ]
     carry, columns, structure = _copied(host, carry), list[list[Traced]](), None
+    is_private = True
     for done in range(MAX_PASSES_IN_LINE + 1):
         if not recorder.at_least(count, done + 1):
             break
@@ -150,7 +157,8 @@ def _scan(host: Host, _: Any, body: Any, carry: Any, xs: Any = None, length: Any
             return new, y
 
         stepped = trace_region(host, step, [*leaves, *rows], len(leaves), body)
-        is_steady = stepped.structure.children[0] == shape and _is_steady(stepped, leaves)
+        is_alike = stepped.structure.children[0] == shape
+        is_steady = is_alike and _is_steady(stepped, leaves, is_private=is_private)
         if is_steady:
             if recorder.has_lost_symbols(stepped.outputs):
                 raise Unsupported("the outputs of a scan have sizes that depend on values")
@@ -162,6 +170,7 @@ def _scan(host: Host, _: Any, body: Any, carry: Any, xs: Any = None, length: Any
             found = stepped.structure.children[1]
         else:
             carry, y = host.call(body, carry, _tree(host, layout, rows))
+            is_private &= _owns(stepped, stepped.results[: len(flatten(host, carry)[0])])
             parts, found = flatten(host, y)
             ys = [op("stack", x, axis=0) for x in parts]
         if structure not in (None, found):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass, replace
+from types import BuiltinFunctionType
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from ..runtime.state import InterpreterState
 from ..tracing.foreign import look_into
 from ..tracing.frame import Generator
 from ..tracing.host import Host
-from ..tracing.plain import ITERATORS, NUMBERS
+from ..tracing.plain import COLLECTIONS, ITERATORS, NUMBERS
 from ..tracing.proxies import Bound, Cell, Function, Instance, Record
 from ..tracing.stops import Unsupported
 from ..tracing.traced import Form, Traced
@@ -44,6 +45,7 @@ class Region:
     results: list[Traced]
     outputs: list[Value]
     structure: trees.Structure
+    token: object  # the `region` of the arrays that it may write to
 
 
 def trace_region(
@@ -54,12 +56,12 @@ def trace_region(
     recorder.loop_depth += bool(like)
     try:
         with recorder.inner_region() as nodes:
-            parameters = []
+            parameters, token = [], recorder.region
             for index, x in enumerate(like):
                 parameters.append(
                     Traced(recorder.builder.placeholder(x.value.type), x.example, x.form)
                 )
-                parameters[-1].region = recorder.region if index < writable else object()
+                parameters[-1].region = token if index < writable else object()
             inputs = [x.value for x in parameters]
             # In its own context, so that an np.errstate block that is cut short leaves nothing.
             results, structure = flatten(host, copy_context().run(run, parameters))
@@ -71,7 +73,7 @@ def trace_region(
         if len(before) != len(after) or any(a is not b for a, b in zip(before, after, strict=True)):
             raise Effect("a branch or a loop body changes a variable from outside it", "Return it")
     del host.frames[depth:]
-    return Region(nodes, parameters, inputs, results, outputs, structure)
+    return Region(nodes, parameters, inputs, results, outputs, structure, token)
 
 
 class Effect(Unsupported):
@@ -87,12 +89,14 @@ def _state(item: Any, seen: set[int]) -> Iterator[Any]:
     parts: Any = ()
     if isinstance(item, Generator) or type(item) in ITERATORS:
         yield object()  # there is no telling whether it has moved
-    elif type(item) in (list, tuple, set, dict):
+    elif type(item) in COLLECTIONS:
         parts = [*item, *item.values()] if type(item) is dict else item
     elif isinstance(item, Function):
         parts = (item.closure, item.defaults, item.keyword_defaults)
     elif isinstance(item, Bound):
         parts = (item.function, item.args, item.keywords)
+    elif type(item) is BuiltinFunctionType:  # such as the `append` of a list
+        parts = (item.__self__,)
     elif isinstance(item, Cell | Instance | Record):
         parts = vars(item).values()
     for part in parts:
