@@ -185,3 +185,15 @@ def test_a_draw_from_constants_runs_no_python():
     g, rng = jit(lambda x, rng: x + rng.normal(size=6), strict=True), np.random.default_rng(0)
     assert_same(g(X, rng), X + np.random.default_rng(0).normal(size=6))
     assert python_calls(g, X, rng) == []
+
+
+def test_a_set_is_passed_as_it_was_at_the_call():
+    scale = python_op(lambda x, factors: x * sum(factors))
+
+    def f(x):
+        factors = {1}
+        y = scale(x, factors)
+        factors.add(5)
+        return y
+
+    check(f, (np.ones(2),))

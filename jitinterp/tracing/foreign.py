@@ -165,6 +165,7 @@ def record_opaque(
         if place not in inputs | found and not (is_plain(item) or is_known(item)):
             raise Unsupported(f"it passes {label} an object of its own making", "Pass arrays")
     fixed = [None if k in inputs | found else item for k, item in enumerate(parts)]
+    fixed = [item.copy() if type(item) is set else item for item in fixed]  # it may change later
     forms: dict[int, Form | None] = {k: x.form for k, x in inputs.items()} | dict.fromkeys(found)
     caller = _Caller(function, structure, fixed, forms)
     examples, objects = [x.example for x in inputs.values()], [x.object for x in found.values()]
