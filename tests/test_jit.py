@@ -367,3 +367,10 @@ def test_tracing_computes_no_large_value_that_it_does_not_need(monkeypatch):
 
     monkeypatch.setattr(Deferred, "settle", lambda self: pytest.fail("a value was computed"))
     check(softmax, (np.random.default_rng(0).random((300, 200)),))
+
+
+def test_a_size_that_turns_negative_raises_though_the_array_is_not_read():
+    g = jit(lambda x: np.zeros(len(x) - 2).shape, strict=True)
+    assert [g(np.ones(n)) for n in (4, 5, 2)] == [(2,), (3,), (0,)]
+    with pytest.raises(ValueError, match="negative"):
+        g(np.ones(1))

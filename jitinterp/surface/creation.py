@@ -56,7 +56,10 @@ def _copy_method(x: Traced, order: Any = "C") -> Traced:
 
 @rule(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Traced:
-    return copy_in_order(broadcast_to(asarray(fill_value, dtype), as_shape(shape)), order or "C")
+    x, dims = asarray(fill_value, dtype), as_shape(shape)
+    if not all(current().at_least(dim, 0) for dim in dims):  # even if only its shape is read
+        raise ValueError("a size is negative")
+    return copy_in_order(broadcast_to(x, dims), order or "C")
 
 
 @rule(np.zeros, np.empty)
