@@ -1,5 +1,6 @@
 """Calls that stay in the compiled graph: PythonOps, foreign ufuncs and random draws."""
 
+import enum
 import math
 import types
 
@@ -197,3 +198,12 @@ def test_a_set_is_passed_as_it_was_at_the_call():
         return y
 
     check(f, (np.ones(2),))
+
+
+def test_a_dict_with_objects_as_keys_falls_back():
+    side = enum.Enum("side", "LEFT RIGHT")
+    gives = python_op(lambda x: {side.LEFT: x})
+    takes = python_op(lambda parts: parts.get(side.LEFT, 0))
+    for f in (lambda x: gives(x).get(side.LEFT, 0), lambda x: takes({side.LEFT: x})):
+        with pytest.warns(FallbackWarning, match="keys are not plain"):
+            assert jit(f)(2.0) == 2.0

@@ -141,6 +141,15 @@ def _own(array: Array, given: Sequence[Any]) -> Array:
     return array.copy() if is_borrowed or not array.flags.aligned else array
 
 
+_PLAIN_KEYS = "Use constant strings or ints as keys"
+
+
+def _has_plain_keys(part: trees.Structure) -> bool:
+    """Keys cross between the trace and the real function as they are."""
+    is_plain_here = all(is_plain(key) or is_known(key) for key in part.keys)
+    return is_plain_here and all(map(_has_plain_keys, part.children))
+
+
 def record_opaque(
     host: Host,
     label: str,
@@ -159,6 +168,8 @@ def record_opaque(
     if recorder.is_speculating and not recorder.loop_depth:
         raise Unsupported(f"{label} would be called in a branch that is not taken")
     parts, structure = trees.flatten((tuple(args), dict(kwargs)), lambda x: look_into(host, x))
+    if not _has_plain_keys(structure):
+        raise Unsupported(f"it passes {label} a dict whose keys are not plain", _PLAIN_KEYS)
     inputs = {k: x for k, x in enumerate(parts) if isinstance(x, Traced)}
     found = {k: x for k, x in enumerate(parts) if isinstance(x, Outside)}
     for place, item in enumerate(parts):
@@ -173,6 +184,8 @@ def record_opaque(
     with unlocked():  # the function may wait for other threads, which may need to compile
         real = caller.result(*examples, *([stand_in] if stand_in else objects))
     results, shape = trees.flatten(real)
+    if not _has_plain_keys(shape):
+        raise Unsupported(f"{label} returns a dict whose keys are not plain", _PLAIN_KEYS)
     arrays = [_checked(label, item) for item in results]
     if not may_return_views and any(_shares(array, examples) for array in arrays):
         raise Unsupported(f"{label} gives a view, and has no rule")
