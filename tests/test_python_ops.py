@@ -1,5 +1,6 @@
 """Calls that stay in the compiled graph: PythonOps, foreign ufuncs and random draws."""
 
+import enum
 import math
 import types
 
@@ -185,3 +186,24 @@ def test_a_draw_from_constants_runs_no_python():
     g, rng = jit(lambda x, rng: x + rng.normal(size=6), strict=True), np.random.default_rng(0)
     assert_same(g(X, rng), X + np.random.default_rng(0).normal(size=6))
     assert python_calls(g, X, rng) == []
+
+
+def test_a_set_is_passed_as_it_was_at_the_call():
+    scale = python_op(lambda x, factors: x * sum(factors))
+
+    def f(x):
+        factors = {1}
+        y = scale(x, factors)
+        factors.add(5)
+        return y
+
+    check(f, (np.ones(2),))
+
+
+def test_a_dict_with_objects_as_keys_falls_back():
+    side = enum.Enum("side", "LEFT RIGHT")
+    gives = python_op(lambda x: {side.LEFT: x})
+    takes = python_op(lambda parts: parts.get(side.LEFT, 0))
+    for f in (lambda x: gives(x).get(side.LEFT, 0), lambda x: takes({side.LEFT: x})):
+        with pytest.warns(FallbackWarning, match="keys are not plain"):
+            assert jit(f)(2.0) == 2.0
