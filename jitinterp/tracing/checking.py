@@ -77,6 +77,9 @@ def _with_rule(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
     failure = result = None
     try:
         result = rule.record(*args, **kwargs)
+        if copies := _copies_of_viewed_scalars(result, (args, kwargs)):
+            own, named = substitute((args, kwargs), lambda x: copies.get(id(x), x))
+            result = rule.record(*own, **named)
     except Raised:
         raise
     except Exception as error:
@@ -99,6 +102,16 @@ def _with_rule(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
     if failure is not None:
         raise Unsupported(f"{rule.name} cannot be compiled for these arguments ({failure})")
     return _conform(rule, result, real, [p for p in reals.values() if p[0].form is Form.ARRAY])
+
+
+def _copies_of_viewed_scalars(result: Any, operands: Any) -> dict[int, Traced]:
+    """NumPy never views a scalar. In a graph, `x[1][None]` would be a view of `x`."""
+    arrays = [x.outline for x in leaves(result) if x.form is Form.ARRAY]
+    return {
+        id(x): current().op("copy", x, order="C").in_form(x.form)
+        for x in leaves(operands)
+        if x.form is not Form.ARRAY and any(np.may_share_memory(x.outline, a) for a in arrays)
+    }
 
 
 def _is_new_array(result: Any, operands: Sequence[Traced]) -> TypeGuard[Traced]:
