@@ -144,3 +144,58 @@ def test_a_draw_that_fails_afterwards_is_made_once():
             function(rng, -np.eye(2))
         streams.append(rng.random())
     assert streams[0] == streams[1]
+
+
+ARRAYS_OF_A_SCALAR = [
+    lambda s: s[None],
+    lambda s: s[...],
+    lambda s: s.reshape(1, 1),
+    lambda s: np.broadcast_to(s, 3),
+    lambda s: np.atleast_2d(s, s)[1],
+    np.ravel,
+    np.ascontiguousarray,
+]
+
+
+@pytest.mark.parametrize("make", ARRAYS_OF_A_SCALAR)
+def test_an_array_that_is_made_of_an_element_is_no_view(make):
+    def f(x):
+        element = x[1]
+        return make(element), make(element)
+
+    x = np.arange(3.0)
+    results = jit(f, strict=True, fuse=False)(x)
+    assert_same(results, f(x))
+    assert results[0].flags.writeable == f(x)[0].flags.writeable
+    assert not any(np.shares_memory(*pair) for pair in itertools.combinations((x, *results), 2))
+
+
+@pytest.mark.parametrize("make", ARRAYS_OF_A_SCALAR)
+def test_an_array_that_is_made_of_an_element_misses_an_overlapping_write(make):
+    def f(a, b):
+        before = make(b[1])
+        a += 1
+        return before + 0
+
+    x = np.arange(3.0)
+    check_outcomes(f, (x, x))
+
+
+def test_a_mask_that_is_filled_from_its_own_array_falls_back():
+    def f(x):
+        x[x < 9] = x[::-1]
+
+    args = (np.arange(4.0),)
+    with pytest.warns(FallbackWarning, match="through a mask"):
+        assert_same(outcome(jit(f), args), outcome(f, args))
+
+
+@pytest.mark.parametrize("key", [np.ones(4, bool), np.arange(4)], ids=["mask", "indices"])
+def test_a_scatter_from_an_overlapping_argument(key):
+    def f(a, b):
+        a[key] = b
+
+    mine, theirs = np.arange(4.0), np.arange(4.0)
+    jit(f, strict=True)(mine, mine[::-1])
+    f(theirs, theirs[::-1])
+    assert_same(mine, theirs)

@@ -90,6 +90,9 @@ def _scatter(chosen: Selection, value: Traced, combine: str | None = None) -> No
     order = chosen.numpy_order()
     if value.ndim > len(order) and (combine or (chosen.is_masked and not chosen.rest)):
         raise ValueError("the value has more axes than the selection")
+    if chosen.is_masked and not (chosen.rest or combine) and value.root is view.root:
+        if value.shape != (1,):  # NumPy reads these values as it writes, with no temporary
+            raise Unsupported("it assigns through a mask from the same array", "Copy the values")
     while value.ndim > len(order):
         value = call(np.squeeze, value, 0)
     if value.ndim and chosen.place:

@@ -67,7 +67,11 @@ class Writer:
         elif len(operands) == 1 and layout.is_same(operands[0], x):
             return
         in_one_pass = self._is_assigned_in_one_pass(node, x, operands)
-        value, *indices = (v if in_one_pass else self._clear_of(x, v) for v in operands)
+        value, *indices = operands
+        is_masked = bool(indices) and indices[0].dtype == bool
+        if not (in_one_pass or (self.aliased and is_masked)):  # NumPy reads these as it writes
+            value = self._clear_of(x, value)
+        indices = [self._clear_of(x, index) for index in indices]
         moved: dict[View, View] = {}
         for register, view in self.live.items():
             # In order, every array sees the write. Only scalars hold a value from before it.
