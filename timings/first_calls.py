@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import groups
+from overheads import compile_as_installed
 from tables import figure, note, print_table
 
 PROBE = Path(__file__).with_name("first_call_probe.py")
@@ -57,6 +58,7 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true", help="leave JAX out")
     options = parser.parse_args()
     chosen, rows = groups.choose(parser, options.names), list[list[Any]]()
+    compile_as_installed()
     with_jax = not options.no_peers and find_spec("jax") is not None
     with tempfile.TemporaryDirectory() as runtime:
         note("compiling the runtime")

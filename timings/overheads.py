@@ -1,5 +1,6 @@
 """What jitinterp costs apart from a steady call's time: interpretation, memory and start-up."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import tracemalloc
 from pathlib import Path
 
 import jitinterp
+import jitinterp_ir
 import workloads
 from answers import check
 from timer import Call, interleave
@@ -57,6 +59,12 @@ def peak_memory() -> tuple[float, float]:
     return first, peak_over_result(call)
 
 
+def compile_as_installed() -> None:
+    """Write the .pyc files, as pip does. Without them each new process parses the package."""
+    for package in (jitinterp, jitinterp_ir):
+        compileall.compile_dir(Path(package.__file__).parent, quiet=1)
+
+
 def seconds_to_first_answer(cache: str) -> float:
     start = time.perf_counter()
     with subprocess.Popen(
@@ -77,5 +85,6 @@ def seconds_to_first_answer(cache: str) -> float:
 
 def start_up() -> tuple[float, float]:
     """Seconds from a new process to its first lstm_cell answer: cache empty, then full."""
+    compile_as_installed()
     with tempfile.TemporaryDirectory() as cache:
         return seconds_to_first_answer(cache), seconds_to_first_answer(cache)
