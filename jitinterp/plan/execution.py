@@ -179,6 +179,9 @@ class Execution:
                         f"the input {missing.args[0]!r} is not in the workspace"
                     ) from None
                 result = around(net, op, inputs) if around else op.function(*inputs)
+                if type(result) is np.ndarray and len(op.outputs) == 1:  # the usual case
+                    workspace._bind(op.outputs, (result,))
+                    continue
                 if type(result) not in _PLAIN_RESULTS:
                     result = self.awaited(result)
                 if len(op.outputs) == 1 and not (op.is_in_place and _is_nothing(op, result)):

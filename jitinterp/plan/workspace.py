@@ -53,7 +53,7 @@ class Workspace(MutableMapping[str, Any]):
     def _read(self, names: Sequence[str]) -> list[Any]:
         find = self._blobs.__getitem__ if self._parent is None else self.__getitem__
         with self._lock:
-            return list(map(find, names))
+            return [find(names[0])] if len(names) == 1 else [*map(find, names)]
 
     def _bind(self, names: Sequence[str], values: Sequence[Any]) -> None:
         if len(names) == len(values) == 1 and self._parent is None:
