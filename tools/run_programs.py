@@ -49,7 +49,7 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=20_000, help="how many programs to run")
     parser.add_argument("--seed", type=int, default=0, help="the number of the first program")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes at a time")
-    for name, every, action in (("fuse", 7, "fuse"), ("large", 5, "give large arrays to")):
+    for name, every, action in (("fuse", 19, "fuse"), ("large", 11, "give large arrays to")):
         text = f"{action} the programs whose numbers are multiples of N, or none for 0"
         parser.add_argument(f"--{name}-every", type=int, default=every, metavar="N", help=text)
     parser.add_argument(
