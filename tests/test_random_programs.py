@@ -7,9 +7,9 @@ import pytest
 
 import random_programs
 from jitinterp import jit
-from oracle import check
+from oracle import assert_same, check
 from program_writer import Writer
-from random_programs import check_program
+from random_programs import check_program, sharing
 
 
 @pytest.mark.parametrize(("fuse", "seeds"), [(False, range(30)), (True, range(30, 33))])
@@ -57,6 +57,11 @@ BAD_WRITES = [
     "np.sum(c, axis=0, out=c)",
     "np.dot(c[0], c[0], out=c[1, 1])",
     "c.fill(c[0])",
+    "c[0, :0] += None",
+    "c[0] = {}",
+    "c[0] = 'text'",
+    "np.add(c[:0], None, out=c[:0])",
+    "np.copyto(c, None)",
 ]
 
 
@@ -104,6 +109,35 @@ def test_gaps_that_follow_the_size_of_an_axis_that_is_indexed_away(view, flat, s
     exec(f"def f(c): {view}.{flat}[0] += 1", names)
     for shape in (lambda n: (4, n, 2), lambda n: (4, n, 1), lambda n: (3, 2, n)):
         check(names["f"], *((np.ones(shape(n)),) for n in sizes), fuse=False)
+
+
+LATE_RESHAPES = [
+    "np.flip(c).reshape(k, -1)",
+    "c[:, ::2].reshape(k, -1)",
+    "c[:, :4].reshape(k, -1)",
+    "c[:k, :4].reshape(-1, 2, 2)",
+    "c[:k, :4].reshape(-1)",
+    "c[:k, :4].reshape(-1)[::-1][None].T",
+    "c[:k, 0].reshape(-1, 1)",
+    "c[:, :k].reshape(-1)",
+    "c[:k].T.reshape(2, 3, k).reshape(6, k)",
+]
+
+
+@pytest.mark.parametrize("first", ["pass", "c += 1", "c = c.T.copy().T"])
+@pytest.mark.parametrize("then", ["pass", "c[0] += 1", "v[0] += 1"])
+@pytest.mark.parametrize("reshaped", LATE_RESHAPES)
+def test_a_returned_reshape_with_sizes_from_the_run_is_a_view_if_numpys_is(first, reshaped, then):
+    names = {"np": np}
+    source = f"def f(c, at): k = len(at[at > 0]); {first}; v = {reshaped}; {then}; return v, c"
+    exec(source, names)
+    jitted = jit(names["f"], strict=True, fuse=False)
+    for count in (2, 4, 1, 2):
+        mine, theirs = np.arange(24.0).reshape(4, 6), np.arange(24.0).reshape(4, 6)
+        at = np.arange(6) < count
+        got, want = jitted(mine, at), names["f"](theirs, at)
+        assert_same((got, mine), (want, theirs), exact=True)
+        assert sharing(got, [mine]) == sharing(want, [theirs])
 
 
 def _flat_rows(c):

@@ -13,6 +13,7 @@ from jitinterp_ir import DType, Shape
 
 from ..calls.guards import MISSING
 from ..ops import UFUNCS
+from ..tracing.checking import rehearsed
 from ..tracing.host import Host
 from ..tracing.protocols import IN_PLACE
 from ..tracing.recorder import current
@@ -188,7 +189,8 @@ def ufunc_with_out(host: Host, function: np.ufunc, /, *args: Any, **kwargs: Any)
     options = {key: item for key, item in kwargs.items() if key not in ("out", "where")}
     if options.get("casting") == "unsafe" and "dtype" not in options:
         del options["casting"]
-    results = host.call(function, *args[: function.nin], **options)
+    with rehearsed(function, host.operand(args), host.operand(kwargs)):
+        results = host.call(function, *args[: function.nin], **options)
     for out, result in zip(outs, results if function.nout > 1 else [results], strict=True):
         _put(
             out, result, host.operand(kwargs.get("where", True)), kwargs.get("casting", "same_kind")

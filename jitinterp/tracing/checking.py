@@ -6,7 +6,8 @@ from scalars, and catches a rule that is wrong about a dtype, a shape or a view.
 
 import inspect
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -59,6 +60,27 @@ def apply_with_out(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[
         raise Unsupported(f"the `out` of {rule.name} has another dtype or shape", "Leave it out")
     host.call(operator.setitem, out, ..., result)
     return out
+
+
+@contextmanager
+def rehearsed(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Iterator[None]:
+    """Around the rule of a write. If that stops, copies show whether NumPy would raise anyway."""
+
+    def copy(x: Traced) -> Any:
+        return x.real().copy() if x.form is Form.ARRAY else x.real()
+
+    try:
+        yield
+    except Unsupported as stop:
+        if any(x.form is Form.ARRAY for x in leaves((args, kwargs))):
+            own, named = substitute((args, kwargs), copy)
+            try:
+                function(*own, **named)
+            except (TypeError, ValueError, IndexError):
+                stop.before_raise = True
+        raise
 
 
 def _without_rule(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

@@ -22,7 +22,7 @@ from . import iterables, protocols, standard  # noqa: F401 (they register their 
 from .arguments import bind_arguments
 from .attributes import CACHED, Attributes, class_of, unusable
 from .caches import call_cached
-from .checking import apply_checked, apply_with_out
+from .checking import apply_checked, apply_with_out, rehearsed
 from .containers import call_plain_method, opened
 from .foreign import MARKED_CODE, record_opaque
 from .frame import Frame, Generator
@@ -132,7 +132,8 @@ class Interpreter:
         args, kwargs = self.operand(args), self.operand(kwargs)
         self.recorder.builder.location = self.location()
         if rule.record and not rule.checked:
-            return rule.record(*args, **kwargs)
+            with rehearsed(rule.function, args, kwargs):
+                return rule.record(*args, **kwargs)
         if isinstance(kwargs.get("out"), Traced):
             return apply_with_out(self, rule, args, kwargs)
         was_in_rule, self._in_rule = self._in_rule, True

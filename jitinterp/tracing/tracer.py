@@ -1,4 +1,4 @@
-"""Traces one call, and turns what the function returns into outputs and a template."""
+"""Traces one call."""
 
 import inspect
 import warnings
@@ -6,23 +6,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from types import SimpleNamespace
 from typing import Any
 
 from jitinterp_ir import Graph, Location
 
 from .. import settings
 from ..calls import errstate
-from ..calls.binding import Binding, Fixed, Found, Output, Pack, Template, apply
+from ..calls.binding import Binding
 from ..calls.guards import Check, Row
 from ..ops import OPS
 from .interpreter import Interpreter
-from .plain import is_atom
-from .proxies import Instance, Outside, Record
-from .recorder import Recorder
-from .rules import is_known
+from .results import template_for
 from .stops import Raised, Unsupported
-from .traced import ACTIVE, Form, Traced
+from .traced import ACTIVE
 from .world import History, World
 
 
@@ -56,8 +52,9 @@ def record(
             if recorder.has_gradients and world.has_overlap():
                 raise Unsupported("it writes to arrays that overlap", "Copy one")
             recorder.guard_reshapes()
+            late_views = recorder.late_views()  # before a store counts as a write
             world.store_writes()
-            result = _ResultBuilder(recorder).template(returned)
+            result = template_for(recorder, returned, late_views)
         except Unsupported as unsupported:
             stop = locate(unsupported, tracer, function)
         except Exception as error:
@@ -160,67 +157,3 @@ def _positional_names(function: Callable[..., Any], count: int) -> list[str]:
             elif parameter.kind < parameter.VAR_POSITIONAL:
                 names.append(parameter.name)
     return names[:count] + [f"{rest}[{index}]" for index in range(count - len(names))]
-
-
-class _ResultBuilder:
-    def __init__(self, recorder: Recorder) -> None:
-        self.recorder = recorder
-        self.outputs: list[Traced] = []
-        self._made: dict[int, tuple[Any, Template | None]] = {}
-
-    def template(self, result: Any) -> Template:
-        template = self._part(result)
-        self.recorder.builder.output(*(x.value for x in self.outputs))
-        return template
-
-    def _part(self, item: Any) -> Template:
-        if id(item) not in self._made:
-            self._made[id(item)] = item, None
-            self._made[id(item)] = item, self._make(item)
-        template = self._made[id(item)][1]
-        if template is None:
-            raise Unsupported("it returns a container that holds itself")
-        return template
-
-    def _make(self, item: Any) -> Template:
-        kind = type(item)
-        if isinstance(item, Traced | Outside) and item.row is not None:
-            return Found(item.row)
-        if isinstance(item, Traced):
-            if item.fixed and item.form is not Form.ARRAY:
-                return Fixed(item.real())
-            self.outputs.append(item)
-            output = Output(len(self.outputs) - 1, scalar=item.form is not Form.ARRAY)
-            return apply(type(item.real()), output) if item.form is Form.PYTHON else output
-        if kind is tuple:
-            return Pack(tuple(map(self._part, item)))
-        if kind in (list, set, frozenset):
-            return apply(kind, self._part(tuple(item)))
-        if kind is dict:
-            return apply(dict, self._part(tuple(item.items())))
-        if kind is slice:
-            return apply(slice, *map(self._part, (item.start, item.stop, item.step)))
-        if isinstance(item, Record) and item.origin is not None:
-            return Found(item.origin.row)
-        if isinstance(item, Record):
-            return apply(tuple.__new__, self._part(item.cls), self._part(item.items))
-        if isinstance(item, Instance):
-            parts = (item.cls, item.attributes, tuple(item.slots.items()))
-            return apply(_instance, *map(self._part, parts))
-        if is_atom(item) or is_known(item):
-            return Fixed(item)
-        raise Unsupported(
-            "it returns a function, an iterator or another object of its own making",
-            "Return arrays, numbers and containers of them",
-        )
-
-
-def _instance(cls: type, attributes: dict[str, Any], slots: Sequence[tuple[str, Any]]) -> Any:
-    if cls is SimpleNamespace:
-        return SimpleNamespace(**attributes)
-    item: Any = object.__new__(cls)
-    if cls.__dictoffset__:
-        object.__setattr__(item, "__dict__", attributes)
-    for name, value in slots:
-        object.__setattr__(item, name, value)
-    return item

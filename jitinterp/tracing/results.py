@@ -1,0 +1,124 @@
+"""Turns what a traced function returns into the graph's outputs and a template."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+from jitinterp_ir import Array
+from jitinterp_ir.dims import symbol, symbols_in
+
+from .. import ops
+from ..calls.binding import Fixed, Found, Output, Pack, Template, apply
+from .plain import is_atom
+from .proxies import Instance, Outside, Record
+from .recorder import Recorder
+from .rules import is_known
+from .stops import Unsupported
+from .traced import Form, Traced, ViewOf
+
+
+def template_for(recorder: Recorder, result: Any, late_views: Mapping[int, ViewOf]) -> Template:
+    builder = _Builder(recorder, {})
+    template = builder.part(result)
+    if retaken := _views_in_doubt(builder.outputs, late_views):
+        builder = _Builder(recorder, retaken)
+        template = builder.part(result)
+    recorder.builder.output(*(x.value for x in builder.outputs))
+    return template
+
+
+def _views_in_doubt(
+    outputs: Sequence[Traced], late_views: Mapping[int, ViewOf]
+) -> dict[int, ViewOf]:
+    """The steps that NumPy must take when the result is built, by the id of what each gives.
+
+    With late sizes the linker cannot tell whether a reshape is a view, and may copy. The caller
+    would see that if the memory is from outside, or is also another result's.
+    """
+    chains = [_steps_behind(x, late_views) for x in outputs]
+    owners = [chain[-1][1].parent if chain else x for x, chain in zip(outputs, chains, strict=True)]
+    uses, retaken = Counter(map(id, owners)), dict[int, ViewOf]()
+    for owner, chain in zip(owners, chains, strict=True):
+        while chain and chain[-1][0] not in late_views:
+            chain.pop()
+        if owner.row is not None or uses[id(owner)] > 1:
+            retaken.update(chain)
+    return retaken
+
+
+def _steps_behind(x: Traced, late_views: Mapping[int, ViewOf]) -> list[tuple[int, ViewOf]]:
+    steps = []
+    while step := x.view or late_views.get(id(x)):
+        steps.append((id(x), step))
+        x = step.parent
+    return steps
+
+
+class _Builder:
+    def __init__(self, recorder: Recorder, retaken: Mapping[int, ViewOf]) -> None:
+        self.recorder, self.retaken = recorder, retaken
+        self.outputs: list[Traced] = []
+        self._made: dict[int, tuple[Any, Template | None]] = {}
+
+    def part(self, item: Any) -> Template:
+        if id(item) not in self._made:
+            self._made[id(item)] = item, None
+            self._made[id(item)] = item, self._make(item)
+        template = self._made[id(item)][1]
+        if template is None:
+            raise Unsupported("it returns a container that holds itself")
+        return template
+
+    def _make(self, item: Any) -> Template:
+        kind = type(item)
+        if isinstance(item, Traced | Outside) and item.row is not None:
+            return Found(item.row)
+        if step := self.retaken.get(id(item)):
+            names = sorted(symbols_in(tuple(step.attrs.values())))
+            sizes = [self.recorder.size(symbol(name)) for name in names]
+            view = partial(_view, step.op, step.attrs, names)
+            return apply(view, *map(self.part, (step.parent, *sizes)))
+        if isinstance(item, Traced):
+            if item.fixed and item.form is not Form.ARRAY:
+                return Fixed(item.real())
+            self.outputs.append(item)
+            output = Output(len(self.outputs) - 1, scalar=item.form is not Form.ARRAY)
+            return apply(type(item.real()), output) if item.form is Form.PYTHON else output
+        if kind is tuple:
+            return Pack(tuple(map(self.part, item)))
+        if kind in (list, set, frozenset):
+            return apply(kind, self.part(tuple(item)))
+        if kind is dict:
+            return apply(dict, self.part(tuple(item.items())))
+        if kind is slice:
+            return apply(slice, *map(self.part, (item.start, item.stop, item.step)))
+        if isinstance(item, Record) and item.origin is not None:
+            return Found(item.origin.row)
+        if isinstance(item, Record):
+            return apply(tuple.__new__, self.part(item.cls), self.part(item.items))
+        if isinstance(item, Instance):
+            parts = (item.cls, item.attributes, tuple(item.slots.items()))
+            return apply(_instance, *map(self.part, parts))
+        if is_atom(item) or is_known(item):
+            return Fixed(item)
+        raise Unsupported(
+            "it returns a function, an iterator or another object of its own making",
+            "Return arrays, numbers and containers of them",
+        )
+
+
+def _view(op: str, attrs: Mapping[str, Any], names: Sequence[str], x: Array, *sizes: int) -> Array:
+    return ops.apply(op, attrs, [x], dict(zip(names, sizes, strict=True)))[0]
+
+
+def _instance(cls: type, attributes: dict[str, Any], slots: Sequence[tuple[str, Any]]) -> Any:
+    if cls is SimpleNamespace:
+        return SimpleNamespace(**attributes)
+    item: Any = object.__new__(cls)
+    if cls.__dictoffset__:
+        object.__setattr__(item, "__dict__", attributes)
+    for name, value in slots:
+        object.__setattr__(item, name, value)
+    return item
