@@ -140,6 +140,13 @@ def test_a_returned_reshape_with_sizes_from_the_run_is_a_view_if_numpys_is(first
         assert sharing(got, [mine]) == sharing(want, [theirs])
 
 
+def test_a_late_reshape_of_a_reshape_that_is_a_view_for_some_strides_only():
+    jitted = jit(lambda c, k: c.T.reshape(2, -1)[0].reshape(-1, k), strict=True, fuse=False)
+    for order, k in (("C", 2), ("C", 4), ("F", 4)):
+        c = np.ones((4, 6), order=order)
+        assert np.shares_memory(jitted(c, k), c) == (order == "F")
+
+
 def _flat_rows(c):
     c[:3].reshape(-1, order="F")[0] += 1
 

@@ -74,8 +74,8 @@ class Recorder:
         self._has_reshapes = self._has_writes = False
         # Reshapes that are views at some sizes only: an array on either side, and its version then.
         self._unsure: list[tuple[Traced, int, tuple[Dim, ...]]] = []
-        # Reshapes with late sizes: the result, its step, and the version of what it read.
-        self._late_reshapes: list[tuple[Traced, ViewOf, int]] = []
+        # Reshapes that have copied: the result, its step, and the version of what it read.
+        self._copies: list[tuple[Traced, ViewOf, int]] = []
         self._late: set[str] = set()
         self._dimensions: dict[Value, Dim] = {}
         self._caught_up: list[Traced] = []
@@ -138,10 +138,9 @@ class Recorder:
             if self.sizes and _may_copy(parent, results[0]):
                 dims = (*parent.sizes_behind, *results[0].shape)
                 self._unsure += [(x, x.version, dims) for x in (parent.root, results[0])]
-            if not self._late.isdisjoint(symbols_in((*parent.shape, *results[0].shape))):
-                view = ViewOf(parent, parent.root, op, attrs)
-                self._late_reshapes.append((results[0], view, parent.root.version))
             if parent.outline.size and not np.may_share_memory(results[0].outline, parent.outline):
+                view = ViewOf(parent, parent.root, op, attrs)
+                self._copies.append((results[0], view, parent.root.version))
                 return
         for result, step in zip(results, steps, strict=True):
             result.view, result.version = ViewOf(parent, parent.root, op, step), parent.root.version
@@ -209,12 +208,12 @@ class Recorder:
                     if self._lost.isdisjoint(symbols_in(dim)):
                         self.fix(dim)
 
-    def late_views(self) -> dict[int, ViewOf]:
-        """By id, the reshapes with late sizes that are views, or may be at other sizes."""
+    def possible_views(self) -> dict[int, ViewOf]:
+        """By id, the reshapes that have copied in this call, and may be views in another."""
         return {
             id(x): view
-            for x, view, version in self._late_reshapes
-            if x.view or (x.version, view.root.version) == (0, version)  # a write holds the sizes
+            for x, view, version in self._copies
+            if (x.version, view.root.version) == (0, version)  # a write ties the trace to a copy
         }
 
     @contextmanager

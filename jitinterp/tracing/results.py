@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 from jitinterp_ir import Array
 from jitinterp_ir.dims import symbol, symbols_in
@@ -18,46 +18,42 @@ from .rules import is_known
 from .stops import Unsupported
 from .traced import Form, Traced, ViewOf
 
+Views: TypeAlias = Mapping[int, ViewOf]  # the step that gives an array, by the array's id
 
-def template_for(recorder: Recorder, result: Any, late_views: Mapping[int, ViewOf]) -> Template:
+
+def template_for(recorder: Recorder, result: Any, possible_views: Views) -> Template:
     builder = _Builder(recorder, {})
     template = builder.part(result)
-    if retaken := _views_in_doubt(builder.outputs, late_views):
+    if retaken := _views_in_doubt(builder.outputs, possible_views, set(recorder.late_symbols())):
         builder = _Builder(recorder, retaken)
         template = builder.part(result)
     recorder.builder.output(*(x.value for x in builder.outputs))
     return template
 
 
-def _views_in_doubt(
-    outputs: Sequence[Traced], late_views: Mapping[int, ViewOf]
-) -> dict[int, ViewOf]:
-    """The steps that NumPy must take when the result is built, by the id of what each gives.
+def _views_in_doubt(outputs: Sequence[Traced], possible_views: Views, late: set[str]) -> Views:
+    """The steps that NumPy must take when the result is built.
 
     With late sizes the linker cannot tell whether a reshape is a view, and may copy. The caller
     would see that if the memory is from outside, or is also another result's.
     """
-    chains = [_steps_behind(x, late_views) for x in outputs]
-    owners = [chain[-1][1].parent if chain else x for x, chain in zip(outputs, chains, strict=True)]
-    uses, retaken = Counter(map(id, owners)), dict[int, ViewOf]()
-    for owner, chain in zip(owners, chains, strict=True):
-        while chain and chain[-1][0] not in late_views:
-            chain.pop()
-        if owner.row is not None or uses[id(owner)] > 1:
-            retaken.update(chain)
-    return retaken
-
-
-def _steps_behind(x: Traced, late_views: Mapping[int, ViewOf]) -> list[tuple[int, ViewOf]]:
-    steps = []
-    while step := x.view or late_views.get(id(x)):
-        steps.append((id(x), step))
-        x = step.parent
-    return steps
+    found: list[tuple[Traced, Views]] = []
+    for x in outputs:
+        steps: dict[int, ViewOf] = {}
+        doubtful: Views = {}
+        while step := x.view or possible_views.get(id(x)):
+            steps[id(x)] = step
+            if step.op == "reshape" and late & symbols_in((*x.shape, *step.parent.shape)):
+                doubtful = dict(steps)
+            x = step.parent
+        found.append((x, doubtful))
+    uses = Counter(id(owner) for owner, _ in found)
+    seen = (steps for owner, steps in found if owner.row is not None or uses[id(owner)] > 1)
+    return {key: step for steps in seen for key, step in steps.items()}
 
 
 class _Builder:
-    def __init__(self, recorder: Recorder, retaken: Mapping[int, ViewOf]) -> None:
+    def __init__(self, recorder: Recorder, retaken: Views) -> None:
         self.recorder, self.retaken = recorder, retaken
         self.outputs: list[Traced] = []
         self._made: dict[int, tuple[Any, Template | None]] = {}

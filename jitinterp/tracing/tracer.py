@@ -52,9 +52,9 @@ def record(
             if recorder.has_gradients and world.has_overlap():
                 raise Unsupported("it writes to arrays that overlap", "Copy one")
             recorder.guard_reshapes()
-            late_views = recorder.late_views()  # before a store counts as a write
+            possible_views = recorder.possible_views()  # before a store counts as a write
             world.store_writes()
-            result = template_for(recorder, returned, late_views)
+            result = template_for(recorder, returned, possible_views)
         except Unsupported as unsupported:
             stop = locate(unsupported, tracer, function)
         except Exception as error:
