@@ -29,6 +29,9 @@ VIEWS = [  # the shape of a view, the shape of its base, and its spelling
     (("n", "m"), ("n", "m"), "np.flip({})"),
     (("n",), ("n", "m"), "{}.ravel()[: len(a)]"),
     (("n",), ("n",), "{}[:, None][:, 0]"),
+    # The length of a PythonOp's result is known only in the run.
+    (("m", "n"), ("n", "m"), "{}.reshape(len(foreign(d)), -1)"),
+    (("n",), ("n",), "{}[: len(foreign(a))].reshape(-1, 1)[:, 0]"),
 ]
 REINDEXINGS = ["at[...] = at[::-1]", "at //= 2", "own -= 1", "own[0] = 1", "mask[1:] ^= mask[:-1]"]
 PADDINGS = ["", ", 'edge'", ", 'wrap'"]

@@ -1,6 +1,7 @@
 """Generated Python programs, and the kinds of fault that they have shown."""
 
 from collections import Counter
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -145,6 +146,27 @@ def test_a_late_reshape_of_a_reshape_that_is_a_view_for_some_strides_only():
     for order, k in (("C", 2), ("C", 4), ("F", 4)):
         c = np.ones((4, 6), order=order)
         assert np.shares_memory(jitted(c, k), c) == (order == "F")
+
+
+def test_a_result_whose_memory_is_made_before_its_sizes_are_known():
+    def f(c, k):
+        v = c.flatten().reshape(-1, k)[..., ::2].squeeze()
+        v += 1
+        return v
+
+    check(f, *((np.ones((4, 6)), k) for k in (2, 1, 1)), fuse=False)
+
+
+@pytest.mark.parametrize("shapes", list(permutations([(4, 6), (2, 6), (1, 12), (2, 4)], 3)))
+def test_contiguity_that_follows_whether_a_reshape_copies(shapes):
+    def f(c):
+        return np.ascontiguousarray(c[..., None].reshape(2, -1, order="F"))
+
+    jitted = jit(f, strict=True, fuse=False)
+    for c in map(np.ones, shapes):
+        got = jitted(c)
+        assert got.flags.c_contiguous
+        assert np.shares_memory(got, c) == np.shares_memory(f(c), c)
 
 
 def _flat_rows(c):

@@ -129,6 +129,7 @@ def is_c_contiguous(x: Traced) -> bool:
 def _guard_gaps(x: Traced) -> None:
     """Sizes open and close gaps too: `a[:, :k]` has none if it takes every column, or one row."""
     recorder = current()
+    recorder.guard_reshapes_behind(x)
     if not x.outline.flags.c_contiguous or min(x.outline.shape, default=2) < 2:
         for dim in x.shape:
             if not recorder.at_least(dim, 2):

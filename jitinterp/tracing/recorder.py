@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,18 @@ class _Builder(Builder):
         return value
 
 
+class _Reshape(NamedTuple):
+    result: Traced
+    step: ViewOf
+    version: int  # of the memory that it read
+
+    @property
+    def is_written(self) -> bool:
+        """Whether either side has been since."""
+        is_copy_written = not self.result.view and self.result.version > 0
+        return is_copy_written or self.step.root.version != self.version
+
+
 class Recorder:
     def __init__(self, name: str, call: Callable[..., Any], *, may_fix_sizes: bool) -> None:
         self.builder = _Builder(infer_types, name)
@@ -72,10 +84,8 @@ class Recorder:
         self.has_scalar_views = False  # 0-d arrays, which see writes as scalars do not
         self.has_gradients = False  # which read values again, after writes that may overlap them
         self._has_reshapes = self._has_writes = False
-        # Reshapes that are views at some sizes only: an array on either side, and its version then.
-        self._unsure: list[tuple[Traced, int, tuple[Dim, ...]]] = []
-        # Reshapes that have copied: the result, its step, and the version of what it read.
-        self._copies: list[tuple[Traced, ViewOf, int]] = []
+        self._unsure: dict[int, _Reshape] = {}  # views at some sizes only, by their result's id
+        self._copies: list[_Reshape] = []  # copies in this call
         self._late: set[str] = set()
         self._dimensions: dict[Value, Dim] = {}
         self._caught_up: list[Traced] = []
@@ -135,12 +145,11 @@ class Recorder:
             self._has_reshapes = True
             if _long_dims(parent) != _long_dims(results[0]):
                 self.elision.may_share(parent, results[0])
+            made = _Reshape(results[0], ViewOf(parent, parent.root, op, attrs), parent.root.version)
             if self.sizes and _may_copy(parent, results[0]):
-                dims = (*parent.sizes_behind, *results[0].shape)
-                self._unsure += [(x, x.version, dims) for x in (parent.root, results[0])]
+                self._unsure[id(results[0])] = made
             if parent.outline.size and not np.may_share_memory(results[0].outline, parent.outline):
-                view = ViewOf(parent, parent.root, op, attrs)
-                self._copies.append((results[0], view, parent.root.version))
+                self._copies.append(made)
                 return
         for result, step in zip(results, steps, strict=True):
             result.view, result.version = ViewOf(parent, parent.root, op, step), parent.root.version
@@ -202,19 +211,25 @@ class Recorder:
         for name in sorted(self.sizes.keys() - self._late):
             if not self.at_least(symbol(name), 2):  # a shorter axis has no place in the order
                 self.fix(symbol(name))
-        for root, version, dims in self._unsure:
-            if root.root is root and root.version != version:
-                for dim in dims:
-                    if self._lost.isdisjoint(symbols_in(dim)):
-                        self.fix(dim)
+        for reshape in list(self._unsure.values()):
+            if reshape.is_written:
+                self._hold(reshape)
+
+    def guard_reshapes_behind(self, x: Traced) -> None:
+        """The strides of `x` are asked for, and follow from whether each of those has copied."""
+        if id(x) in self._unsure:
+            self._hold(self._unsure[id(x)])
+        if x.view:
+            self.guard_reshapes_behind(x.view.parent)
+
+    def _hold(self, reshape: _Reshape) -> None:
+        for dim in (*reshape.step.parent.sizes_behind, *reshape.result.shape):
+            if self._lost.isdisjoint(symbols_in(dim)):
+                self.fix(dim)
 
     def possible_views(self) -> dict[int, ViewOf]:
         """By id, the reshapes that have copied in this call, and may be views in another."""
-        return {
-            id(x): view
-            for x, view, version in self._copies
-            if (x.version, view.root.version) == (0, version)  # a write ties the trace to a copy
-        }
+        return {id(r.result): r.step for r in self._copies if not r.is_written}
 
     @contextmanager
     def inner_region(self) -> Iterator[list[Node]]:

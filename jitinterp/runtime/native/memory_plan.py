@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Collection, Sequence
 
 from jitinterp_ir import Dim
-from jitinterp_ir.dims import product
+from jitinterp_ir.dims import product, symbols_in
 
 from .arena import plan_arena
 from .assembler import Assembler
@@ -69,7 +69,8 @@ class Memory:
         """If a wanted view is all of the buffer, the allocation is that very array."""
         views = self._separate[buffer]
         dtype, count = views[0].dtype, buffer.bytes // views[0].dtype.itemsize
-        view = next(filter(_fills, views), None) or View(buffer, dtype, (count,), (dtype.itemsize,))
+        known = (v for v in views if symbols_in(v.shape + v.strides) <= self.out.symbols.keys())
+        view = next(filter(_fills, known), None) or View(buffer, dtype, (count,), (dtype.itemsize,))
         data, note = self.out.new_number(), f"{view.dtype} {view.shape}"
         layout = (view.is_c_contiguous, len(view.shape), *view.shape, *view.strides)
         slot = self.out.make(Op.NEW_ARRAY, data, self.out.address(view.dtype), *layout, note=note)
