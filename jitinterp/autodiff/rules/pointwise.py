@@ -155,7 +155,8 @@ PARTIALS: dict[str, Partials] = {
 
 def _define(name: str, partials: Partials) -> None:
     @derivative(name)
-    def rule(g: Term, y: Term, *operands: Term) -> list[Contribution]:
+    def rule(g: Term, y: Term, *operands: Term, library: object = None) -> list[Contribution]:
+        """`library` says whose code computes the value, which the derivative does not depend on."""
         return [None if part is None else g.times(part) for part in partials(y, *operands)]
 
 
