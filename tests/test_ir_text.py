@@ -11,6 +11,7 @@ from jitinterp import GraphBuilder, ParseError, parse
 from jitinterp.kernels.expressions import fusable
 from jitinterp.passes import optimise
 from jitinterp_ir import Location
+from jitinterp_ir.parser import _TOKEN
 from jitinterp_ir.types import DTYPES
 
 TEXT = """\
@@ -220,3 +221,26 @@ def test_numbers_as_people_type_them(element):
 def test_a_mistyped_value_is_explained(text, complaint):
     with pytest.raises(ParseError, match=complaint):
         parse(text)
+
+
+def test_an_unclosed_string_is_read_once():
+    """Trying each of its escaped quotes as the start of a string would take quadratic time."""
+    text = 'graph "' + '\\"' * 200_000
+    assert len(list(_TOKEN.finditer(text[:2007]))) == 3
+    with pytest.raises(ParseError, match=r"column 7: .* closing quote"):
+        parse(text)
+
+
+@pytest.mark.parametrize(
+    ("dim", "complaint"),
+    [
+        ("n" + "*n" * 50_000, "factors"),
+        ("9" + "*99999999999999999999" * 50_000, "factors|digits"),
+        ("*".join(["(" + "+".join(f"n{k}" for k in range(5000)) + ")"] * 2), "terms"),
+        ("n" * 100_000 + "*" + "m" * 100_000, "characters"),
+    ],
+    ids=["symbols", "numbers", "sums", "names"],
+)
+def test_a_huge_product_is_a_parse_error(dim, complaint):
+    with pytest.raises(ParseError, match=complaint):
+        parse(TEXT.replace("[n, 4]", f"[{dim}, 4]"))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from .builder import frozen
-from .dims import Dim, symbol, terms
+from .dims import Dim, symbol, terms, total
 from .errors import GraphError, ParseError
 from .graph import Graph
 from .nodes import Location, Node, Opaque, Stage, Value
@@ -23,12 +23,15 @@ Resolver = Callable[[tuple[Any, ...]], Opaque]  # makes an attribute from its sp
 MAX_NESTING = 64
 MAX_TERMS = 64
 MAX_DIVISIONS = 64
+MAX_FACTORS = 256
+MAX_PRODUCT_TEXT = 1 << 17  # characters; a product is copied at each further factor
 _KEYWORDS = {"None": None, "True": True, "False": False}
 _TOKEN = re.compile(
     r"""(?P<skip>[\s\ufeff]+|\#[^\r\n]*)
       | (?P<number>0x[0-9a-fA-F]+|(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
       | (?P<word>[A-Za-z_][A-Za-z0-9_]*)
       | (?P<string>"(?:[^"\\\r\n]|\\.)*")
+      | (?P<unclosed>"[^\r\n]*)
       | (?P<mark>//|[-+*%@:,=(){}\[\]])
       | (?P<stray>.)""",
     re.VERBOSE,
@@ -86,6 +89,8 @@ class _Parser:
         found = repr(self.peek().text[:30]) if self.peek().text else "the end of the text"
         if self.peek().kind == "stray" and self.peek().text.isalpha():
             found += ": a name that is not ASCII needs double quotes"
+        if self.peek().kind == "unclosed":
+            found += ": a string needs its closing quote on the same line"
         return self.error(f"expected {wanted}, found {found}", self.peek())
 
     def error(self, reason: str, token: _Token) -> ParseError:
@@ -256,21 +261,33 @@ class _Parser:
         return self.dim()
 
     def dim(self, first: Dim | None = None) -> Dim:
-        total = self.term(first)
+        parts = [self.term(first)]
         while self.peek().text in ("+", "-"):
-            total = total + self.term() if self.take("mark").text == "+" else total - self.term()
-        return total
+            parts.append(self.term() if self.take("mark").text == "+" else -self.term())
+        return total(parts)
 
     def term(self, first: Dim | None = None) -> Dim:
-        value = self.factor() if first is None else first
+        """Each operator takes time with the size of the product, so that size is limited."""
+        value, steps = self.factor() if first is None else first, 0
         while (token := self.peek()).text in ("*", "//"):
             self.position += 1
+            steps += 1
+            if steps > MAX_FACTORS:
+                raise self.error(f"a product has more than {MAX_FACTORS} factors", token)
             with self.blame(token):
-                value = value * self.factor() if token.text == "*" else value // self.integer()
+                if token.text == "//":
+                    value = value // self.integer()
+                elif len(terms(value)) * len(terms(other := self.factor())) > MAX_TERMS**2:
+                    raise self.error(f"a dimension has more than {MAX_TERMS} terms", token)
+                else:
+                    value = value * other
+                text = str(value)
             if len(terms(value)) > MAX_TERMS:
                 raise self.error(f"a dimension has more than {MAX_TERMS} terms", token)
-            if str(value).count("//") > MAX_DIVISIONS:  # they nest with no brackets in the text
+            if text.count("//") > MAX_DIVISIONS:  # they nest with no brackets in the text
                 raise self.error(f"a dimension has more than {MAX_DIVISIONS} divisions", token)
+            if len(text) > MAX_PRODUCT_TEXT:
+                raise self.error(f"a product is over {MAX_PRODUCT_TEXT:,} characters long", token)
         return value
 
     def factor(self) -> Dim:
