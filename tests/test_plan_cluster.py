@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -334,3 +335,37 @@ def test_the_example_gives_one_result():
 def test_importing_plans_loads_no_dask():
     script = "import sys, jitinterp.plan; assert not {'dask', 'distributed'} & set(sys.modules)"
     subprocess.check_call([sys.executable, "-c", script])
+
+
+ABANDONED = """
+import os, pathlib, sys, time
+from distributed import Client
+from jitinterp.plan import Net, Plan, Step, Workspace
+
+address, log, ending = sys.argv[1], pathlib.Path(sys.argv[2]), sys.argv[3]
+hook = lambda: log.write_text("x")
+spin = Net("spin").add(lambda: log.touch() or False, [], ["never"], cancel=hook)
+both = Step(Step(spin, should_stop_blob="never"), Net("idle"), concurrent_substeps=True)
+client = Client(address)
+Plan(both).start(Workspace(), client=client)
+while not log.exists():
+    time.sleep(0.01)
+if ending == "closes":
+    client.close()
+os._exit(0)
+"""
+
+
+@pytest.mark.parametrize("ending", ["dies", "closes"])
+def test_a_loop_ends_with_its_client(client, tmp_path, ending):
+    def is_busy(dask_worker):
+        return bool(dask_worker.state.long_running)
+
+    log = tmp_path / "log"
+    command = [sys.executable, "-c", ABANDONED, client.scheduler.address, str(log), ending]
+    subprocess.run(command, check=True, timeout=WAIT)
+    deadline = time.monotonic() + WAIT
+    while any(client.run(is_busy).values()) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert not any(client.run(is_busy).values())
+    assert log.read_text() == "x"

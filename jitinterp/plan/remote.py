@@ -13,7 +13,7 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
-from distributed import Event, Queue, get_client, secede
+from distributed import Event, Queue, get_client, get_worker, secede
 
 from ..errors import PlanCancelled, PlanError
 from .compiled import Slot
@@ -32,7 +32,8 @@ class _Visit:
     """What the tasks of one run share in one process."""
 
     def __init__(self, run: str) -> None:
-        self.run, self.client, self.tasks = run, get_client(), 0
+        self.run, self.client = run, get_client()
+        self.tasks: list[Any] = []  # Dask's state of each one that is under way
         self.scope, self.stop = Scope(), Event(run, self.client)
         self.stopped_by_client = PlanCancelled("the plan was stopped")
         self._requests = Queue(run, self.client)
@@ -92,6 +93,8 @@ class _Visit:
             except Exception as error:  # the scheduler is gone
                 self.scope.fail(error)
                 is_set = True
+            # Dask cancels the tasks of a client that has died or closed, but cannot stop them.
+            is_set = is_set or any(task.state == "cancelled" for task in self.tasks.copy())
             if is_set:
                 self.scope.fail(self.stopped_by_client)
             with _LOCK:
@@ -112,14 +115,16 @@ def _in_background(function: Callable[[], None]) -> None:
 
 @contextmanager
 def _visiting(run: str) -> Iterator[_Visit]:
+    worker = get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
     with _LOCK:
         visit = _VISITS[run] = _VISITS.get(run) or _Visit(run)
-        visit.tasks += 1
+        visit.tasks.append(task)
     try:
         yield visit
     finally:
         with _LOCK:
-            visit.tasks -= 1
+            visit.tasks.remove(task)
 
 
 def run_substep(packed: bytes, definition: Parcel, *parcels: Parcel) -> Outcome:
