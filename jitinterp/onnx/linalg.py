@@ -4,14 +4,18 @@ from jitinterp_ir import Dim, Node, Shape
 from jitinterp_ir.dims import product, symbols_in
 
 from .blocks import branch, repeat
-from .program import FLOAT64, INT64, Program, Tensor, concatenate, where
+from .program import FLOAT32, FLOAT64, INT64, Program, Tensor, concatenate, where
 from .selection import length
 from .table import form
 
 
 def _shielded(x: Tensor) -> Tensor:
-    """onnxruntime folds a constant factor next to a MatMul into it, as a float32."""
-    return x.op("Sum") if x.dtype == FLOAT64 and x.known is None else x
+    """A Sum of one term keeps onnxruntime from folding a neighbour into a MatMul.
+
+    It would round a constant factor to float32, and it crashes on a Transpose behind a Cast.
+    """
+    is_at_risk = x.dtype == FLOAT64 or (x.dtype == FLOAT32 and x.program.has_casts)
+    return x.op("Sum") if is_at_risk and x.known is None else x
 
 
 @form("matmul")
@@ -21,7 +25,11 @@ def _matmul(program: Program, node: Node, a: Tensor, b: Tensor) -> Tensor:
     a, b = (x.widen() if x.dtype.kind == "f" else x.cast(INT64) for x in (a, b))
 
     def multiply() -> list[Tensor]:
-        return [_shielded(_shielded(a).op("MatMul", _shielded(b)))]
+        # onnxruntime folds a Transpose into a MatMul, and then misreads it beside a vector.
+        rows = a.unsqueeze(0) if len(left) == 1 else a
+        columns = b.unsqueeze(1) if len(right) == 1 else b
+        result = _shielded(_shielded(rows).op("MatMul", _shielded(columns)))
+        return [result if min(len(left), len(right)) > 1 else result.reshape(shape)]
 
     def zeros() -> list[Tensor]:
         return [program.full(shape, 0, a.dtype)]

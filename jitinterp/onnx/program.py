@@ -72,6 +72,7 @@ class Tensor:
         if self.known is not None and self.known.nbytes <= _SHARED_BYTES:
             with np.errstate(all="ignore"):
                 return self.program.constant(self.known.astype(dtype))
+        self.program.has_casts |= dtype.kind == "f"
         return self.op("Cast", dtype=dtype, to=dtype)
 
     def widen(self) -> Tensor:
@@ -145,6 +146,7 @@ class Program:
         self.constants: dict[str, Array] = {}
         self.scalars: set[str] = set()  # the inputs of bodies that must be declared as scalars
         self.location = ""  # of the node being exported
+        self.has_casts = False  # to floats
         self._reserved = set(reserved)
         self._numbers = count()
         self._shared: dict[object, Tensor] = {}

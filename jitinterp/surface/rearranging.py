@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jitinterp_ir import Dim, Shape
+from jitinterp_ir.dims import symbols_in
 
 from ..tracing.recorder import current
 from ..tracing.rules import method, rule
@@ -29,6 +30,7 @@ from .core import (
     part,
     require,
     resized,
+    ufunc,
     with_unit_axes,
 )
 from .indexing import position
@@ -69,7 +71,7 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Traced:
 
 @rule(np.roll)
 def _roll(a: Any, shift: Any, axis: Any = None) -> Traced:
-    x, recorder = asarray(a), current()
+    x = asarray(a)
     if axis is None:
         return op("reshape", _roll(axis_or_flat(x, None)[0], shift, 0), shape=x.shape)
     shifts, axes = as_shape(shift), as_axes(axis, x.ndim)
@@ -77,14 +79,24 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Traced:
     if len(shifts) == len(axes):
         pairs = zip(shifts, axes, strict=True)
     for amount, axis in pairs:
-        size = x.shape[axis]
-        if recorder.at_least(size, 1):
-            amount -= recorder.hint(amount) // recorder.hint(size) * size
-        cut = 0 if recorder.equal(size, 0) else size - amount
-        if not (recorder.at_least(cut, 0) and recorder.at_least(size, cut)):
-            raise ValueError("the cut lies outside the axis")
+        size, cut = x.shape[axis], _cut(x.shape[axis], amount)
         x = concatenate([part(x, axis, cut, size - cut), part(x, axis, 0, cut)], axis)
     return x
+
+
+def _cut(size: Dim, shift: Dim) -> Dim:
+    """The position of the element that a roll moves to the front."""
+    recorder = current()
+    if not recorder.may_fix_sizes and symbols_in((size, shift)):
+        # A graph from `trace` has no other trace to take over, so it finds the cut as it runs.
+        length = ufunc(np.maximum, recorder.size(size), 1)
+        return recorder.dimension(ufunc(np.remainder, recorder.size(-shift), length))
+    if not recorder.at_least(size, 1):
+        return 0
+    cut = size - shift + recorder.hint(shift) // recorder.hint(size) * size
+    if not (recorder.at_least(cut, 0) and recorder.at_least(size, cut)):
+        raise ValueError("the cut lies outside the axis")
+    return cut
 
 
 def _pairs(given: Any, ndim: int) -> list[list[Any]]:
