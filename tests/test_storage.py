@@ -171,7 +171,11 @@ def test_a_workspace_keeps_exact_types(path):
 
 def test_arrays_come_back_writeable_and_one_array_stays_one(path):
     grid = np.arange(12.0).reshape(3, 4)
-    blobs = {"a": grid.T, "strided": grid.T[::2, ::-1], "wide": np.broadcast_to(grid[0], (2, 4))}
+    blobs = {
+        "a": grid.T,
+        "strided": (+grid).T[::2, ::-1],
+        "wide": np.broadcast_to(+grid[0], (2, 4)),
+    }
     loaded = round_trip(Workspace(blobs | {"b": [blobs["a"]]}), path)
     assert loaded["a"] is loaded["b"][0]
     assert loaded["strided"].flags.f_contiguous and loaded["wide"].flags.c_contiguous

@@ -1,8 +1,7 @@
 """A workspace for one profiled run, which behaves as the caller's does and leaves that alone."""
 
 import copy
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from jitinterp_ir import Array
 
+from ..files.overlaps import pack, sharing_groups
 from ..plan import Workspace
 
 
@@ -28,21 +28,22 @@ def copied(workspace: Workspace) -> Workspace:
 
 
 def _copied_views(values: Iterable[Any]) -> dict[int, Any]:
-    """By their ids, copies of the arrays that have a base in common, over one copy of it."""
-    families: dict[int, list[Array]] = defaultdict(list)
-    for value in values:
-        if type(value) is np.ndarray and value.size and not value.dtype.hasobject:
-            families[id(_base(value))].append(value)
+    """By their ids, copies of the arrays that share memory, which share it in the same way."""
+    arrays = {id(x): x for x in _arrays_in(values, set()) if not x.dtype.hasobject}
     found = {}
-    for views in families.values():
-        if len(views) > 1 and (base := _base(views[0])).flags.forc:
-            memory = base.flatten("K")
-            for x in views:
-                offset = x.ctypes.data - base.ctypes.data
-                found[id(x)] = np.ndarray(x.shape, x.dtype, memory, offset, x.strides)
-                found[id(x)].flags.writeable = x.flags.writeable
+    for group in sharing_groups(arrays.values()):
+        buffer, layouts = pack(group)
+        memory = buffer.copy()
+        for array, layout in zip(group, layouts, strict=True):
+            found[id(array)] = layout.over(memory)
+            found[id(array)].flags.writeable = array.flags.writeable
     return found
 
 
-def _base(array: Array) -> Array:
-    return array.base if isinstance(array.base, np.ndarray) else array
+def _arrays_in(values: Iterable[Any], seen: set[int]) -> Iterator[Array]:
+    for value in values:
+        if type(value) is np.ndarray:
+            yield value
+        elif isinstance(value, tuple | list | dict) and id(value) not in seen:
+            seen.add(id(value))
+            yield from _arrays_in(value.values() if isinstance(value, dict) else value, seen)

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from jitinterp.files.schema import graph_pb2 as jitinterp_dot_files_dot_schema_dot_graph__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&jitinterp/files/schema/workspace.proto\x12\x0cjitinterp.v1\x1a\"jitinterp/files/schema/graph.proto\"1\n\tWorkspace\x12$\n\x05\x62lobs\x18\x01 \x01(\x0b\x32\x15.jitinterp.v1.Mapping\"\xd2\x02\n\x04\x42lob\x12%\n\x04none\x18\x01 \x01(\x0b\x32\x15.jitinterp.v1.NothingH\x00\x12\x0e\n\x04\x66lag\x18\x02 \x01(\x08H\x00\x12\x11\n\x07integer\x18\x03 \x01(\x0cH\x00\x12\x0e\n\x04real\x18\x04 \x01(\x01H\x00\x12(\n\x07\x63omplex\x18\x05 \x01(\x0b\x32\x15.jitinterp.v1.ComplexH\x00\x12\x0e\n\x04text\x18\x06 \x01(\x0cH\x00\x12\x10\n\x06scalar\x18\x07 \x01(\rH\x00\x12$\n\x05\x61rray\x18\x08 \x01(\x0b\x32\x13.jitinterp.v1.ArrayH\x00\x12\'\n\x05tuple\x18\t \x01(\x0b\x32\x16.jitinterp.v1.SequenceH\x00\x12&\n\x04list\x18\n \x01(\x0b\x32\x16.jitinterp.v1.SequenceH\x00\x12%\n\x04\x64ict\x18\x0b \x01(\x0b\x32\x15.jitinterp.v1.MappingH\x00\x42\x06\n\x04kind\"A\n\x07\x43omplex\x12\x11\n\x04real\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04imag\x18\x02 \x01(\x01H\x01\x88\x01\x01\x42\x07\n\x05_realB\x07\n\x05_imag\"%\n\x05\x41rray\x12\x0e\n\x06tensor\x18\x01 \x01(\r\x12\x0c\n\x04\x61xes\x18\x02 \x03(\r\"-\n\x08Sequence\x12!\n\x05items\x18\x01 \x03(\x0b\x32\x12.jitinterp.v1.Blob\":\n\x07Mapping\x12\x0c\n\x04keys\x18\x01 \x03(\t\x12!\n\x05items\x18\x02 \x03(\x0b\x32\x12.jitinterp.v1.Blobb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&jitinterp/files/schema/workspace.proto\x12\x0cjitinterp.v1\x1a\"jitinterp/files/schema/graph.proto\"T\n\tWorkspace\x12$\n\x05\x62lobs\x18\x01 \x01(\x0b\x32\x15.jitinterp.v1.Mapping\x12!\n\x05views\x18\x02 \x03(\x0b\x32\x12.jitinterp.v1.View\"\xf5\x02\n\x04\x42lob\x12%\n\x04none\x18\x01 \x01(\x0b\x32\x15.jitinterp.v1.NothingH\x00\x12\x0e\n\x04\x66lag\x18\x02 \x01(\x08H\x00\x12\x11\n\x07integer\x18\x03 \x01(\x0cH\x00\x12\x0e\n\x04real\x18\x04 \x01(\x01H\x00\x12(\n\x07\x63omplex\x18\x05 \x01(\x0b\x32\x15.jitinterp.v1.ComplexH\x00\x12\x0e\n\x04text\x18\x06 \x01(\x0cH\x00\x12\x10\n\x06scalar\x18\x07 \x01(\rH\x00\x12$\n\x05\x61rray\x18\x08 \x01(\x0b\x32\x13.jitinterp.v1.ArrayH\x00\x12\'\n\x05tuple\x18\t \x01(\x0b\x32\x16.jitinterp.v1.SequenceH\x00\x12&\n\x04list\x18\n \x01(\x0b\x32\x16.jitinterp.v1.SequenceH\x00\x12%\n\x04\x64ict\x18\x0b \x01(\x0b\x32\x15.jitinterp.v1.MappingH\x00\x12\x0e\n\x04view\x18\x0c \x01(\rH\x00\x12\x11\n\x07\x65\x61rlier\x18\r \x01(\rH\x00\x42\x06\n\x04kind\"A\n\x07\x43omplex\x12\x11\n\x04real\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04imag\x18\x02 \x01(\x01H\x01\x88\x01\x01\x42\x07\n\x05_realB\x07\n\x05_imag\"%\n\x05\x41rray\x12\x0e\n\x06tensor\x18\x01 \x01(\r\x12\x0c\n\x04\x61xes\x18\x02 \x03(\r\"}\n\x04View\x12\x0e\n\x06tensor\x18\x01 \x01(\r\x12\"\n\x05\x64type\x18\x02 \x01(\x0e\x32\x13.jitinterp.v1.DType\x12\r\n\x05shape\x18\x03 \x03(\x04\x12\x0e\n\x06offset\x18\x04 \x01(\x04\x12\x0f\n\x07strides\x18\x05 \x03(\x12\x12\x11\n\tread_only\x18\x06 \x01(\x08\"-\n\x08Sequence\x12!\n\x05items\x18\x01 \x03(\x0b\x32\x12.jitinterp.v1.Blob\":\n\x07Mapping\x12\x0c\n\x04keys\x18\x01 \x03(\t\x12!\n\x05items\x18\x02 \x03(\x0b\x32\x12.jitinterp.v1.Blobb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,15 +33,17 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'jitinterp.files.schema.work
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_WORKSPACE']._serialized_start=92
-  _globals['_WORKSPACE']._serialized_end=141
-  _globals['_BLOB']._serialized_start=144
-  _globals['_BLOB']._serialized_end=482
-  _globals['_COMPLEX']._serialized_start=484
-  _globals['_COMPLEX']._serialized_end=549
-  _globals['_ARRAY']._serialized_start=551
-  _globals['_ARRAY']._serialized_end=588
-  _globals['_SEQUENCE']._serialized_start=590
-  _globals['_SEQUENCE']._serialized_end=635
-  _globals['_MAPPING']._serialized_start=637
-  _globals['_MAPPING']._serialized_end=695
+  _globals['_WORKSPACE']._serialized_end=176
+  _globals['_BLOB']._serialized_start=179
+  _globals['_BLOB']._serialized_end=552
+  _globals['_COMPLEX']._serialized_start=554
+  _globals['_COMPLEX']._serialized_end=619
+  _globals['_ARRAY']._serialized_start=621
+  _globals['_ARRAY']._serialized_end=658
+  _globals['_VIEW']._serialized_start=660
+  _globals['_VIEW']._serialized_end=785
+  _globals['_SEQUENCE']._serialized_start=787
+  _globals['_SEQUENCE']._serialized_end=832
+  _globals['_MAPPING']._serialized_start=834
+  _globals['_MAPPING']._serialized_end=892
 # @@protoc_insertion_point(module_scope)

@@ -8,13 +8,15 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Workspace(_message.Message):
-    __slots__ = ("blobs",)
+    __slots__ = ("blobs", "views")
     BLOBS_FIELD_NUMBER: _ClassVar[int]
+    VIEWS_FIELD_NUMBER: _ClassVar[int]
     blobs: Mapping
-    def __init__(self, blobs: _Optional[_Union[Mapping, _Mapping]] = ...) -> None: ...
+    views: _containers.RepeatedCompositeFieldContainer[View]
+    def __init__(self, blobs: _Optional[_Union[Mapping, _Mapping]] = ..., views: _Optional[_Iterable[_Union[View, _Mapping]]] = ...) -> None: ...
 
 class Blob(_message.Message):
-    __slots__ = ("none", "flag", "integer", "real", "complex", "text", "scalar", "array", "tuple", "list", "dict")
+    __slots__ = ("none", "flag", "integer", "real", "complex", "text", "scalar", "array", "tuple", "list", "dict", "view", "earlier")
     NONE_FIELD_NUMBER: _ClassVar[int]
     FLAG_FIELD_NUMBER: _ClassVar[int]
     INTEGER_FIELD_NUMBER: _ClassVar[int]
@@ -26,6 +28,8 @@ class Blob(_message.Message):
     TUPLE_FIELD_NUMBER: _ClassVar[int]
     LIST_FIELD_NUMBER: _ClassVar[int]
     DICT_FIELD_NUMBER: _ClassVar[int]
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_FIELD_NUMBER: _ClassVar[int]
     none: _graph_pb2.Nothing
     flag: bool
     integer: bytes
@@ -37,7 +41,9 @@ class Blob(_message.Message):
     tuple: Sequence
     list: Sequence
     dict: Mapping
-    def __init__(self, none: _Optional[_Union[_graph_pb2.Nothing, _Mapping]] = ..., flag: bool = ..., integer: _Optional[bytes] = ..., real: _Optional[float] = ..., complex: _Optional[_Union[Complex, _Mapping]] = ..., text: _Optional[bytes] = ..., scalar: _Optional[int] = ..., array: _Optional[_Union[Array, _Mapping]] = ..., tuple: _Optional[_Union[Sequence, _Mapping]] = ..., list: _Optional[_Union[Sequence, _Mapping]] = ..., dict: _Optional[_Union[Mapping, _Mapping]] = ...) -> None: ...
+    view: int
+    earlier: int
+    def __init__(self, none: _Optional[_Union[_graph_pb2.Nothing, _Mapping]] = ..., flag: bool = ..., integer: _Optional[bytes] = ..., real: _Optional[float] = ..., complex: _Optional[_Union[Complex, _Mapping]] = ..., text: _Optional[bytes] = ..., scalar: _Optional[int] = ..., array: _Optional[_Union[Array, _Mapping]] = ..., tuple: _Optional[_Union[Sequence, _Mapping]] = ..., list: _Optional[_Union[Sequence, _Mapping]] = ..., dict: _Optional[_Union[Mapping, _Mapping]] = ..., view: _Optional[int] = ..., earlier: _Optional[int] = ...) -> None: ...
 
 class Complex(_message.Message):
     __slots__ = ("real", "imag")
@@ -54,6 +60,22 @@ class Array(_message.Message):
     tensor: int
     axes: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, tensor: _Optional[int] = ..., axes: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class View(_message.Message):
+    __slots__ = ("tensor", "dtype", "shape", "offset", "strides", "read_only")
+    TENSOR_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    STRIDES_FIELD_NUMBER: _ClassVar[int]
+    READ_ONLY_FIELD_NUMBER: _ClassVar[int]
+    tensor: int
+    dtype: _graph_pb2.DType
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    offset: int
+    strides: _containers.RepeatedScalarFieldContainer[int]
+    read_only: bool
+    def __init__(self, tensor: _Optional[int] = ..., dtype: _Optional[_Union[_graph_pb2.DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ..., strides: _Optional[_Iterable[int]] = ..., read_only: bool = ...) -> None: ...
 
 class Sequence(_message.Message):
     __slots__ = ("items",)
