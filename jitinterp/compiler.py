@@ -9,6 +9,7 @@ from weakref import WeakMethod
 
 from jitinterp_ir import Graph, Stage
 
+from . import signals
 from .calls.binding import Binding
 from .errors import FallbackWarning, TraceError
 from .machine.lock import LOCK
@@ -18,7 +19,7 @@ from .runtime.native.dispatcher import Dispatcher, Outcome
 from .runtime.native.opcodes import Counter
 from .specialisation import Specialisation
 from .tracing.proxies import Transformed
-from .tracing.stops import Unsupported
+from .tracing.stops import LeftToNumPy, Unsupported
 from .tracing.tracer import Recording, display_name, record, start_of
 from .tracing.world import History
 
@@ -67,7 +68,7 @@ class Compiler:
         return self.on_miss(*args, **kwargs)
 
     def on_miss(self, /, *args: Any, **kwargs: Any) -> Any:
-        result, verdict = self._compiled_result(args, kwargs)
+        result, verdict = signals.shielded(self._compiled_result, args, kwargs)
         if self.dispatcher.is_native and (on_native := self._on_native()):
             on_native(self.dispatcher.call)
         if not isinstance(result, Outcome):
@@ -118,8 +119,12 @@ class Compiler:
                     return Outcome.PLAIN, self._give_up(args, kwargs, may_raise=bool(dropped))
                 try:
                     recording = record(self.function, args, kwargs, self.history)
+                    if self.kept is not kept and recording.streams:
+                        continue  # the lock was released for the draws
                     if recording.stop:
                         return Outcome.PLAIN, _stopped(recording, recording.stop, bool(dropped))
+                    if recording.streams and any(old.has_path_of(recording) for old in dropped):
+                        return Outcome.PLAIN, None  # another thread drew between the two attempts
                     fresh = self._keep(recording, args, kwargs, fuse=self.fuse)
                 except MemoryError:
                     raise  # it says nothing of the function, so the next call tries again
@@ -135,6 +140,8 @@ class Compiler:
         kwargs: Mapping[str, Any],
     ) -> tuple[Any, _Verdict | None]:
         result = self._run(fresh, args, kwargs)
+        if result is Outcome.DROPPED and fresh.has_lost_its_draws(args, kwargs):
+            return result, None
         if result is Outcome.DROPPED and self.fuse and fresh.has_branches:
             # A kernel has rounded a condition the other way. NumPy's own loops will not.
             with LOCK:
@@ -181,10 +188,11 @@ class Compiler:
 
     def _settle(self, verdict: _Verdict, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         stop, name = verdict.stop, display_name(self.function)
-        if self.strict:
+        is_reported = not isinstance(stop, LeftToNumPy)
+        if self.strict and is_reported:
             raise TraceError(stop.explain(name, "cannot be compiled")) from stop.__cause__
         with LOCK:
-            if (stop.cause, stop.location) not in self.stops:
+            if is_reported and (stop.cause, stop.location) not in self.stops:
                 file, line = stop.location or ("<unknown>", 0)
                 message = stop.explain(name, self.slow_path)
                 warnings.warn_explicit(message, FallbackWarning, file, line)
@@ -196,7 +204,7 @@ class Compiler:
 
 
 def _stopped(recording: Recording, stop: Unsupported, was_dropped: bool) -> _Verdict | None:
-    if isinstance(stop.__cause__, FloatingPointError) and not recording.is_certain:
+    if isinstance(stop.__cause__, FloatingPointError | RuntimeWarning) and not recording.is_certain:
         return None  # np.errstate again: the function compiles, and only this call needs NumPy
     # An error that depends on values says nothing of other calls. But if a compiled trace has just
     # been dropped, that one is tried first, and this can serve the rest.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
-from . import settings
+from . import autoreload, settings
 from .compiler import Compiler
 from .explain import explain
 from .runtime.native import vectorcall
@@ -48,6 +48,7 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
     def __init__(self, function: Callable[P, R], strict: bool, fuse: bool) -> None:
         is_plain = isinstance(function, FunctionType)
         functools.update_wrapper(self, function, updated=("__dict__",) if is_plain else ())
+        autoreload.register()
         vectorcall.detach(self)  # in case it is initialised again
         self._compiler = Compiler(function, strict, fuse, weakref.WeakMethod(self._go_native))
         self._set_call(function if settings.disabled() else self._compiler.call)

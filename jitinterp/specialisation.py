@@ -65,6 +65,15 @@ class Specialisation:
     def _aliased(self) -> Routine:
         return self._compile(aliased=True)
 
+    def has_path_of(self, recording: Recording) -> bool:
+        return _path(self._recording) == _path(recording)
+
+    def has_lost_its_draws(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+        """Whether another thread has taken the numbers that the trace was made with."""
+        objects, streams = run_guards(self.rows, args, kwargs), self._recording.streams
+        is_whole = len(objects) == len(self.rows)
+        return is_whole and any(generators.position(objects[row]) != at for row, at in streams)
+
     def first_failure(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
         """Why this trace does not serve a call."""
         passed = len(run_guards(self.rows, args, kwargs))
@@ -83,13 +92,19 @@ class Specialisation:
         inputs, sizes = found
         draws = (node for node in self._recording.graph.nodes if node.op == "draw")
         rows = {node.attrs["sources"][0] for node in draws}
-        states = {row: generators.save(objects[row]) for row in rows}
-        outputs = None
-        with suppress(Exception), errstate.raising(self.routine.watched):
-            outputs = self._reference.run(inputs, sizes, objects)
-        if outputs is None or binding.result is None:
-            for row, state in states.items():
-                generators.restore(objects[row], state)
+        outputs, leases = None, list[generators.Lease]()
+        try:
+            with suppress(Exception), errstate.raising(self.routine.watched):
+                leases += (generators.Lease(objects[row]) for row in rows)
+                outputs = self._reference.run(inputs, sizes, objects)
+            while leases and (outputs is None or binding.result is None):
+                leases.pop().restore()
+        finally:
+            leases.clear()  # a traceback must not keep the locks
         if outputs is None:
             return Outcome.DROPPED
         return Outcome.PLAIN if binding.result is None else build(binding.result, objects, outputs)
+
+
+def _path(recording: Recording) -> list[object]:
+    return [(node.op, node.location, node.attrs.get("reason")) for node in recording.graph.nodes]

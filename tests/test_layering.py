@@ -13,7 +13,7 @@ import jitinterp
 import jitinterp_ir
 
 LAYERS = [
-    "errors settings",
+    "errors settings signals",
     "ops calls machine",
     "graphs",
     "tracing passes kernels",
@@ -21,7 +21,7 @@ LAYERS = [
     "specialisation flow",
     "raising",
     "compiler",
-    "explain",
+    "explain autoreload",
     "jitted",
     "autodiff files",
     "onnx",

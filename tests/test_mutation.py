@@ -434,17 +434,21 @@ def _through_a_row(r):
     "use",
     [_through_reshape, _behind_ravel, _through_a_like, _through_a_row, lambda r: r.flatten("K")],
 )
-def test_an_order_that_numpy_takes_from_a_temporary_decides_no_value(use):
+def test_an_order_that_numpy_takes_from_a_temporary(use):
     def f(x, y):
         return use(x.T * 2 + y)
 
-    g = check(f, *((normal(n, n), normal(n, n, seed=1)) for n in (20, 30)))
+    def in_doubt(x, y):
+        return use([x.T * 2].pop() + y)
+
+    small = [(normal(n, n), normal(n, n, seed=1)) for n in (20, 30)]
     large = normal(200, 200), normal(200, 200, seed=1)
+    check(f, *small, large)
     with pytest.raises(TraceError, match="order in memory"):
-        g(*large)
+        check(in_doubt, *small)(*large)
     with pytest.warns(FallbackWarning, match="order in memory"):
-        assert_same(jit(f)(*large), f(*large))
-    check(lambda x, y: use((x.T * 2 + y).copy(order="C")), large)
+        assert_same(jit(in_doubt)(*large), in_doubt(*large))
+    check(lambda x, y: use(([x.T * 2].pop() + y).copy(order="C")), large)
 
 
 def test_an_order_in_doubt_does_no_harm_where_it_decides_nothing():

@@ -1,6 +1,6 @@
 """Which floating-point errors the caller has asked to hear of."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,9 +8,17 @@ import numpy as np
 FLAGS = {"divide": 1, "over": 2, "under": 4, "invalid": 8}
 
 
-def watched() -> int:
-    """The flags of the errors that do more than warn."""
-    return sum(FLAGS[kind] for kind, mode in np.geterr().items() if mode not in ("ignore", "warn"))
+class Watch(NamedTuple):
+    """What a trace assumes about errors."""
+
+    flags: int  # as `watched` gives them
+    filtered: int | None  # as `filters.raising` gives them, or None if filters are not heeded
+
+
+def watched(filtered: int = 0) -> int:
+    """The flags of the errors that do more than warn. A warning of a `filtered` kind raises."""
+    modes = {FLAGS[kind]: mode for kind, mode in np.geterr().items() if mode != "ignore"}
+    return sum(flag for flag, mode in modes.items() if mode != "warn" or flag & filtered)
 
 
 def raising(flags: int) -> np.errstate:

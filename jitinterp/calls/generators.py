@@ -1,22 +1,49 @@
-"""Saves and restores the state of NumPy's random generators, for runs that are dropped."""
+"""Gives a generator's numbers back when a run that drew them is dropped.
 
+No other thread may draw between the run's first draw and its end, or going back would repeat that
+thread's numbers. So the run holds the generator's own lock, which NumPy's draws take too.
+"""
+
+import pickle
+from collections.abc import Callable
 from typing import Any
+
+# Two threads may want two generators in opposite orders. One that waits this long drops its run.
+PATIENCE_SECONDS = 2.0
+
+
+class Lease:
+    """The generator's state at the start. The lock is held until this object is freed."""
+
+    # The finaliser is the lock's own C method: in Python code a signal could skip the release.
+    __slots__ = ("__del__", "generator", "state")
+    __del__: Callable[[], None]
+
+    def __init__(self, generator: Any) -> None:
+        lock = (generator._bit_generator if _is_legacy(generator) else generator.bit_generator).lock
+        if not lock.acquire(timeout=PATIENCE_SECONDS):
+            self.__del__ = tuple  # type: ignore[assignment]
+            raise TimeoutError("another thread holds the generator")
+        self.__del__ = lock.release
+        self.generator, self.state = generator, _state(generator)
+
+    def restore(self) -> None:
+        if _is_legacy(self.generator):
+            self.generator.set_state(self.state)
+        else:
+            self.generator.bit_generator.state = self.state
+
+
+def position(generator: Any) -> bytes:
+    """Equal for two generators that will give the same numbers."""
+    return pickle.dumps(_state(generator))
 
 
 def _is_legacy(generator: Any) -> bool:
     return hasattr(generator, "get_state")  # a RandomState, which also caches a normal draw
 
 
-def save(generator: Any) -> Any:
-    return (
-        generator.get_state(legacy=False)
-        if _is_legacy(generator)
-        else generator.bit_generator.state
-    )
-
-
-def restore(generator: Any, state: Any) -> None:
+def _state(generator: Any) -> Any:
     if _is_legacy(generator):
-        generator.set_state(state)
-    else:
-        generator.bit_generator.state = state
+        return generator.get_state(legacy=False)
+    return generator.bit_generator.state

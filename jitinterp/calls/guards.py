@@ -15,7 +15,7 @@ import numpy as np
 from jitinterp_ir import Array, Dim, DType, Shape, SymbolicDim
 from jitinterp_ir.dims import evaluate
 
-from . import errstate
+from . import errstate, filters
 
 
 class _Missing:
@@ -41,7 +41,7 @@ class Read(Enum):
 
 class Check(Enum):
     CALL = auto()  # the number of positional arguments, and the keywords in order
-    ERRSTATE = auto()  # the floating-point errors that are watched
+    ERRSTATE = auto()  # an `errstate.Watch`
     IS = auto()
     SAME = auto()  # another row, and whether that has this very object
     TYPE = auto()
@@ -60,6 +60,7 @@ class ArrayPattern:
     strides: Shape | None = None
     aligned: bool = True
     written: bool = False
+    order: tuple[int, ...] | None = None  # as `axis_order` gives it
 
     def matches(self, array: Any, sizes: dict[str, int]) -> bool:
         if type(array) is not np.ndarray or array.dtype != self.dtype:
@@ -68,6 +69,7 @@ class ArrayPattern:
             array.flags.aligned == self.aligned
             and (not self.written or (array.flags.writeable and not overlaps_itself(array)))
             and (self.shape is None or bind_shape(self.shape, array.shape, sizes))
+            and (self.order is None or axis_order(array) == self.order)
             and (self.strides is None or bind_shape(self.strides, array.strides, sizes))
         )
 
@@ -75,7 +77,21 @@ class ArrayPattern:
         kind = "a writeable" if self.written else "an" if self.aligned else "an unaligned"
         text = f"{kind} array of {self.dtype}"
         text += "" if self.shape is None else f" with shape {self.shape}"
+        if self.order is not None and len(self.shape or ()) > 1:
+            text += " in the same order in memory" if self.order else " in C order"
         return text + ("" if self.strides is None else f" and strides {self.strides}")
+
+
+def axis_order(array: Array) -> tuple[int, ...]:
+    """Empty for C order. Otherwise the axes from the outermost, with `~axis` for a broadcast one.
+
+    The rank follows if the array is contiguous, since some functions keep its order only then.
+    """
+    axes = [axis for axis in range(array.ndim) if array.shape[axis] > 1 and array.size]
+    axes.sort(key=lambda axis: -abs(array.strides[axis]))
+    order = tuple(axis if array.strides[axis] else ~axis for axis in axes)
+    is_c_order = len(order) < 2 or order == tuple(sorted(axes))
+    return () if is_c_order else order + (array.ndim,) * array.flags.f_contiguous
 
 
 def bind_shape(pattern: Shape, shape: tuple[int, ...], sizes: dict[str, int]) -> bool:
@@ -132,8 +148,12 @@ class Row(NamedTuple):
                 keywords = f" and the keywords {', '.join(operand[1])}" if operand[1] else ""
                 return f"the call has {operand[0]} positional arguments{keywords}"
             case Check.ERRSTATE:
-                kinds = [kind for kind, flag in errstate.FLAGS.items() if operand & flag]
-                return f"np.errstate raises or calls on {', '.join(kinds) or 'nothing'}"
+                kinds = [kind for kind, flag in errstate.FLAGS.items() if operand.flags & flag]
+                errors = "the same warnings" if operand.filtered else "none of NumPy's warnings"
+                return (
+                    f"np.errstate raises or calls on {', '.join(kinds) or 'nothing'}, "
+                    f"and filters make errors of {errors}"
+                )
             case Check.IS:
                 plain = operand is None or operand is MISSING or type(operand) is bool
                 return f"{self.label} is {operand if plain else 'the same object'}"
@@ -176,6 +196,10 @@ def same_value(a: Any, b: Any) -> bool:
     return bool(a == b)
 
 
+def _same_keys(found: list[Any], keys: list[Any]) -> bool:
+    return list(map(type, found)) == list(map(type, keys)) and found == keys
+
+
 READS: dict[Read, Callable[[Any, Any], Any]] = {
     Read.OBJECT: lambda _, item: item,
     Read.ITEM: lambda subject, key: dict.get(subject, key, MISSING),
@@ -189,12 +213,15 @@ READS: dict[Read, Callable[[Any, Any], Any]] = {
 }
 
 _CHECKS: dict[Check, Callable[[Any, Any], bool]] = {
-    Check.ERRSTATE: lambda _, flags: errstate.watched() == flags,
+    Check.ERRSTATE: lambda _, watch: (
+        watch.filtered in (None, filters.raising())
+        and errstate.watched(watch.filtered or 0) == watch.flags
+    ),
     Check.IS: lambda subject, item: subject is item,
     Check.TYPE: lambda subject, cls: type(subject) is cls,
     Check.EQUAL: same_value,
     Check.LENGTH: lambda s, n: (tuple if issubclass(type(s), tuple) else list).__len__(s) == n,
-    Check.KEYS: lambda subject, keys: list(dict.keys(subject)) == keys,
+    Check.KEYS: lambda subject, keys: _same_keys(list(dict.keys(subject)), keys),
 }
 
 

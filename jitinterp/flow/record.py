@@ -5,6 +5,7 @@ scalar, has those passes run in line first.
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from ..tracing.rules import handles
 from ..tracing.stops import Unsupported
 from ..tracing.traced import Form, Traced
 from . import plain
-from .regions import Effect, Region, flatten, record, trace_region
+from .flags import refuse_messages, refuse_stop_flags
+from .regions import Effect, Region, flatten, record, speculating, trace_region
 
 MAX_PASSES_IN_LINE = 3
 
@@ -75,14 +77,10 @@ def _branch(host: Host, function: Any, operands: Sequence[Any]) -> Any:
 
 
 def _trace_branch(host: Host, function: Any, operands: Sequence[Any], *, is_taken: bool) -> Region:
-    recorder, before = host.recorder, host.recorder.is_speculating
-    recorder.is_speculating = before or not is_taken
-    try:
+    with nullcontext() if is_taken else speculating(host):
         return trace_region(
             host, lambda _: _branch(host, function, operands), [], 0, (function, operands)
         )
-    finally:
-        recorder.is_speculating = before
 
 
 def _owns(body: Region, results: Sequence[Traced]) -> bool:
@@ -119,10 +117,20 @@ def _while_loop(host: Host, _: Any, test: Any, body: Any, carry: Any) -> Any:
         def step(given: list[Traced], shape: trees.Structure = shape) -> Any:
             return host.call(body, _tree(host, shape, given))
 
+        def retrace(
+            holds: Any = holds, step: Any = step, leaves: Sequence[Traced] = leaves
+        ) -> tuple[Region, Region]:
+            with speculating(host):
+                tested = trace_region(host, holds, leaves, 0, test)
+                return tested, trace_region(host, step, leaves, len(leaves), body)
+
+        start = len(host.world.variables)
         tested = trace_region(host, holds, leaves, 0, test)
         if tested.results[0].example:  # or else the body might fail on these values
+            refuse_messages(host, host.world.variables[start:])
             stepped = trace_region(host, step, leaves, len(leaves), body)
             if stepped.structure == shape and _is_steady(stepped, leaves, is_private=is_private):
+                refuse_stop_flags(host, host.world.variables[start:], (tested, stepped), retrace)
                 host.recorder.builder.location = host.location()
                 outputs = record(host, "while", leaves, {"test": tested, "body": stepped})
                 return _tree(host, shape, _like(outputs, leaves))

@@ -1,6 +1,7 @@
 """Traces a branch or a loop body once, as a subgraph."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from types import BuiltinFunctionType
@@ -74,6 +75,16 @@ def trace_region(
             raise Effect("a branch or a loop body changes a variable from outside it", "Return it")
     del host.frames[depth:]
     return Region(nodes, parameters, inputs, results, outputs, structure, token)
+
+
+@contextmanager
+def speculating(host: Host) -> Iterator[None]:
+    """Around code that this call does not run."""
+    before, host.recorder.is_speculating = host.recorder.is_speculating, True
+    try:
+        yield
+    finally:
+        host.recorder.is_speculating = before
 
 
 class Effect(Unsupported):

@@ -5,13 +5,13 @@ own inner loop, which beats a kernel that calls libm and so cannot vectorise.
 """
 
 import platform
-import sys
 
 import numpy as np
 
 from jitinterp_ir import DType, Node
 
 from ..ops import OPS, Kind
+from ..ops.libraries import c_function, function_name
 
 _COMPARISONS = {
     "less": "{0} < {1}",
@@ -71,7 +71,6 @@ ELEMENTARY = {
     **{"sinh": 12, "cosh": 11, "tanh": 9, "arcsinh": 26, "arccosh": 22, "arctanh": 20},
 }
 _BINARY = ("logaddexp", "logaddexp2", "power", "hypot", "arctan2")
-_FROM_SCIPY = ("erf", "expit")
 
 _FLOAT = _NUMBER | {
     "add": "{0} + {1}",
@@ -139,25 +138,17 @@ def template(node: Node) -> str | None:
 
 def _float_template(node: Node) -> str | None:
     shape = node.outputs[0].shape
-    if node.op == "float_power" and not shape:
-        return "libm_pow({0}, {1})"  # This is `**` on Python's floats, so it keeps Python's bits.
+    if name := c_function(node):
+        return f"libm_{name}" + ("({0}, {1})" if len(node.inputs) == 2 else "({0})")
+    if node.attrs.get("library"):
+        return None  # Only that library's own code gives its bits.
     if node.op in _FLOAT_WITH_SCALARS:
         if not any(value.shape for value in node.inputs[1:]):
             return _FLOAT_WITH_SCALARS[node.op]
         # Whether NumPy takes an operand that it broadcasts for a scalar depends on its buffering.
         if node.inputs[-1].shape != shape or all(size == 1 for size in shape):
             return None
-    return _FLOAT.get(_name(node))
-
-
-def _name(node: Node) -> str:
-    """The op, or which of SciPy's ufuncs it calls. Whoever has one has imported SciPy."""
-    if node.op == "ufunc":
-        function, special = node.attrs["function"].object, sys.modules.get("scipy.special")
-        for name in _FROM_SCIPY:
-            if function is getattr(special, name, None):
-                return name
-    return node.op
+    return _FLOAT.get(function_name(node))
 
 
 def cast_template(before: DType, after: DType) -> str | None:
@@ -191,4 +182,4 @@ def fusable(node: Node) -> bool:
 
 def cost(node: Node) -> int:
     """Roughly, the tenths of a nanosecond that `node` takes for each element."""
-    return _COSTS.get(_name(node), 1)
+    return _COSTS.get(function_name(node), 1)

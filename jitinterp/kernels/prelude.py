@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 
 from ..machine.elements import source, target
 from ..machine.memory import words
+from ..ops.libraries import IN_MATH
 from .elementary import FUNCTIONS
 
 Emit = Callable[..., Any]
@@ -36,11 +37,16 @@ def _llvm(name: str, arity: int = 1) -> Any:
     return _same_type(arity, emit)
 
 
-def _libm_pow(builder: Any, kind: Any, x: Any, y: Any) -> Any:
-    signature = ir.FunctionType(x.type, [x.type, y.type])
-    callee = cgutils.get_or_insert_function(builder.module, signature, "pow")
-    callee.attributes.add("nobuiltin")
-    return builder.call(callee, [x, y])
+def _libm(name: str) -> Any:
+    """A call of the C library that LLVM may not rewrite, as it would `pow(x, 0.5)`."""
+
+    def emit(builder: Any, kind: Any, *values: Any) -> Any:
+        signature = ir.FunctionType(values[0].type, [value.type for value in values])
+        callee = cgutils.get_or_insert_function(builder.module, signature, name)
+        callee.attributes.add("nobuiltin")
+        return builder.call(callee, values)
+
+    return _same_type(2 if name in ("pow", "powf", "atan2", "hypot") else 1, emit)
 
 
 def _divmod(builder: Any, kind: Any, a: Any, b: Any) -> tuple[Any, Any]:
@@ -92,7 +98,7 @@ NAMES: dict[str, Any] = {
     **{name: _llvm(name) for name in ("fabs", "sqrt", "floor", "ceil", "trunc", "rint")},
     **{name: _llvm(name, 2) for name in ("copysign", "maximum", "minimum")},
     **FUNCTIONS,
-    "libm_pow": _same_type(2, _libm_pow),
+    **{f"libm_{name}": _libm(name) for name in (*IN_MATH.values(), "powf")},
     "wrapping_add": _same_type(2, lambda builder, _, a, b: builder.add(a, b)),
     "wrapping_subtract": _same_type(2, lambda builder, _, a, b: builder.sub(a, b)),
     "wrapping_multiply": _same_type(2, lambda builder, _, a, b: builder.mul(a, b)),

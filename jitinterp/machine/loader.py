@@ -13,6 +13,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from .. import signals
 from . import cache
 from .lock import LOCK
 
@@ -31,7 +32,7 @@ def load(text: str, define: Callable[[], Any], arity: int, *, is_kernel: bool = 
     `define` gives its Python source function, and is called only on a cache miss. `text` must
     say all that the function depends on, apart from this package's own files.
     """
-    with LOCK:
+    with LOCK, signals.deferred():
         if text not in _loaded:
             key = hashlib.sha256((_fingerprint(is_kernel) + text).encode()).hexdigest()[:40]
             name = f"jitinterp_{key}"

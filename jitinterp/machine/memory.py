@@ -71,7 +71,7 @@ def inline_this(builder: Any) -> None:
     builder.function.attributes.add("alwaysinline")
 
 
-SCRATCH_WORDS = 16
+SCRATCH_WORDS = 64  # a ufunc may have this many operands
 
 
 @emitter(types.CPointer(types.int64))

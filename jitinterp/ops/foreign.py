@@ -7,6 +7,7 @@ import numpy as np
 from jitinterp_ir import Opaque, TensorType
 from jitinterp_ir.dims import symbol
 
+from .libraries import check_library
 from .named import check_call
 from .pointwise import loop_outputs
 from .registry import Function, Kind, Op, always, broadcast_shapes, check_binds, define, require
@@ -52,14 +53,17 @@ def _function(*, function: Opaque, **attrs: object) -> Function:
     return callable_
 
 
-def _infer_ufunc(*operands: TensorType, function: Opaque) -> list[TensorType]:
+def _infer_ufunc(
+    *operands: TensorType, function: Opaque, library: str | None = None
+) -> list[TensorType]:
+    check_library("ufunc", library, operands)
     is_ufunc = isinstance(function, Opaque) and isinstance(function.object, np.ufunc)
     require(is_ufunc and function.object.signature is None, "needs a pointwise ufunc")
     dtypes = loop_outputs(function.object, tuple(t.dtype for t in operands))
     return [TensorType(dtype, broadcast_shapes(*(t.shape for t in operands))) for dtype in dtypes]
 
 
-def _ufunc(*, function: Opaque) -> Function:
+def _ufunc(*, function: Opaque, library: str | None = None) -> Function:
     ufunc = function.object
     return ufunc if ufunc.nout > 1 else lambda *inputs: (ufunc(*inputs),)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from jitinterp_ir import DType, GraphError, Node, TensorType
 
+from .libraries import check_library, math_reference
 from .registry import Function, Kind, Op, broadcast_shapes, check_same_dtype, define, require
 
 UFUNCS: dict[str, np.ufunc] = {
@@ -40,15 +41,19 @@ def loop_outputs(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> tuple[DType, ...
 
 
 def _define_ufunc(name: str, ufunc: np.ufunc) -> None:
-    def infer(*operands: TensorType) -> list[TensorType]:
+    def infer(*operands: TensorType, library: str | None = None) -> list[TensorType]:
+        check_library(name, library, operands)
         dtypes = loop_outputs(ufunc, tuple(t.dtype for t in operands))
         shape = broadcast_shapes(*(t.shape for t in operands))
         return [TensorType(dtype, shape) for dtype in dtypes]
 
+    def reference(*, library: str | None = None) -> Function:
+        return math_reference(ufunc) if library == "math" else ufunc
+
     def can_fail(node: Node) -> bool:
         return ufunc is np.power and node.inputs[0].dtype.kind == "i"  # a negative exponent
 
-    define(Op(name, Kind.POINTWISE, infer, lambda: ufunc, ufunc.nout > 1, can_fail))
+    define(Op(name, Kind.POINTWISE, infer, reference, ufunc.nout > 1, can_fail))
 
 
 def _infer_where(mask: TensorType, yes: TensorType, no: TensorType, /) -> TensorType:

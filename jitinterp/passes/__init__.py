@@ -1,6 +1,7 @@
 """Passes: each is a function from Graph to Graph, in a file of its own."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 from jitinterp_ir import Graph
 
@@ -9,6 +10,7 @@ from .common_subexpressions import merge_common_subexpressions
 from .constant_folding import fold_constants
 from .constant_powers import expand_constant_powers
 from .dead_code import remove_dead_code
+from .decisions import mark_deciding_functions
 from .fresh_outputs import copy_constant_outputs
 from .fusion import Fusable, fuse, unfuse
 from .plain_views import remove_plain_views
@@ -19,6 +21,8 @@ from .subgraphs import expand_scans, has_op, in_subgraphs
 from .tiny_products import mark_tiny_products
 from .update_runs import gather_update_runs
 
+Passes: TypeAlias = dict[str, Callable[[Graph], Graph]]
+
 
 def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -> Graph:
     """Prepare a graph for lowering. `fusable` says which nodes a kernel can hold.
@@ -26,9 +30,17 @@ def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -
     With `keep_all` every op stays, because its floating-point errors are being watched.
     """
     keep_all = keep_all or has_op(graph.nodes, "watch")
-    passes: dict[str, Callable[[Graph], Graph]] = {"unfuse": unfuse, "scans": expand_scans}
+    graph = _simplify(graph, keep_all=keep_all)
+    if not fusable or keep_all:
+        return graph
+    # A decision in one subgraph may rest on a function in another, so this pass sees them all.
+    return _form_kernels(_run(graph, {"decisions": mark_deciding_functions}), fusable)
+
+
+def _simplify(graph: Graph, *, keep_all: bool) -> Graph:
+    passes: Passes = {"unfuse": unfuse, "scans": expand_scans}
     passes["subgraphs"] = lambda graph: in_subgraphs(
-        graph, lambda inner: optimise(inner, fusable, keep_all=keep_all)
+        graph, lambda inner: _simplify(inner, keep_all=keep_all)
     )
     passes["fresh outputs"] = copy_constant_outputs
     if not keep_all:
@@ -36,14 +48,26 @@ def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -
         passes["constant folding"] = fold_constants
         passes["common subexpressions"] = merge_common_subexpressions
         passes["dead code"] = remove_dead_code
-    if fusable and not keep_all:
-        passes["constant powers"] = expand_constant_powers
-        passes["splits"] = lambda graph: remove_dead_code(hoist_splits(graph, fusable))
-        passes["slices"] = lambda graph: remove_dead_code(hoist_slices(graph, fusable))
-        passes["update runs"] = lambda graph: remove_dead_code(gather_update_runs(graph, fusable))
-        passes["scalar runs"] = gather_scalar_runs
-        passes["tiny products"] = mark_tiny_products
-        passes["fusion"] = lambda graph: fuse(graph, fusable)
+    return _run(graph, passes)
+
+
+def _form_kernels(graph: Graph, fusable: Fusable) -> Graph:
+    passes: Passes = {
+        "fusion in subgraphs": lambda graph: in_subgraphs(
+            graph, lambda inner: _form_kernels(inner, fusable)
+        ),
+        "constant powers": expand_constant_powers,
+        "splits": lambda graph: remove_dead_code(hoist_splits(graph, fusable)),
+        "slices": lambda graph: remove_dead_code(hoist_slices(graph, fusable)),
+        "update runs": lambda graph: remove_dead_code(gather_update_runs(graph, fusable)),
+        "scalar runs": gather_scalar_runs,
+        "tiny products": mark_tiny_products,
+        "fusion": lambda graph: fuse(graph, fusable),
+    }
+    return _run(graph, passes)
+
+
+def _run(graph: Graph, passes: Passes) -> Graph:
     for name, run in passes.items():
         graph = run(graph)
         settings.debug("passes", f"{graph.name} after {name}", graph.__repr__)

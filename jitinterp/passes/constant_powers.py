@@ -26,7 +26,7 @@ def expand_constant_powers(graph: Graph) -> Graph:
         if node.op != "power" or node.outputs[0].dtype not in (np.float32, np.float64):
             return [node]
         base, exponent = node.inputs
-        if exponent.shape or exponent not in constants:
+        if exponent.shape or exponent not in constants or node.attrs.get("library"):
             return [node]
         chain = _Chain(node)
         if (result := chain.power(base, float(constants[exponent]))) is None:

@@ -10,6 +10,7 @@ from jitinterp_ir import Array, Graph, TensorType, Value
 from jitinterp_ir.dims import evaluate, symbol, symbols_in
 
 from ..calls.binding import Binding, Output, Pack, Template
+from ..calls.errstate import Watch
 from ..calls.guards import Check, Read, Row, run_guards
 from ..graphs import parse, verify
 from ..machine.lock import LOCK
@@ -154,7 +155,7 @@ class StageRunner:
 
 def _positional(inputs: int, outputs: int) -> Binding:
     """Arrays in, a tuple of arrays out. Watched errors are left to the reference loop."""
-    rows = [Row(Check.CALL, 0, (inputs, ()), ""), Row(Check.ERRSTATE, 0, 0, "")]
+    rows = [Row(Check.CALL, 0, (inputs, ()), ""), Row(Check.ERRSTATE, 0, Watch(0, None), "")]
     rows += [Row(Read.ARGUMENT, 0, index, f"argument {index}") for index in range(inputs)]
     results: tuple[Template, ...] = tuple(map(Output, range(outputs)))
     return Binding(tuple(rows), tuple(range(2, len(rows))), Pack(results))

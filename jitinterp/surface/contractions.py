@@ -18,10 +18,12 @@ from .core import (
     as_scalar,
     asarray,
     broadcast_to,
+    call,
     cast,
     dense,
     only_default,
     op,
+    require,
     ufunc,
     with_shape,
     with_unit_axes,
@@ -51,11 +53,23 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Traced:
     return op("reshape", matmul(x, y), shape=rows + columns)
 
 
+def _guard_zero_factor(factor: Traced, array: Traced) -> None:
+    """`np.dot` scales by one element with BLAS, for which zero times an infinity is zero."""
+    is_scaling = factor.outline.size == 1 and product(array.shape) != 1 and array.ndim
+    if not is_scaling or array.dtype.kind not in "fc":
+        return
+    if max(factor.ndim, array.ndim) <= 2 and not (factor.fixed and factor.example.all()):
+        is_safe = call(np.all, factor != 0) | call(np.all, ufunc(np.isfinite, array))
+        require(is_safe, "a zero factor of np.dot meets only finite numbers")
+
+
 @rule(np.dot)
 @method("dot")
 def _dot(a: Any, b: Any, out: Any = None) -> Any:
     only_default(out=out)
     x, y = asarray(a), asarray(b)
+    for factor, array in ((x, y), (y, x)):
+        _guard_zero_factor(factor, array)
     if not x.ndim or not y.ndim:
         return ufunc(np.multiply, x.in_form(Form.SCALAR), y.in_form(Form.SCALAR))
     return _tensordot(x, y, (-1, -2)) if y.ndim > 2 else matmul(x, y)

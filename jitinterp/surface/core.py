@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from jitinterp_ir import Dim, DType, Shape
-from jitinterp_ir.dims import product
+from jitinterp_ir.dims import product, symbols_in
 
 from ..ops import UFUNCS
 from ..ops.named import ufunc_attribute
@@ -22,6 +22,7 @@ from ..tracing.traced import Form, Traced
 
 NO_VALUE: Any = np._NoValue
 INT64, FLOAT64, BOOL = np.dtype(np.int64), np.dtype(np.float64), np.dtype(bool)
+LARGEST_SIZE = 2**48  # elements; no machine has the memory
 _COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 
 
@@ -144,6 +145,9 @@ def not_negative(shape: Shape) -> Shape:
     """Guards the sizes that a caller asks for, since the array's own node may be dead code."""
     if not all(current().at_least(size, 0) for size in shape):
         raise ValueError("a size is negative")
+    if not set(current().late_symbols()).isdisjoint(symbols_in(shape)):
+        if not current().at_least(LARGEST_SIZE, product(shape)):
+            raise ValueError("the array is too big")
     return shape
 
 

@@ -25,7 +25,7 @@ def array(
     is_laid_out = order not in ("C", "F") or is_c_contiguous(transpose(x) if order == "F" else x)
     y = copy_in_order(x, order or "K") if (copy and x is object) or not is_laid_out else x
     if order in ("C", "F") and not copy:
-        current().elision.may_share(x, y)
+        current().orders.may_share(x, y)
     return with_unit_axes(y, range(ndmin - y.ndim)) if ndmin > y.ndim else y
 
 
@@ -84,7 +84,7 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) 
     else:
         dense = op("copy", op("transpose", broadcast_to(fill, dims), axes=tuple(order)), order="C")
         result = op("transpose", dense, axes=tuple(map(order.index, range(x.ndim))))
-    current().elision.pass_on([x], result)
+    current().orders.pass_on([x], result)
     return result
 
 

@@ -48,6 +48,7 @@ def setitem(x: Traced, key: Any, value: Any) -> None:
     chosen = select(x, key)
     if not chosen.indices and _is_same_view(value, chosen.view):
         return  # the last step of `x[key] += y`
+    _refuse_cast_in_place(chosen.view, value)
     is_basic = not any(index.ndim for index in chosen.indices)
     rank, is_sequence = chosen.view.ndim - len(chosen.indices), type(value) in (list, tuple)
     is_element = is_basic and not rank and not has_ellipsis(key)
@@ -62,6 +63,13 @@ def setitem(x: Traced, key: Any, value: Any) -> None:
             setitem(chosen.view, (place, ...), item)
     else:
         assign(chosen.view, new)
+
+
+def _refuse_cast_in_place(target: Traced, value: Any) -> None:
+    """As in `z[1:] = z.real[:-1]`. Between vectors, NumPy may read what it has just written."""
+    if is_array(value) and value.root is target.root and value.dtype != target.dtype:
+        if target.ndim == value.ndim == 1:
+            raise Unsupported("it assigns a part of a complex vector to that vector", "Copy it")
 
 
 def _reads_what_it_writes(target: Traced, items: Any, shape: Shape) -> bool:
@@ -202,6 +210,9 @@ def ufunc_with_out(host: Host, function: np.ufunc, /, *args: Any, **kwargs: Any)
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     if not is_array(dst):
         raise TypeError("the destination must be an array")
+    if core.is_weak(src) and casting in ("no", "equiv"):
+        raise Unsupported(f"it copies a Python number with casting={casting!r}", "Leave that out")
+    _refuse_cast_in_place(dst, src)
     dtype: DType = core.result_type(dst, src)
     value = core.convert(src, dtype) if core.is_weak(src) else asarray(src)
     _put(dst, _fitted(value, dst.shape), where, casting)

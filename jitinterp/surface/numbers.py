@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..ops.libraries import IN_MATH
 from ..tracing.attributes import class_of
 from ..tracing.bytecode import COMPLEX_FOLLOWS_C
 from ..tracing.plain import NUMBERS
@@ -171,9 +172,20 @@ def _on_integers(function: np.ufunc, operands: Sequence[Any]) -> Any:
     return ufunc(function, *values)
 
 
+def _from_math(function: np.ufunc, *values: Traced) -> Traced:
+    """`function` of float64 scalars, with the bits that `math` gives.
+
+    NumPy's `float_power` has those already, as do the functions that are exact.
+    """
+    if function.__name__ in IN_MATH and function is not np.float_power:
+        return op(function.__name__, *values, library="math").in_form(Form.SCALAR)
+    result: Traced = ufunc(function, *values)
+    return result
+
+
 def _finite(function: np.ufunc, *values: Traced) -> Traced:
     """Python raises where finite arguments give no finite result, and for `sin(inf)` and such."""
-    result: Traced = ufunc(function, *values)
+    result = _from_math(function, *values)
     if function is np.float_power:
         excused = ~(ufunc(np.isfinite, values[0]) & ufunc(np.isfinite, values[1]))
     else:
@@ -189,6 +201,8 @@ def _finite(function: np.ufunc, *values: Traced) -> Traced:
 
 def _one_element(x: Any) -> Traced:
     x = asarray(x)
+    if not all(current().equal(size, 1) for size in x.shape):  # the reshape may be dead code
+        raise ValueError("the array does not have exactly one element")
     return op("reshape", x, shape=()) if x.ndim else x
 
 
@@ -269,7 +283,7 @@ def _partial(function: np.ufunc, arity: int = 1) -> Any:
 
 
 def _total(function: np.ufunc) -> Any:
-    return lambda *values: ufunc(function, *values)
+    return lambda *values: _from_math(function, *values)
 
 
 def _log(x: Traced, base: Traced | None = None) -> Any:

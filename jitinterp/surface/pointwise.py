@@ -1,7 +1,7 @@
 """Ufuncs, the operators of arrays and NumPy scalars, `where`, `clip` and casts."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,9 +68,17 @@ def _define_operator(python: Any, function: np.ufunc) -> None:
         else:
             result = ufunc(function, *operands)
         if current().watched and not has_array and function in _CAN_OVERFLOW:
-            if result.dtype.kind in "iu":  # scalars report overflow, and ufuncs do not
-                raise Unsupported("it does integer scalar arithmetic while np.errstate watches")
+            if result.dtype.kind in "iu":
+                _guard_overflow(function, operands, result)
         return result
+
+
+def _guard_overflow(function: np.ufunc, operands: Sequence[Any], result: Traced) -> None:
+    """Integer scalars report overflow, and ufuncs do not. A wrap moves a result by its range."""
+    estimate = ufunc(function, *(core.convert(x, FLOAT64) for x in operands))
+    fits = abs(estimate - cast(result, FLOAT64)) < 2.0 ** (8 * result.dtype.itemsize - 1)
+    if not current().branch(fits, "an integer scalar does not overflow"):
+        raise FloatingPointError("an integer scalar has overflowed")
 
 
 def _array_power(base: Any, exponent: Any) -> Any:
@@ -85,12 +93,15 @@ def _array_power(base: Any, exponent: Any) -> Any:
 
 
 def _scalar_power(base: Any, exponent: Any) -> Any:
-    """NumPy's scalars call C's `pow` with none of the shortcuts, as `float_power` does."""
+    """NumPy's scalars call C's `pow`, as `float_power` does, or `powf`, and take no shortcuts."""
     dtype = core.result_type(base, exponent)
     if dtype.kind != "f":
         return ufunc(np.power, base, exponent)
-    wide = [cast(core.convert(x, dtype), FLOAT64) for x in (base, exponent)]
-    return core.as_scalar(cast(ufunc(np.float_power, *wide), dtype))
+    values = [core.convert(x, dtype) for x in (base, exponent)]
+    if dtype == FLOAT64:
+        return ufunc(np.float_power, *values)
+    singles = [cast(x, np.dtype(np.float32)) for x in values]
+    return core.as_scalar(cast(op("power", *singles, library="math"), dtype))
 
 
 for _function in UFUNCS.values():

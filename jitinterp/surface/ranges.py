@@ -14,6 +14,7 @@ from ..tracing.traced import Form, Traced
 from .core import (
     FLOAT64,
     INT64,
+    LARGEST_SIZE,
     as_axis,
     as_dim,
     as_shape,
@@ -117,9 +118,18 @@ def offsets(rows: Dim, columns: Dim) -> Any:
     return iota(columns) - iota(rows)[:, None]
 
 
+def _diagonal_number(k: Any) -> Any:
+    """NumPy's own arithmetic on one near 2**63 overflows."""
+    if isinstance(k, Traced) and k.dim is None:
+        require(abs(cast(k, FLOAT64).in_form(Form.SCALAR)) < LARGEST_SIZE, "an offset is not huge")
+    return k
+
+
 @maker(np.eye)
 def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Traced:
-    return cast(offsets(as_dim(N), as_dim(N if M is None else M)) == k, np.dtype(dtype))
+    return cast(
+        offsets(as_dim(N), as_dim(N if M is None else M)) == _diagonal_number(k), np.dtype(dtype)
+    )
 
 
 @maker(np.identity)
@@ -129,19 +139,25 @@ def _identity(n: Any, dtype: Any = None) -> Traced:
 
 @maker(np.tri)
 def _tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Traced:
-    return cast(offsets(as_dim(N), as_dim(N if M is None else M)) <= k, np.dtype(dtype))
+    return cast(
+        offsets(as_dim(N), as_dim(N if M is None else M)) <= _diagonal_number(k), np.dtype(dtype)
+    )
 
 
 @rule(np.tril)
 def _tril(m: Any, k: Any = 0) -> Traced:
     x = asarray(m)
-    return where(offsets(x.shape[-2:][0], x.shape[-1]) <= k, x, convert(0, x.dtype))
+    return where(
+        offsets(x.shape[-2:][0], x.shape[-1]) <= _diagonal_number(k), x, convert(0, x.dtype)
+    )
 
 
 @rule(np.triu)
 def _triu(m: Any, k: Any = 0) -> Traced:
     x = asarray(m)
-    return where(offsets(x.shape[-2:][0], x.shape[-1]) >= k, x, convert(0, x.dtype))
+    return where(
+        offsets(x.shape[-2:][0], x.shape[-1]) >= _diagonal_number(k), x, convert(0, x.dtype)
+    )
 
 
 @maker(np.tril_indices)

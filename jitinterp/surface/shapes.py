@@ -63,7 +63,7 @@ ATTRIBUTES.update(
 def _fix_layout(x: Traced) -> None:
     """Strides and contiguity depend on the sizes too, not only on the strides of the inputs."""
     current().reads_layout = True
-    current().elision.check_order(x)
+    current().orders.check_order(x)
     for dim in x.sizes_behind:
         current().fix(dim)
 
@@ -150,7 +150,7 @@ def _guard_gaps(x: Traced) -> None:
 def ravel(a: Any, order: Any = "C") -> Traced:
     x = _walked(asarray(a), order)
     result = reshape(_seen_as_dense(x), -1) if is_c_contiguous(x) else flatten(x)
-    current().elision.may_share(x, result)
+    current().orders.may_share(x, result)
     return result
 
 

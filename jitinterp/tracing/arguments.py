@@ -1,8 +1,10 @@
 """Binds a call's arguments to a function's parameters, as CPython does."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from inspect import CO_VARARGS, CO_VARKEYWORDS
-from types import CodeType
+from types import BuiltinFunctionType, CodeType
 from typing import Any
 
 from ..calls.guards import MISSING
@@ -38,3 +40,20 @@ def bind_arguments(
         elif rest:
             raise TypeError(f"{code.co_name}() got unexpected arguments")
     return values
+
+
+def check_builtin_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    """Raise TypeError for arguments that a builtin refuses and its handler might take."""
+    if type(function) is BuiltinFunctionType and not _accepts(function, len(args), tuple(kwargs)):
+        raise TypeError(f"{function.__name__} does not take these arguments")
+
+
+@lru_cache(maxsize=1024)
+def _accepts(function: Any, count: int, keywords: tuple[str, ...]) -> bool:
+    try:
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    except ValueError:  # it has no signature
+        return not (keywords and function in (getattr, iter, next, vars))
+    return True

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from ..calls.guards import MISSING, Read, class_attribute
+from ..calls.guards import MISSING, Check, Read, class_attribute
 from .namespaces import load_from_module
 from .plain import COLLECTIONS, FROZEN_DICTS, ITERATORS, is_atom, is_plain_class
 from .proxies import (
@@ -88,6 +88,22 @@ class Attributes:
             if entry is MISSING or entry is None or is_known(entry)
             else self.world.fixed(entry, label)
         )
+
+    def in_metaclass(self, cls: type, name: str) -> Any:
+        """The real entry for `name` in the class of a class, or MISSING."""
+        if not type(cls).__flags__ & IMMUTABLE_TYPE:
+            self.world.check(Check.TYPE, self.world.fixed(cls, cls.__name__).row, type(cls))
+            if isinstance(entry := self.in_class(type(cls), name), Outside):
+                self.world.pin(entry)
+        return class_attribute(type(cls), name)
+
+    def bases(self, cls: type) -> tuple[type, ...]:
+        """`cls.__mro__`, which an assignment to `__bases__` replaces."""
+        if not cls.__flags__ & IMMUTABLE_TYPE:
+            owner, label = self.world.fixed(cls, cls.__name__), f"{cls.__name__}.__mro__"
+            row = self.world.read(Read.ATTRIBUTE, owner.row, "__mro__", label)
+            self.world.check(Check.IS, row, self.world.objects[row])
+        return cls.__mro__
 
     def special(self, item: Any, name: str) -> Any:
         """A special method, bound, or MISSING. Python looks these up on the class alone."""
@@ -260,6 +276,7 @@ class Attributes:
         return found
 
     def _of_module(self, module: Outside, name: str) -> Any:
+        self.world.check(Check.TYPE, module.row, ModuleType)  # its `__class__` can be assigned
         if (found := load_from_module(self.world, module, name)) is not MISSING:
             return found
         if class_attribute(ModuleType, name) is not MISSING:
@@ -271,11 +288,11 @@ class Attributes:
     def _of_class(self, cls: Outside, name: str) -> Any:
         if name in _NAMES[:2]:
             return self._part(cls, name)
-        if class_attribute(type(cls.object), "__getattribute__") is not type.__getattribute__:
+        if self.in_metaclass(cls.object, "__getattribute__") is not type.__getattribute__:
             raise Unsupported(f"it reads {name} of {cls.label}, whose metaclass has its own lookup")
         entry = self.in_class(cls.object, name)
-        if class_attribute(type(cls.object), name) is not MISSING or (
-            entry is MISSING and class_attribute(type(cls.object), "__getattr__") is not MISSING
+        if self.in_metaclass(cls.object, name) is not MISSING or (
+            entry is MISSING and self.in_metaclass(cls.object, "__getattr__") is not MISSING
         ):
             if name not in ("__init__", "__new__", "__call__") or entry is MISSING:
                 raise Unsupported(f"it reads {name} from the metaclass of {cls.label}")
@@ -283,11 +300,11 @@ class Attributes:
 
     def _of_super(self, item: Super, name: str) -> Any:
         cls, receiver = class_of(item.receiver), item.receiver
-        if item.after not in cls.__mro__:
+        if item.after not in self.bases(cls):
             if not issubclass(cls, type) or not isinstance(receiver, Outside):
                 raise TypeError("super() is given an object of another class")
             cls, receiver = receiver.object, MISSING
-        for base in cls.__mro__[cls.__mro__.index(item.after) + 1 :]:
+        for base in self.bases(cls)[cls.__mro__.index(item.after) + 1 :]:
             entry = self.in_class(base, name)  # this guard fails if the base gets an entry later
             if name in vars(base):
                 return self.bind(entry, receiver, cls, name)

@@ -99,13 +99,14 @@ _NUMBERED = {
     "BUILD_MAP": "dict", "BUILD_CONST_KEY_MAP": "dict_of_keys", "MAP_ADD": "dict_add",
     "UNPACK_SEQUENCE": "unpack", "CALL": "call", "LOAD_FAST_BORROW": "load",
     "RAISE_VARARGS": "raise", "DICT_MERGE": "merge_keywords", "MATCH_CLASS": "match_class",
+    "DICT_UPDATE": "merge",
     "LOAD_SMALL_INT": "constant",
 }  # fmt: skip
 _NAMED = {"STORE_ATTR": "set_attribute", "STORE_GLOBAL": "set_global", "IMPORT_NAME": "import"}
 _NAMED |= {"IMPORT_FROM": "import_from", "LOAD_CONST": "constant"}
 _COLLECTIONS = {"BUILD_TUPLE": tuple, "BUILD_LIST": list, "BUILD_SET": set, "BUILD_STRING": "".join}
 _ADDERS = {"LIST_APPEND": "append", "LIST_EXTEND": "extend", "SET_ADD": "add"}
-_ADDERS |= {"SET_UPDATE": "update", "DICT_UPDATE": "update"}
+_ADDERS |= {"SET_UPDATE": "update"}
 _PAIRS = {
     "LOAD_FAST_LOAD_FAST": ("load", "load"), "STORE_FAST_LOAD_FAST": ("store", "load"),
     "STORE_FAST_STORE_FAST": ("store", "store"),

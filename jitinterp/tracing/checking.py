@@ -12,14 +12,18 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from jitinterp_ir.dims import symbols_in
+
+from ..calls import filters
 from .deferred import long_axes, miniature
-from .elision import OrderInDoubt
 from .foreign import record_opaque
 from .host import Host
+from .layouts import in_order
+from .memory_order import OrderInDoubt
 from .plain import NUMBERS
 from .recorder import current
 from .rules import Rule, adopt, form_of, leaves, substitute
-from .stops import Raised, Unsupported
+from .stops import LeftToNumPy, Raised, Unsupported
 from .traced import Form, Traced
 
 # Beside the ufuncs, these make a new array in the same way whatever the sizes and the values.
@@ -27,6 +31,9 @@ _AT_ANY_SIZE = set(
     """add sub mul truediv floordiv mod pow neg abs and_ or_ xor invert lt le gt ge eq ne matmul dot
     where clip astype copy sum prod mean var std max min any all argmax argmin""".split()  # noqa: SIM905
 )
+# These warn for some sizes or values, and then give a result that is not finite.
+_STATISTICS = {"mean", "var", "std", "average", "cov", "corrcoef"}
+_STATISTICS |= {"nanmean", "nanvar", "nanstd", "nanmin", "nanmax"}
 _VIEWS = {"getitem", "split", "transpose", "swapaxes", "expand_dims", "reshape", "ravel"}
 
 
@@ -34,12 +41,22 @@ def apply_checked(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[s
     if rule.record is None:
         return _without_rule(host, rule, args, kwargs)
     try:
-        return _with_rule(rule, args, kwargs)
+        return _unless_it_warns(host, rule, _with_rule(rule, args, kwargs))
     except Unsupported as stop:
-        if not rule.may_stay_a_call or isinstance(stop, OrderInDoubt):
+        if not rule.may_stay_a_call or isinstance(stop, OrderInDoubt | LeftToNumPy):
             raise
         current().reads_layout = True  # for other strides, the result might be a view
         return record_opaque(host, rule.name, rule.function, args, kwargs)
+
+
+def _unless_it_warns(host: Host, rule: Rule, result: Any) -> Any:
+    """The result of a statistic, with a guard if its warnings, as for empty slices, are errors."""
+    recorder = host.recorder
+    if recorder.filtered & filters.STATISTICS and rule.name.split(".")[-1] in _STATISTICS:
+        is_finite = host.call(np.all, host.call(np.isfinite, result))
+        if not recorder.is_live and not recorder.branch(is_finite, "this result is finite"):
+            raise LeftToNumPy(f"{rule.name} may give a warning that is an error")
+    return result
 
 
 def apply_with_out(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -58,6 +75,11 @@ def apply_with_out(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[
         raise ValueError("the output has another shape")
     if not fits or result.dtype != out.dtype:
         raise Unsupported(f"the `out` of {rule.name} has another dtype or shape", "Leave it out")
+    if rule.name.endswith("dot") and out.ndim:  # which raises unless its output is dense
+        host.recorder.reads_layout = True
+        if not out.outline.flags.c_contiguous or (out.view and symbols_in(out.sizes_behind)):
+            raise Unsupported(f"the `out` of {rule.name} may have gaps", "Leave it out")
+        host.recorder.orders.check_order(out)
     host.call(operator.setitem, out, ..., result)
     return out
 
@@ -102,7 +124,7 @@ def _with_rule(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
         if copies := _copies_of_viewed_scalars(result, (args, kwargs)):
             own, named = substitute((args, kwargs), lambda x: copies.get(id(x), x))
             result = rule.record(*own, **named)
-    except Raised:
+    except (Raised, FloatingPointError):
         raise
     except Exception as error:
         failure = error
@@ -161,7 +183,14 @@ def _in_miniature(
         return None
     if form is Form.SCALAR:
         return result if result.form is form else result.in_form(form)
-    return result if result.form is form and long_axes(theirs) == long_axes(mine) else None
+    is_alike = result.form is form and long_axes(theirs) == long_axes(mine)
+    return _owning(theirs, result) if is_alike else None
+
+
+def _owning(real: Any, result: Traced) -> Traced:
+    if real.ndim > 1 and real.flags.owndata:
+        current().orders.owners.add(result.value)
+    return result
 
 
 def _call_real(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -211,7 +240,7 @@ def _with_aliasing(
     if not is_view and (mine_is_view or result.form is not Form.ARRAY):
         result = current().op("copy", result, order="K")
     if not is_view:
-        return _in_order_of(real, result)
+        return _owning(real, _in_order_of(real, result))
     current().has_scalar_views |= not real.ndim
     if any(result is argument for argument, _ in arrays):
         return current().op("reshape", result, shape=result.shape)
@@ -223,7 +252,5 @@ def _in_order_of(real: Any, result: Traced) -> Traced:
     theirs = long_axes(real)
     if not real.size or not real.flags.writeable or theirs == long_axes(result.outline):
         return result
-    recorder, order = current(), [*theirs, *(a for a in range(real.ndim) if a not in theirs)]
-    recorder.reads_layout = True
-    dense = recorder.op("copy", recorder.op("transpose", result, axes=tuple(order)), order="C")
-    return recorder.op("transpose", dense, axes=tuple(map(order.index, range(real.ndim))))
+    current().reads_layout = True
+    return in_order(result, theirs)

@@ -3,9 +3,12 @@
 import gc
 import operator
 from collections import OrderedDict
+from collections.abc import Iterator
 from contextlib import suppress
 from types import MappingProxyType
 from typing import Any
+
+import numpy as np
 
 from ..calls.guards import MISSING, Check, Read
 from .attributes import CONSTRUCTORS, class_of, unusable
@@ -17,6 +20,8 @@ from .rules import adopt, handles, substitute
 from .special import python_method, run_builtin
 from .stops import STORE_IT, Raised, Unsupported, vouched
 from .traced import Form, Traced
+
+_SEARCHES = ("count", "index", "remove")
 
 
 def is_container(item: Any) -> bool:
@@ -148,15 +153,37 @@ def _contains(host: Host, _: Any, container: Any, item: Any) -> Any:
         raise unusable(container)
     if isinstance(container, Traced):
         return host.call(bool, host.call(host.attributes.get(container == item, "any")))
-    if type(container) in (list, tuple) and isinstance(item, Traced) and item.row is not None:
-        return any(_is_or_equals(host, part, item) for part in container)
+    if type(container) in (list, tuple) and all(_is_from_outside(x) for x in (item, *container)):
+        return any(host.call(operator.is_, part, item) or part == item for part in container)
+    refuse_shared_nans(host, item, container)
     return run_builtin(operator.contains, container, item)
 
 
-def _is_or_equals(host: Host, a: Any, b: Traced) -> bool:
-    """A NaN is in a list that holds that very object."""
-    is_same = isinstance(a, Traced) and a.row is not None and host.call(operator.is_, a, b)
-    return bool(is_same or a == b)
+def _is_from_outside(item: Any) -> bool:
+    return isinstance(item, Traced) and item.row is not None
+
+
+def refuse_shared_nans(host: Host, a: Any, b: Any) -> None:
+    """Containers take a NaN for equal to that very object, and a trace does not know identities."""
+    sides = [list(_possible_nans(side)) for side in (a, b)]
+    if not all(sides) or not any(isinstance(x, Traced) for side in sides for x in side):
+        return
+    for x in min(sides, key=lambda side: (not all(isinstance(x, Traced) for x in side), len(side))):
+        is_nan = host.call(np.any, host.call(np.isnan, x)) if isinstance(x, Traced) else None
+        if is_nan is None or host.recorder.branch(is_nan, "an item is not NaN"):
+            raise Unsupported("it compares containers that hold a NaN", "Compare the items")
+
+
+def _possible_nans(item: Any) -> Iterator[Any]:
+    if isinstance(item, Traced):
+        yield from [item] if item.dtype.kind in "fc" else []
+    elif type(item) in (float, complex):
+        yield from [item] if item != item else []
+    elif isinstance(item, Record):
+        yield from _possible_nans(item.items)
+    elif type(item) in COLLECTIONS:
+        for part in item.values() if type(item) is dict else item:
+            yield from _possible_nans(part)
 
 
 @handles(list.copy, list.count, list.index, tuple.count, tuple.index)
@@ -164,6 +191,8 @@ def _is_or_equals(host: Host, a: Any, b: Traced) -> bool:
 @handles(OrderedDict.items, OrderedDict.keys, OrderedDict.values)
 def _read_container(host: Host, function: Any, container: Any, *args: Any) -> Any:
     kind = function.__objclass__
+    if function.__name__ in _SEARCHES:
+        refuse_shared_nans(host, args[:1], opened(host, container))
     if not isinstance(container, Outside) or not issubclass(class_of(container), kind):
         return run_builtin(function, opened(host, container), *args)
     if function is dict.get:
@@ -198,6 +227,8 @@ def call_plain_method(
     owner, name = method.__self__, method.__name__
     if type(owner) is dict and name == "update":
         args = tuple(as_entries(host, item) for item in args)
+    if type(owner) in (list, tuple) and name in _SEARCHES:
+        refuse_shared_nans(host, args[:1], owner)
     if type(owner) in COLLECTIONS or name in CONSTRUCTORS:
         return method(*args, **with_safe_key(kwargs) if type(owner) is list else kwargs)
     if name == "join":

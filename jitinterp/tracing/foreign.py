@@ -58,6 +58,20 @@ def look_into(host: Host, item: Any) -> tuple[type, Any]:
     return type(item), item
 
 
+def _look_into_argument(host: Host, label: str, item: Any) -> tuple[type, Any]:
+    """A named tuple is made anew from its fields, so it must have no other attributes."""
+    if isinstance(item, Record) and item.origin is not None and item.cls.object.__dictoffset__:
+        if host.call(len, host.call(vars, item)):
+            raise Unsupported(f"it passes {label} a tuple that has attributes", "Pass them apart")
+    return look_into(host, item)
+
+
+def _look_into_result(item: Any) -> tuple[type, Any]:
+    """A named tuple that has other attributes than its fields is a leaf, and so is refused."""
+    has_attributes = isinstance(item, tuple) and getattr(item, "__dict__", None)
+    return object if has_attributes else type(item), item
+
+
 _ONE_ARRAY = (trees.Structure(None), [(np.ndarray, None)])
 
 
@@ -99,7 +113,7 @@ class _Caller:
         result = self.result(*given)
         if type(result) is np.ndarray and self.expected == _ONE_ARRAY and result.flags.carray:
             return (result,)  # the usual case, and being writeable it is no view of an input
-        parts, structure = trees.flatten(result)
+        parts, structure = trees.flatten(result, _look_into_result)
         kinds = list(map(_kind, parts))
         if (structure, kinds) != self.expected:
             raise ValueError("the function has returned other types than it did when traced")
@@ -167,7 +181,8 @@ def record_opaque(
         raise Unsupported(f"{label} is to be called for real")
     if recorder.is_speculating and not recorder.loop_depth:
         raise Unsupported(f"{label} would be called in a branch that is not taken")
-    parts, structure = trees.flatten((tuple(args), dict(kwargs)), lambda x: look_into(host, x))
+    look = functools.partial(_look_into_argument, host, label)
+    parts, structure = trees.flatten((tuple(args), dict(kwargs)), look)
     if not _has_plain_keys(structure):
         raise Unsupported(f"it passes {label} a dict whose keys are not plain", _PLAIN_KEYS)
     inputs = {k: x for k, x in enumerate(parts) if isinstance(x, Traced)}
@@ -183,7 +198,7 @@ def record_opaque(
 
     with unlocked():  # the function may wait for other threads, which may need to compile
         real = caller.result(*examples, *([stand_in] if stand_in else objects))
-    results, shape = trees.flatten(real)
+    results, shape = trees.flatten(real, _look_into_result)
     if not _has_plain_keys(shape):
         raise Unsupported(f"{label} returns a dict whose keys are not plain", _PLAIN_KEYS)
     arrays = [_checked(label, item) for item in results]

@@ -37,6 +37,7 @@ class Frame:
         self.keywords: tuple[str, ...] = ()
         self.finished = False
         self.loops: dict[int, LoopStart] = {}
+        self._temporaries: dict[int, Traced] = {}  # by place: arrays that only the stack holds
 
     @property
     def location(self) -> Location:
@@ -44,7 +45,7 @@ class Frame:
 
     def run(self) -> Any:
         """Run to the next `return` or `yield`, and give its value."""
-        frames = self.host.frames
+        frames, orders = self.host.frames, self.host.recorder.orders
         frames.append(self)
         depth = len(frames)
         while True:
@@ -56,13 +57,27 @@ class Frame:
                 self.finished = name == "return"
                 frames.pop()
                 return self.stack.pop()
+            orders.newest = None
             try:
                 getattr(self, "do_" + name)(argument)
+                if self._temporaries or orders.newest is not None:
+                    self._track_temporaries(name, orders.newest)
             except BaseException as error:
                 if (raised := self.as_raised(error)) is None:
                     raise
                 del frames[depth:]
                 self.unwind(raised, handler)
+
+    def _track_temporaries(self, name: str, newest: Traced | None) -> None:
+        stack, known = self.stack, {} if name == "copy" else self._temporaries
+        self._temporaries = {k: x for k, x in known.items() if k < len(stack) and stack[k] is x}
+        if newest is not None and stack and stack[-1] is newest:
+            self._temporaries[len(stack) - 1] = newest
+
+    def is_taking_temporary(self, x: Traced) -> bool:
+        """Whether an operator of this frame has just taken the only reference to `x`."""
+        is_operator = self.instructions[self.position - 1].name == "binary"
+        return is_operator and any(x is item for item in self._temporaries.values())
 
     def as_raised(self, error: BaseException) -> Raised | None:
         """The error as one of the function's own, if it is one."""
@@ -215,9 +230,20 @@ class Frame:
         self.stack[-depth][key] = value
 
     def do_merge_keywords(self, depth: int) -> None:
-        more = self.host.call(dict, self.stack.pop())
+        more = self._as_mapping(self.stack.pop())
         if not more.keys().isdisjoint(self.stack[-depth]):
             raise TypeError("a keyword is given twice")
+        self.stack[-depth].update(more)
+
+    def _as_mapping(self, item: Any) -> dict[Any, Any]:
+        """The operand of `**`. Unlike `dict`, that takes no list of pairs."""
+        if type(item) is not dict and not self.host.call(hasattr, item, "keys"):
+            raise TypeError("the operand of ** must be a mapping")
+        entries: dict[Any, Any] = self.host.call(dict, item)
+        return entries
+
+    def do_merge(self, depth: int) -> None:
+        more = self._as_mapping(self.stack.pop())
         self.stack[-depth].update(more)
 
     def do_unpack(self, count: int) -> None:

@@ -19,17 +19,28 @@ from jitinterp_ir import Location
 
 from ..calls.guards import MISSING, Check, Read
 from . import iterables, protocols, standard  # noqa: F401 (they register their handlers)
-from .arguments import bind_arguments
+from .arguments import bind_arguments, check_builtin_call
 from .attributes import CACHED, Attributes, class_of, unusable
 from .caches import call_cached
 from .checking import apply_checked, apply_with_out, rehearsed
 from .containers import call_plain_method, opened
 from .foreign import MARKED_CODE, record_opaque
 from .frame import Frame, Generator
+from .layouts import laid_out
 from .namespaces import load_name
 from .objects import construct
 from .plain import COLLECTIONS
-from .proxies import Bound, Function, Internal, Outside, Proxy, Record, Transformed, Transparent
+from .proxies import (
+    Bound,
+    Cell,
+    Function,
+    Internal,
+    Outside,
+    Proxy,
+    Record,
+    Transformed,
+    Transparent,
+)
 from .recorder import Recorder
 from .rules import FOREIGN, HANDLERS, RULES, Rule, is_known, name_of
 from .special import is_python, python_method
@@ -97,6 +108,7 @@ class Interpreter:
             if kind in standard.GETTERS:
                 return self.call(standard.open_getter(self, function), *args, **kwargs)
             if kind in FOREIGN:
+                standard.heed_special_errors(self, function)
                 return self._apply(FOREIGN[kind](function.object), args, kwargs)
             if kind is FunctionType:
                 return self._interpret(self._open(function), args, kwargs)
@@ -115,6 +127,7 @@ class Interpreter:
 
     def _call_builtin(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if handler := HANDLERS.get(id(function)):
+            check_builtin_call(function, args, kwargs)
             result = handler(self, function, *args, **kwargs)
             if result is not MISSING:
                 return result
@@ -138,9 +151,18 @@ class Interpreter:
             return apply_with_out(self, rule, args, kwargs)
         was_in_rule, self._in_rule = self._in_rule, True
         try:
-            return apply_checked(self, rule, args, kwargs)
+            result = apply_checked(self, rule, args, kwargs)
+            return laid_out(rule, (args, kwargs), result, self._is_temporary)
         finally:
             self._in_rule = was_in_rule
+
+    def _is_temporary(self, x: Traced) -> bool | None:
+        """Whether nothing but the operator that is running refers to an array, if that is known."""
+        if self.frames and self.frames[-1].is_taking_temporary(x):
+            return True
+        values = (value for frame in self.frames for value in frame.locals)
+        is_named = any(x is (v.contents if isinstance(v, Cell) else v) for v in values)
+        return False if is_named or x.view or x.row is not None else None
 
     def operand(self, item: Any) -> Any:
         """`item` in a form that NumPy can be given: with no proxy left in it."""

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 from abc import ABCMeta
 from types import SimpleNamespace, UnionType
 from typing import Any
@@ -29,6 +30,10 @@ from .stops import Raised, Unsupported
 from .traced import Form, Traced
 
 _ABSTRACT = 1 << 20
+_USUAL_CHECKS = {
+    name: (vars(type)[name], vars(ABCMeta)[name])
+    for name in ("__instancecheck__", "__subclasscheck__")
+}
 
 
 @handles(operator.is_, operator.is_not)
@@ -78,19 +83,31 @@ def _type(host: Host, _: Any, item: Any) -> Any:
 @handles(isinstance, issubclass)
 def _is_a(host: Host, function: Any, item: Any, classes: Any) -> bool:
     if (options := _options(host, classes)) is not None:
-        options = tuple(type(None) if option is None else option for option in options)
+        if type(classes) is not tuple:  # `A | None`
+            options = tuple(type(None) if option is None else option for option in options)
         return any(_is_a(host, function, item, option) for option in options)
     kind = class_of(item) if function is isinstance else _real_class(item)
     cls = _real_class(classes)
     if class_attribute(kind, "__class__") is not vars(object)["__class__"]:
         raise Unsupported(f"it tests the class of a {kind.__name__}, which disguises it")
-    for name in ("__instancecheck__", "__subclasscheck__"):
-        if class_attribute(type(cls), name) not in (vars(type)[name], vars(ABCMeta)[name]):
+    for name, usual in _USUAL_CHECKS.items():
+        if host.attributes.in_metaclass(cls, name) not in usual:
             raise Unsupported(f"it tests for {cls.__name__}, whose metaclass decides")
+    host.attributes.bases(kind)
+    if isinstance(cls, ABCMeta) and _has_own_hook(cls):
+        label = f"issubclass({kind.__name__}, {cls.__name__})"
+        question = host.world.shared((kind, cls), functools.partial(issubclass, kind, cls), label)
+        return bool(host.world.get(Read.RESULT, question, None, label))
     found = issubclass(kind, cls)
     if isinstance(cls, ABCMeta) and not found:
         host.world.note_registrations()
     return found
+
+
+def _has_own_hook(cls: type) -> bool:
+    """A `__subclasshook__` of the user's may have state, so each call must ask it again."""
+    module = getattr(cls.__subclasshook__, "__module__", None) or "builtins"
+    return module.partition(".")[0] not in sys.stdlib_module_names
 
 
 def _options(host: Host, classes: Any) -> tuple[Any, ...] | None:
@@ -123,6 +140,8 @@ def _vars(host: Host, _: Any, item: Any) -> Any:
 
 @handles(getattr, hasattr)
 def _getattr(host: Host, function: Any, item: Any, name: str, *default: Any) -> Any:
+    if type(name) is not str or len(default) > 1:
+        raise TypeError(f"{function.__name__} takes a name, and at most one default")
     if function is hasattr and isinstance(item, Traced):
         return hasattr(class_of(item), name)
     try:
@@ -143,6 +162,8 @@ def _getattribute(host: Host, _: Any, item: Any, name: str) -> Any:
 
 @handles(setattr, object.__setattr__, SimpleNamespace.__setattr__)
 def _setattr(host: Host, function: Any, item: Any, name: str, value: Any) -> None:
+    if type(name) is not str:
+        raise TypeError("an attribute's name must be a string")
     host.attributes.set(item, name, value, directly=function is not setattr)
 
 
@@ -155,6 +176,8 @@ def _callable(host: Host, _: Any, item: Any) -> bool:
 
 @handles(super)
 def _super(host: Host, _: Any, cls: Any, receiver: Any) -> Super:
+    if not issubclass(class_of(receiver), (_real_class(cls), type)):
+        raise TypeError("super() is given an object of another class")
     return Super(_real_class(cls), receiver)
 
 
@@ -162,6 +185,8 @@ def _super(host: Host, _: Any, cls: Any, receiver: Any) -> Super:
 def _partial(host: Host, _: Any, function: Any, /, *args: Any, **kwargs: Any) -> Bound:
     if any(map(is_placeholder, (*args[-1:], *kwargs.values()))):
         raise TypeError("a Placeholder is given last, or as a keyword")
+    if not host.call(callable, function):
+        raise TypeError("the first argument of partial must be callable")
     return Partial(function, args, kwargs)
 
 
@@ -193,6 +218,7 @@ def construct(host: Host, cls: Outside, args: tuple[Any, ...], kwargs: dict[str,
     """Call a class that is written in Python."""
     new = host.attributes.in_class(cls.object, "__new__")
     is_python = new is object.__new__ or class_of(new) is staticmethod
+    is_python &= host.attributes.in_metaclass(cls.object, "__call__") is vars(type)["__call__"]
     if type(cls.object) not in (type, ABCMeta) or not is_python:
         raise Unsupported(f"it calls {cls.label}, which cannot be compiled")
     if new is object.__new__:

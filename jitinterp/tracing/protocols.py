@@ -7,7 +7,7 @@ from typing import Any
 
 from ..calls.guards import MISSING, class_attribute
 from .attributes import class_of, unusable
-from .containers import is_container, opened
+from .containers import is_container, opened, refuse_shared_nans
 from .host import Host
 from .objects import is_class, same_object
 from .plain import COLLECTIONS, NUMBERS, is_atom, is_plain
@@ -50,6 +50,8 @@ def _binary(host: Host, function: Any, a: Any, b: Any) -> Any:
         a, b = (operator.index(item) if item is x else item for item in (a, b))
     if type(a) in (str, bytes) and function in (operator.mod, operator.imod) and not is_plain(b):
         raise Unsupported("it turns a traced value into text")
+    if function.__name__ in _MIRRORS and type(a) in COLLECTIONS:
+        refuse_shared_nans(host, a, b)
     return function(a, b) if type(a) in COLLECTIONS else run_builtin(function, a, b)
 
 

@@ -16,7 +16,7 @@ from ..ops.updates import Path
 from ..ops.views import counts_taken, split_keys
 from .budget import Budget
 from .deferred import LARGE, Deferred, long_axes
-from .elision import Elision
+from .memory_order import MemoryOrder
 from .shadows import private_copy
 from .stops import Raised, Unsupported
 from .traced import ACTIVE, Form, Traced, ViewOf
@@ -67,11 +67,13 @@ class Recorder:
         self.reads_layout = False  # the trace holds only for inputs with these strides
         self.is_live = False  # the call is performed as it is recorded, and never run again
         self.watched = 0  # the floating-point errors that must drop a run
+        self.filtered = 0  # the warnings that may be errors, as `calls.filters` has them
+        self.heard = 0  # those of them that were given while tracing
         self.may_fix_sizes = may_fix_sizes
         self._assumed: set[Dim] = set()
         self.budget = Budget()
         self.deferred = Deferred()
-        self.elision = Elision(self.at_least)
+        self.orders = MemoryOrder(self.at_least)
         self.record: Callable[[Any, list[Any]], Any] = tuple.__new__  # makes a named tuple
         self.captured: dict[Value, Traced] = {}  # what regions have read, with its example
         self._lost: set[str] = set()  # late symbols that were bound inside a region
@@ -112,7 +114,7 @@ class Recorder:
         if OPS[op].kind is Kind.VIEW and operands[0].form is Form.ARRAY:
             self._link_views(operands[0], op, attrs, results)
         if not self.is_live and (op, attrs.get("order")) != ("copy", "C"):
-            self.elision.note(op, operands, results)
+            self.orders.note(op, operands, results)
         return results
 
     def _examples(
@@ -144,7 +146,7 @@ class Recorder:
         if op == "reshape" and results[0].shape != parent.shape:
             self._has_reshapes = True
             if _long_dims(parent) != _long_dims(results[0]):
-                self.elision.may_share(parent, results[0])
+                self.orders.may_share(parent, results[0])
             made = _Reshape(results[0], ViewOf(parent, parent.root, op, attrs), parent.root.version)
             if self.sizes and _may_copy(parent, results[0]):
                 self._unsure[id(results[0])] = made
@@ -179,7 +181,7 @@ class Recorder:
                 "a branch or a loop body writes to an array from outside it",
                 "Pass the array in the carry",
             )
-        self.elision.check_write(root)
+        self.orders.check_write(root)
         if root.row is not None:
             self.before_outside_write(root)
         if not root.version:  # the example may be the caller's array, or be shared

@@ -13,19 +13,19 @@ from .. import ops
 from ..calls.binding import Fixed, Found, Output, Pack, Template, apply
 from .plain import is_atom
 from .proxies import Instance, Outside, Record
-from .recorder import Recorder
 from .rules import is_known
 from .stops import Unsupported
 from .traced import Form, Traced, ViewOf
+from .world import World
 
 Views: TypeAlias = Mapping[int, ViewOf]  # the step that gives an array, by the array's id
 
 
-def template_for(recorder: Recorder, result: Any, possible_views: Views) -> Template:
-    builder = _Builder(recorder, {})
+def template_for(world: World, result: Any, possible_views: Views) -> Template:
+    recorder, builder = world.recorder, _Builder(world, {})
     template = builder.part(result)
     if retaken := _views_in_doubt(builder.outputs, possible_views, set(recorder.late_symbols())):
-        builder = _Builder(recorder, retaken)
+        builder = _Builder(world, retaken)
         template = builder.part(result)
     recorder.builder.output(*(x.value for x in builder.outputs))
     return template
@@ -35,7 +35,7 @@ def _views_in_doubt(outputs: Sequence[Traced], possible_views: Views, late: set[
     """The steps that NumPy must take when the result is built.
 
     With late sizes the linker cannot tell whether a reshape is a view, and may copy. The caller
-    would see that if the memory is from outside, or is also another result's.
+    would see that if the memory is from outside, is also another result's, or is read-only.
     """
     found: list[tuple[Traced, Views]] = []
     for x in outputs:
@@ -48,13 +48,21 @@ def _views_in_doubt(outputs: Sequence[Traced], possible_views: Views, late: set[
             x = step.parent
         found.append((x, doubtful))
     uses = Counter(id(owner) for owner, _ in found)
-    seen = (steps for owner, steps in found if owner.row is not None or uses[id(owner)] > 1)
+    seen = (
+        steps
+        for owner, steps in found
+        if owner.row is not None or uses[id(owner)] > 1 or any(map(_is_stretched, steps.values()))
+    )
     return {key: step for steps in seen for key, step in steps.items()}
 
 
+def _is_stretched(step: ViewOf | None) -> bool:
+    return step is not None and (step.op == "broadcast" or _is_stretched(step.parent.view))
+
+
 class _Builder:
-    def __init__(self, recorder: Recorder, retaken: Views) -> None:
-        self.recorder, self.retaken = recorder, retaken
+    def __init__(self, world: World, retaken: Views) -> None:
+        self.world, self.recorder, self.retaken = world, world.recorder, retaken
         self.outputs: list[Traced] = []
         self._made: dict[int, tuple[Any, Template | None]] = {}
 
@@ -79,9 +87,12 @@ class _Builder:
         if isinstance(item, Traced):
             if item.fixed and item.form is not Form.ARRAY:
                 return Fixed(item.real())
+            self.recorder.orders.check_order(item)
             self.outputs.append(item)
             output = Output(len(self.outputs) - 1, scalar=item.form is not Form.ARRAY)
             return apply(type(item.real()), output) if item.form is Form.PYTHON else output
+        if kind is tuple and id(item) in self.world.tuples:
+            return Found(self.world.tuples[id(item)])
         if kind is tuple:
             return Pack(tuple(map(self.part, item)))
         if kind in (list, set, frozenset):

@@ -129,7 +129,9 @@ def adopt(real: Any) -> Any:
             raise Unsupported(f"it makes an array of dtype {real.dtype}")
         return current().constant(np.asarray(real), form_of(real))
     if type(real) in (list, tuple):
-        return type(real)(map(adopt, real))
+        made = {id(part): part for part in real}  # an array that comes twice stays one
+        made = {key: adopt(part) for key, part in made.items()}
+        return type(real)(made[id(part)] for part in real)
     if not is_plain(real):
         raise Unsupported(f"it makes a {type(real).__name__}")
     return real

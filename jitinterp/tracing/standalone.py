@@ -11,7 +11,7 @@ import numpy as np
 from jitinterp_ir import Array, Dim, Graph, Shape
 from jitinterp_ir.dims import symbol
 
-from .. import settings
+from .. import settings, signals
 from ..errors import TraceError
 from .interpreter import Interpreter
 from .plain import NUMBERS
@@ -89,10 +89,18 @@ def trace(
     """
     if not callable(f):
         raise TypeError(f"trace takes a function, not a {type(f).__name__}")
-    kwargs = _in_signature_order(f, kwargs or {})
+    return signals.shielded(_trace, f, args, _in_signature_order(f, kwargs or {}), dynamic_axes)
+
+
+def _trace(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    dynamic_axes: DynamicAxes | None,
+) -> Graph:
     tracer = Interpreter(display_name(f), lambda r: _FrozenWorld(r, dynamic_axes or {}), False)
     try:
-        with tracing(tracer):
+        with tracing(tracer, heeds_filters=False):
             result = call_traced(
                 tracer, f, args, kwargs, lambda rows: _flatten_arguments(tracer, rows)
             )

@@ -4,13 +4,14 @@ import copy
 import copyreg
 import functools
 import operator
+import sys
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ..calls import errstate
-from ..calls.guards import MISSING, Read
+from ..calls.guards import MISSING, Check, Read
 from .attributes import class_of
 from .containers import is_container
 from .host import Host
@@ -18,7 +19,7 @@ from .plain import COLLECTIONS, is_plain
 from .proxies import Function, Instance, Internal, Manager, Outside
 from .rules import handles, is_known
 from .special import python_method
-from .stops import Unsupported, vouched
+from .stops import LeftToNumPy, Unsupported, vouched
 from .traced import Form, Traced
 
 GETTERS = (operator.itemgetter, operator.attrgetter)
@@ -136,7 +137,7 @@ def _errstate(host: Host, _: Any, **modes: Any) -> Manager:
         if blocks:
             raise TypeError("an np.errstate is entered twice")
         with vouched(np.errstate, **modes):
-            watched = errstate.watched()
+            watched = errstate.watched(host.recorder.filtered)
         blocks.extend([errstate.raising(watched), host.recorder.watched])
         host.recorder.watch(watched)
         blocks[0].__enter__()
@@ -164,3 +165,16 @@ def call_under_errstate(host: Host, wrapper: Outside, /, *args: Any, **kwargs: A
         return host.call(world.known(closure["func"], label), *args, **kwargs)
     finally:
         block.exit()
+
+
+def heed_special_errors(host: Host, ufunc: Outside) -> None:
+    """Guard `scipy.special.errstate`, which holds for the caller's thread and for no kernel."""
+    world, module = host.world, sys.modules.get("scipy.special._ufuncs")
+    if module is None or not world.keeps_rows or host.recorder.is_live:
+        return
+    if any(ufunc.object is item for item in vars(module).values()):
+        getter = world.fixed(module.geterr, "scipy.special.geterr")
+        row = world.read(Read.RESULT, getter.row, None, "scipy.special.geterr()")
+        world.check(Check.EQUAL, row, modes := world.objects[row])
+        if any(mode != "ignore" for kind, mode in modes.items() if kind != "memory"):
+            raise LeftToNumPy("scipy.special.errstate is set")

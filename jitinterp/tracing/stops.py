@@ -26,6 +26,13 @@ class Unsupported(BaseException):
         return f"{place}{name} {verdict}, because {self.cause}. {self.remedy}."
 
 
+class LeftToNumPy(Unsupported):
+    """The caller has asked to hear of errors that only the plain function can report.
+
+    That is no shortcoming of the function, so it gives no warning, and `strict=True` allows it.
+    """
+
+
 class Raised(Exception):
     """An exception that the function would raise on every call that passes the guards so far.
 

@@ -11,13 +11,13 @@ from typing import Any
 from jitinterp_ir import Graph, Location
 
 from .. import settings
-from ..calls import errstate
+from ..calls import errstate, filters
 from ..calls.binding import Binding
 from ..calls.guards import Check, Row
 from ..ops import OPS
 from .interpreter import Interpreter
 from .results import template_for
-from .stops import Raised, Unsupported
+from .stops import LeftToNumPy, Raised, Unsupported
 from .traced import ACTIVE
 from .world import History, World
 
@@ -33,6 +33,7 @@ class Recording:
     raised: bool = False  # the stop was an exception, which may be the function's own
     is_certain: bool = True  # every call that passes the guards stops in the same way
     allows_overlap: bool = True  # between an input that is written and another
+    streams: tuple[tuple[int, bytes], ...] = ()  # `World.streams`
 
 
 def record(
@@ -45,6 +46,10 @@ def record(
     with tracing(tracer):
         try:
             returned = call_traced(tracer, function, args, kwargs)
+            if recorder.heard & filters.STATISTICS:
+                raise RuntimeWarning("a filter may turn a warning of this call into an error")
+            if recorder.heard:
+                raise LeftToNumPy("a filter may turn one of its warnings into an error")
             if recorder.has_scalar_views and world.has_overlap():
                 raise Unsupported(
                     "it writes to arrays that overlap, and uses 0-d arrays", "Copy one"
@@ -54,7 +59,7 @@ def record(
             recorder.guard_reshapes()
             possible_views = recorder.possible_views()  # before a store counts as a write
             world.store_writes()
-            result = template_for(recorder, returned, possible_views)
+            result = template_for(world, returned, possible_views)
         except Unsupported as unsupported:
             stop = locate(unsupported, tracer, function)
         except Exception as error:
@@ -69,7 +74,8 @@ def record(
     inputs = tuple(x.row for x in world.inputs if x.row is not None)
     binding = Binding(world.finished_rows(), inputs, result)
     allows_overlap = not (recorder.has_scalar_views or recorder.has_gradients)
-    return Recording(graph, binding, errstate.watched(), stop, raised, is_certain, allows_overlap)
+    watched, streams = errstate.watched(recorder.filtered), tuple(world.streams.items())
+    return Recording(graph, binding, watched, stop, raised, is_certain, allows_overlap, streams)
 
 
 def _only_guards(graph: Graph) -> Graph:
@@ -89,7 +95,8 @@ def call_traced(
 ) -> Any:
     world = tracer.world
     world.add(Row(Check.CALL, 0, (len(args), tuple(kwargs)), ""))
-    world.add(Row(Check.ERRSTATE, 0, tracer.recorder.watched, ""))
+    watch = errstate.Watch(tracer.recorder.watched, tracer.recorder.filtered)
+    world.add(Row(Check.ERRSTATE, 0, watch, ""))
     labels = [*_positional_names(function, len(args)), *kwargs]
     found = enumerate(zip([*args, *kwargs.values()], labels, strict=True))
     rows = [world.argument(index, item, label) for index, (item, label) in found]
@@ -100,28 +107,36 @@ def call_traced(
     return tracer.call(callee, *values[: len(args)], **keywords)
 
 
-class _WhileTracing:
-    """Stands in a warnings filter for the message pattern, to silence this thread alone."""
+class _Silencer(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        if (recorder := ACTIVE.get(None)) is None:
+            return False
+        flag = filters.flag_of(category) & recorder.filtered
+        recorder.heard |= flag
+        return not (flag and recorder.is_live)  # a live call has no plain run to raise it later
 
-    def match(self, text: str) -> bool:
-        return ACTIVE.get(None) is not None
+
+class _WhileTracing(Warning, metaclass=_Silencer):
+    """As the category of a filter, it matches the warnings of threads that are tracing."""
 
 
 @contextmanager
-def tracing(tracer: Interpreter) -> Iterator[None]:
+def tracing(tracer: Interpreter, *, heeds_filters: bool = True) -> Iterator[None]:
     """NumPy's warnings are kept quiet, since a fallback would give them a second time."""
-    tracer.recorder.watched = errstate.watched()
-    filters: Any = warnings.filters
-    quiet = ("ignore", _WhileTracing(), Warning, None, 0)
-    filters.insert(0, quiet)
-    token = ACTIVE.set(tracer.recorder)
+    recorder = tracer.recorder
+    recorder.filtered = filters.raising() if heeds_filters else 0
+    recorder.watched = errstate.watched(recorder.filtered)
+    active: Any = warnings.filters
+    quiet = ("ignore", None, _WhileTracing, None, 0)
+    token = ACTIVE.set(recorder)
     try:
-        with errstate.raising(tracer.recorder.watched):
+        active.insert(0, quiet)
+        with errstate.raising(recorder.watched):
             yield
     finally:
         ACTIVE.reset(token)
         with suppress(ValueError):
-            filters.remove(quiet)
+            active.remove(quiet)
 
 
 def from_error(error: Exception) -> Unsupported:

@@ -2,7 +2,8 @@
 
 from abc import get_cache_token
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import partial
@@ -22,6 +23,7 @@ from ..calls.guards import (
     Check,
     Read,
     Row,
+    axis_order,
     class_attribute,
     describe_strides,
     overlaps_itself,
@@ -39,6 +41,7 @@ from .traced import Form, Traced
 MAX_ROWS = 20_000
 IMMUTABLE_TYPE = 1 << 8
 _PINNED = (type, ModuleType, FunctionType, BuiltinFunctionType, np.ufunc, Transparent)
+_ASSIGNABLE = (Read.ITEM, Read.LIST_ITEM, Read.ATTRIBUTE, Read.CLASS_ATTRIBUTE, Read.CELL)
 _BY_IDENTITY = (object.__hash__, Enum.__hash__)
 
 
@@ -64,6 +67,9 @@ class World:
         recorder.before_outside_write = self._note_write
         self.written: dict[int, Traced] = {}  # by row
         self.copies: dict[int, Any] = {}  # of random generators, for `copy.deepcopy`
+        self.streams: dict[int, bytes] = {}  # by row, where each generator stood at its first draw
+        self.tuples: dict[int, int] = {}  # the row of each tuple from outside, by its copy's id
+        self.variables: list[int] = []  # the rows that loops have read, and that can be assigned
         self.recorder, self.history = recorder, history
         self.rows: list[Row] = []
         self.objects: list[Any] = []
@@ -224,6 +230,8 @@ class World:
                 self.objects[row.subject], pattern.shape, self.recorder.sizes
             )
             pattern = replace(pattern, strides=strides)
+        elif self.recorder.orders.is_guarded and pattern.shape is not None:
+            pattern = replace(pattern, order=axis_order(self.objects[row.subject]))
         return row._replace(operand=pattern)
 
     # Writes to arrays from outside.
@@ -269,7 +277,18 @@ class World:
 
     # From objects to the values of the traced program.
 
+    @contextmanager
+    def pretending(self, row: int, value: object) -> Iterator[None]:
+        """Let a row read as another plain value, to see what that would change."""
+        real, self._values[row] = self._values[row], value
+        try:
+            yield
+        finally:
+            self._values[row] = real
+
     def value(self, row: int) -> Any:
+        if self.recorder.loop_depth and self.keeps_rows and self.rows[row].action in _ASSIGNABLE:
+            self.variables.append(row)
         if row not in self._values:
             self._values[row] = self._wrap(row, self.objects[row], self.rows[row].label)
         return self._values[row]
@@ -302,6 +321,9 @@ class World:
         if kind is frozenset and is_plain(item) and any(type(part) is not str for part in item):
             self.check(Check.IS, row, item)  # since {1} == {1.0}
             return item
+        if kind in (float, complex) and item != item:
+            self.check(Check.IS, row, item)  # since a container tells one NaN from another
+            return item
         if kind in ATOMS or issubclass(kind, np.dtype) or (kind is frozenset and is_plain(item)):
             self.check(Check.EQUAL, row, item)
             return item
@@ -318,7 +340,9 @@ class World:
             return self.get(Read.ATTRIBUTE, found, name, f"{found.label}.{name}")
 
         if kind is tuple:
-            return self.contents(found)
+            if items := self.contents(found):
+                self.tuples[id(items)] = found.row
+            return items
         if issubclass(kind, tuple):
             return Record(self.fixed(kind, kind.__name__), self.contents(found), found)
         if kind is slice:
@@ -360,10 +384,9 @@ class World:
         if type(number) is int and abs(number) >= 2**63:
             return False
         is_argument = type(number) is not int and row in self._in_arguments
-        return (
-            self.history.varies((self.rows[row].label, type(number).__name__), number)
-            or is_argument
-        )
+        key = self.rows[row].label, type(number).__name__
+        is_new_nan = number != number and self.history.varies((*key, "id"), id(number))
+        return self.history.varies(key, number) or is_argument or is_new_nan
 
     def size_varies(self, key: Hashable, size: int, is_suspect: bool) -> bool:
         """Whether a size in a PythonOp's result should be a symbol."""

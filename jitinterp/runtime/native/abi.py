@@ -55,7 +55,7 @@ _PYTHON_FUNCTIONS = """
     PyCapsule_GetName PyEval_SaveThread PyEval_RestoreThread PyThread_allocate_lock
     PyThread_acquire_lock PyThread_acquire_lock_timed PyThread_release_lock
     PyThread_start_new_thread PyContextVar_Set PyContextVar_Reset PyErr_CheckSignals
-    PyErr_Fetch PyErr_Restore PyMethod_New _PyObject_New
+    PyErr_Fetch PyErr_Restore PyMethod_New _PyObject_New PyObject_IsTrue
 """.split()  # noqa: SIM905
 
 # Places in NumPy's C API tables, which are stable.
@@ -88,6 +88,9 @@ def symbols() -> dict[str, int]:
         name: ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
         for name in _PYTHON_FUNCTIONS
     }
+    c_library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    for name in ("fegetenv", "fesetenv"):
+        found[name] = ctypes.cast(c_library[name], ctypes.c_void_p).value or 0
     module = _core._multiarray_umath
     for capsule, places in ((module._ARRAY_API, _ARRAY_API), (module._UFUNC_API, _UFUNC_API)):
         table = _capsule_pointer(capsule, None)

@@ -62,7 +62,10 @@ def encode_guards(out: Assembler, binding: Binding) -> dict[int, int]:
             first_argument, names = out.borrowed(count), out.address(keywords) if keywords else 0
             op, operands = Op.CHECK_CALL, [positional, names, count, first_argument]
         elif action is Check.ERRSTATE:
-            op, operands = Op.CHECK_ERRSTATE, [operand, out.address(abi.errstate_setting())]
+            flags, filtered = operand
+            expected = [0, 0] if filtered is None else [filtered, out.address(filtered)]
+            setting = out.address(abi.errstate_setting())
+            op, operands = Op.CHECK_ERRSTATE, [flags, setting, *expected, 0, 0]
         elif action is Check.SAME:
             op, operands = Op.CHECK_SAME, [subject, slots[operand[0]], operand[1]]
         elif action is Check.LENGTH:
@@ -71,6 +74,9 @@ def encode_guards(out: Assembler, binding: Binding) -> dict[int, int]:
             op, operands = Op.CHECK_BITS, [*operands, 1 if type(operand) is float else 2]
         elif row.subject in inputs and action in (Check.ARRAY, Check.TYPE):
             continue  # binding the input checks all this and more
+        elif action is Check.TYPE and row.subject in known:
+            address = abi.word_address(known[row.subject], abi.OBJECT_TYPE)
+            op, operands = Op.CHECK_WORD, [address, out.address(operand)]
         elif action is Check.ARRAY:
             op, operands = Op.CHECK_DTYPE, [subject, out.address(operand.dtype), operand.aligned]
         else:

@@ -3,7 +3,15 @@
 from typing import Any
 
 from ...machine.compiler import native
-from ...machine.memory import address_at, c_function, exported, inline_this, load_int, words
+from ...machine.memory import (
+    address_at,
+    c_function,
+    exported,
+    inline_this,
+    load_int,
+    scratch,
+    words,
+)
 from . import abi
 
 release = c_function("Py_DecRef")  # accepts 0. Where speed matters, use `decref`
@@ -19,6 +27,7 @@ class_attribute = c_function("_PyType_Lookup")
 cell_contents = c_function("PyCell_Get")
 function_code = c_function("PyFunction_GetCode")
 compare = c_function("PyObject_RichCompareBool", returns_int=True)
+is_true = c_function("PyObject_IsTrue", returns_int=True)
 call = c_function("PyObject_Call")
 vectorcall = c_function("PyObject_Vectorcall")
 clear_error = c_function("PyErr_Clear")
@@ -48,6 +57,8 @@ new_array = c_function("PyArray_NewFromDescr")  # takes over the reference to th
 set_base = c_function("PyArray_SetBaseObject", returns_int=True)  # and this, to the base
 clear_float_flags = c_function("PyUFunc_clearfperr")
 float_flags = c_function("PyUFunc_getfperr", returns_int=True)
+get_float_mode = c_function("fegetenv", returns_int=True)
+set_float_mode = c_function("fesetenv", returns_int=True)
 
 # These two are compiled apart: numba would optimise them again inside each of their callers.
 run_part = c_function("run_part")
@@ -63,6 +74,11 @@ int_type = exported("int")
 exception_type = exported("Exception")
 byte_dtype = exported("uint8")
 errstate_variable = exported("errstate")
+came_from_handler = exported("came_from_handler")
+warnings_names = exported("warnings")
+filters_key = exported("filters")
+last_filters = exported("last_filters")
+read_filters = exported("read_filters")
 thread_pool = exported("pool")
 
 
@@ -115,3 +131,22 @@ def equal(a: int, b: int) -> bool:
     if outcome < 0:
         clear_error()
     return bool(outcome == 1)
+
+
+@native
+def clear_own_error() -> bool:
+    """Clear the error and return True, unless it is a Ctrl-C, a timeout or the like."""
+    if not error_matches(exception_type()):
+        return False
+    error = scratch()
+    fetch_error(address_at(error, 0), address_at(error, 1), address_at(error, 2))
+    error[3], error[4] = error[1] or none(), error[2] or none()
+    answer = vectorcall(came_from_handler(), address_at(error, 3), 2, 0)
+    is_signal = answer != 0 and is_true(answer) != 0
+    release(answer)
+    if is_signal:
+        restore_error(error[0], error[1], error[2])
+        return False
+    for index in range(3):
+        release(error[index])
+    return bool(answer != 0)

@@ -31,7 +31,7 @@ def read(code: int, x: Any, objects: Any) -> Any:
             item = capi.attribute(subject, x[2])
         else:
             item = capi.cell_contents(subject)
-        if item:
+        if item or (code == Op.RESULT and not capi.clear_own_error()):
             return item
     elif code == Op.ITEM:
         item = capi.dict_item(subject, x[2])
@@ -86,7 +86,7 @@ def check(code: int, x: Any, objects: Any, numbers: Any) -> Any:
         keys = capi.dict_keys(subject)
         if not keys:
             capi.clear_error()
-        same = capi.equal(keys, expected)
+        same = keys != 0 and have_same_types(keys, expected) and capi.equal(keys, expected)
         capi.release(keys)
         return same
     if capi.type_of(subject) != capi.type_of(expected):
@@ -100,6 +100,19 @@ def check(code: int, x: Any, objects: Any, numbers: Any) -> Any:
 
 
 @native
+def have_same_types(items: int, others: int) -> Any:
+    """Whether two lists are equally long, with items of the same type in each place."""
+    count = words(items)[abi.OBJECT_SIZE]
+    if count != words(others)[abi.OBJECT_SIZE]:
+        return False
+    for index in range(count):
+        item, other = capi.list_items(items)[index], capi.list_items(others)[index]
+        if capi.type_of(item) != capi.type_of(other):
+            return False
+    return True
+
+
+@native
 def any_overlap(written: int, count: int, spans: Any, numbers: Any) -> Any:
     for a in range(0, 3 * written, 3):
         for b in range(a + 3, 3 * count, 3):
@@ -110,14 +123,36 @@ def any_overlap(written: int, count: int, spans: Any, numbers: Any) -> Any:
 
 
 @native
-def watched_flags(setting: int) -> Any:
-    """The errors for which an np.errstate does more than warn."""
+def watched_flags(setting: int, filtered: int) -> Any:
+    """As `errstate.watched`, for this np.errstate."""
     state = capi.capsule_pointer(setting, capi.capsule_name(setting))
     modes, watched = words(state)[abi.ERRSTATE_MODES], 0
     for kind in range(4):
         mode = modes >> (kind * abi.MODE_BITS) & (1 << abi.MODE_BITS) - 1
-        watched |= (mode > abi.MODE_WARN) << kind
+        if mode > abi.MODE_WARN or (mode == abi.MODE_WARN and filtered >> kind & 1 != 0):
+            watched |= 1 << kind
     return watched
+
+
+@native
+def are_filters_as_before(x: Any) -> Any:
+    """Whether the warnings filters are those of `filters.LAST_SEEN`, and have the expected flags.
+
+    `warnings` adds each filter as a new tuple at one end of the list, so the ends show any change.
+    """
+    inline_this()
+    names = words(capi.warnings_names())
+    if not abi.HAS_DICT_VERSIONS or names[abi.DICT_VERSION] != x[4]:
+        x[4] = names[abi.DICT_VERSION]
+        x[5] = capi.dict_item(capi.warnings_names(), capi.filters_key())
+    now, seen = x[5], capi.list_items(capi.last_filters())
+    if not now or capi.type_of(now) != capi.type_of(seen[0]) or seen[1] != x[3]:
+        return False
+    count = words(now)[abi.OBJECT_SIZE]
+    if count != words(seen[0])[abi.OBJECT_SIZE]:
+        return False
+    items, before = capi.list_items(now), capi.list_items(seen[0])
+    return count == 0 or (items[0] == before[0] and items[count - 1] == before[count - 1])
 
 
 @native

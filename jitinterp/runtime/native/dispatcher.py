@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import signals
 from ...calls.guards import run_guards
 from ...errors import FallbackWarning
 from ...machine.lock import LOCK
@@ -70,7 +71,7 @@ class Dispatcher:
             return outcome
         with LOCK:
             if self.programs is known:  # or else another thread may have linked the same
-                program = self.add(routine, args, kwargs)
+                program = signals.shielded(self.add, routine, args, kwargs)
                 if program is None:
                     return Outcome.REFUSED
             else:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from ... import signals
+from ...calls import filters
 from ...calls.guards import MISSING
 from ...errors import FallbackWarning
 from ...machine import loader
@@ -14,6 +16,16 @@ from ...machine.lock import LOCK
 from . import abi
 from .opcodes import Pool
 from .threads import POOL
+
+# What the native loop refers to by name.
+_OBJECTS = {
+    "MISSING": MISSING,
+    "came_from_handler": signals.came_from_handler,
+    "warnings": vars(warnings),
+    "filters": "filters",
+    "last_filters": filters.LAST_SEEN,
+    "read_filters": filters.raising,
+}
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -60,7 +72,8 @@ def address() -> int:
 def _definition() -> _MethodDefinition | None:
     try:
         abi.check_layouts()
-        loader.export(abi.symbols() | {"MISSING": id(MISSING), "pool": POOL.ctypes.data})
+        loader.export(abi.symbols() | {"pool": POOL.ctypes.data})
+        loader.export({name: id(item) for name, item in _OBJECTS.items()})
         for name in ("run_part", "run_launch"):
             loader.export({name: _load("workers", name, arity=2)})
         POOL[Pool.WORKER_CODE] = _load("workers", "work", arity=1)
@@ -84,7 +97,7 @@ def method_binder() -> Callable[..., Any]:
 
 def _method(address: int) -> _MethodDefinition:
     definition = _MethodDefinition(b"jitted", address, abi.FASTCALL_WITH_KEYWORDS, None)
-    _keep_for_good((definition, POOL))  # workers and callables may outlive this module at exit
+    _keep_for_good((definition, POOL, tuple(_OBJECTS.values())))  # calls may outlive this module
     return definition
 
 

@@ -5,6 +5,7 @@ kernel or one of NumPy's inner loops. Next is a `Call` of a builtin of NumPy's, 
 NumPy does but runs no Python. An op with no form has its reference called, in Python.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,6 +19,7 @@ from ...calls import generators
 from ...calls.binding import Found
 from ...kernels.expressions import fusable
 from ...ops import OPS, REDUCTIONS, UFUNCS, apply
+from ...ops.libraries import ELEMENTARY
 from . import layout, placement
 from .groups import schedule_alone, schedule_group
 from .layout import View
@@ -69,9 +71,11 @@ def _fused(work: Work, node: Node, inputs: list[View]) -> list[View]:
 
 @form(*UFUNCS, "ufunc")
 def _ufunc(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    if node.attrs.get("library") == "math":
+        return _scalar_function(work, node, inputs)
     outputs = placement.allocate(node, inputs, work.sizes)
     ufunc = node.attrs["function"].object if node.op == "ufunc" else UFUNCS[node.op]
-    if _may_take_a_shortcut(work, node, inputs, outputs[0]):
+    if _may_take_a_shortcut(work, node, inputs, outputs[0]) or _runs_backwards(work, node, inputs):
         work.call(
             node, Call(operator.setitem, outputs[0], ..., Call(ufunc, *work.as_arrays(inputs)))
         )
@@ -80,18 +84,43 @@ def _ufunc(work: Work, node: Node, inputs: list[View]) -> list[View]:
     return outputs
 
 
+def _scalar_function(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    """A function of `math`, or `**` on NumPy's scalars. The ufunc's loop would give other bits."""
+    (out,) = placement.allocate(node, inputs, work.sizes)
+    if node.op == "hypot" and not out.shape:
+        length = Call(math.hypot, *work.as_arrays(inputs))
+        work.call(node, Call(operator.setitem, out, ..., length), watch=None)
+        return [out]
+    must_report = work.watched and node.op == "power"  # `math` does not heed np.errstate
+    is_done = not must_report and fusable(node) and schedule_alone(work, node, inputs, out)
+    return [out] if is_done else _in_python(work, node, inputs)
+
+
 def _may_take_a_shortcut(work: Work, node: Node, inputs: list[View], out: View) -> bool:
     """Whether an array would reach the loop of `power` or `clip` with a stride of 0.
 
     Those then compute otherwise: `(-inf) ** 0.5` is NaN. Whether NumPy would pass that stride
-    depends on its buffering, so only a call to NumPy is sure to give its result.
+    depends on its buffering, so only a call to NumPy is sure to give its result. So it is with
+    the zero that `fmax` and `fmin` take of 0.0 and -0.0, which depends on where a loop starts.
     """
+    if node.op in ("fmax", "fmin") and out.dtype.kind == "f":
+        return bool(out.shape)
     if node.op not in ("power", "clip") or out.dtype.kind != "f":
         return False
     order = layout.pointwise_order(out.shape, [out], work.sizes)
     loops = [axis for axis in order if out.shape[axis] != 1]
     arrays = [view for view in inputs[1:] if view.shape]
     return any(not loops or view.steps_over(out.shape)[loops[-1]] == 0 for view in arrays)
+
+
+def _runs_backwards(work: Work, node: Node, inputs: list[View]) -> bool:
+    """Whether an elementary function reads an array that has a negative stride.
+
+    NumPy's vector loops hand such arrays to the C library, which rounds otherwise. Whether they
+    get to see the stride depends on buffering too.
+    """
+    strides = (stride for view in inputs for stride in view.strides)
+    return node.op in ELEMENTARY and any(work.sizes.hint(stride) < 0 for stride in strides)
 
 
 @form("copy", "concatenate", "stack")
@@ -204,9 +233,9 @@ def _python(work: Work, node: Node, inputs: list[View]) -> list[View]:
     function, found = node.attrs["function"], [Found(row) for row in node.attrs.get("sources", ())]
     note = f"{IN_PYTHON}{function.label} at {node.location}"
     if node.op == "draw" and found:
-        state = Call(generators.save, found[0])
-        restore = Call(generators.restore, found[0], state)
-        work.steps.append(UndoStep(CallStep(state, note), CallStep(restore, note)))
+        lease = Call(generators.Lease, found[0])
+        restore = CallStep(Call(generators.Lease.restore, lease), note)
+        work.steps.append(UndoStep(CallStep(lease, note, can_fail=True), restore))
     options: dict[str, Any]
     if direct := node.attrs.get("direct"):
         drawn = Call(direct.object, *found)

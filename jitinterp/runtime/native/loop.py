@@ -5,7 +5,16 @@ from typing import Any
 from ...machine.compiler import constants, native
 from ...machine.memory import address_at, inline_this, load_byte, scratch, words
 from . import abi, capi, opcodes
-from .checks import bind, check, check_name, fits, look_up, read, watched_flags
+from .checks import (
+    are_filters_as_before,
+    bind,
+    check,
+    check_name,
+    fits,
+    look_up,
+    read,
+    watched_flags,
+)
 from .opcodes import ARENA_ALIGNMENT, FIRST_OPERAND, LAST_MAKER
 
 Counter = constants(opcodes.Counter)
@@ -114,7 +123,9 @@ def run(program: int, table: Any, arguments: int, count: int, keywords: int) -> 
         elif code == Op.CHECK_ERRSTATE:
             capi.context_get(capi.errstate_variable(), 0, address_at(found, 0))
             capi.decref(found[0])  # the context, or else the variable, still holds it
-            if found[0] != x[1] and watched_flags(found[0]) != x[0]:
+            if found[0] != x[1] and watched_flags(found[0], x[2]) != x[0]:
+                break
+            if x[3] and not are_filters_as_before(x) and not check_filters(x, frame):
                 break
         elif code == Op.BIND_SCALAR:
             if capi.type_of(objects[x[1]]) != x[2]:
@@ -198,6 +209,16 @@ def run_other(op: Any, frame: Any, objects: Any, numbers: Any) -> Any:
         return launch_in_parts(op, frame, numbers)
     frame[Header.OUTCOME] = PLAIN
     return False
+
+
+@native
+def check_filters(x: Any, frame: Any) -> Any:
+    """Have Python read the warnings filters, for a CHECK_ERRSTATE."""
+    flags = capi.vectorcall(capi.read_filters(), 0, 0, 0)
+    if not flags:
+        frame[Header.OUTCOME] = RAISED
+    capi.release(flags)
+    return flags == x[3]
 
 
 @native
@@ -313,8 +334,7 @@ def make(code: int, x: Any, length: int, objects: Any, numbers: Any) -> Any:
     else:
         function, arguments, only_drops = x[1], objects[x[2]], x[3]
         item = call_with(x[4], function, arguments) if x[4] else capi.call(function, arguments, 0)
-        if not item and only_drops and capi.error_matches(capi.exception_type()):
-            capi.clear_error()
+        if not item and only_drops and capi.clear_own_error():
             item = DROPPED
     return item
 

@@ -38,7 +38,9 @@ class Op(IntEnum):
     CHECK_NAME = auto()  # DICT, KEY, OBJECT or 0, the dict's version when this last held
     CHECK_WORD = auto()  # address, OBJECT or 0: a known function's code, or a known cell's contents
     CHECK_CALL = auto()  # positional count, KEYWORDS or 0, count, the first o to borrow them into
-    CHECK_ERRSTATE = auto()  # watched flags, a SETTING known to have them
+    # Watched flags, a SETTING known to have them, the filters' flags, the same as an OBJECT or 0 if
+    # filters are not heeded, and then the version of `vars(warnings)` and its list as last read.
+    CHECK_ERRSTATE = auto()
     CHECK_IS = auto()  # o, OBJECT
     CHECK_SAME = auto()  # o, o, expected
     CHECK_TYPE = auto()  # o, TYPE
@@ -155,6 +157,7 @@ class Pool(IntEnum):
     NAP_LOCK = 4
     JOB = 5
     FAILED = 6  # whether a part of the job has
+    FLOAT_MODE = 8  # eight words for the caller's `fenv_t`
     NEXT_PART = 16
     WORKERS = 32
 

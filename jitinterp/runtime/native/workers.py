@@ -102,7 +102,9 @@ def work(me: int) -> int:
     while spins >= 0:
         spins += 1
         if atomic_load(state) == SUMMONED and atomic_replace(state, SUMMONED, WORKING):
-            claim_parts(words(capi.thread_pool()))
+            pool = words(capi.thread_pool())
+            capi.set_float_mode(address_at(pool, Pool.FLOAT_MODE))
+            claim_parts(pool)
             atomic_swap(state, IDLE)
             spins = 0
         elif spins > SPINS:
@@ -148,6 +150,7 @@ def start_workers(pool: Any, wanted: int) -> Any:
 def share_out(op: Any, pool: Any, helpers: int) -> Any:
     """Returns whether every part succeeded."""
     pool[Pool.FAILED] = 0
+    capi.get_float_mode(address_at(pool, Pool.FLOAT_MODE))  # such as flushing subnormals to zero
     atomic_swap(address_at(pool, Pool.JOB), address_at(op, 0))
     atomic_swap(address_at(pool, Pool.NEXT_PART), 0)
     for number in range(helpers):

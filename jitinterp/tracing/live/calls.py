@@ -199,7 +199,7 @@ class RealCalls:
         finally:
             ACTIVE.reset(token)
             if np.geterr() != self.modes:
-                self.modes, watched = np.geterr(), errstate.watched()
+                self.modes, watched = np.geterr(), errstate.watched(self.world.recorder.filtered)
                 self.world.recorder.watched = watched
                 with errstate.raising(watched):
                     inside = np.geterr()

@@ -22,6 +22,7 @@ import numpy as np
 
 from jitinterp_ir import Location
 
+from ... import signals
 from ...calls.guards import MISSING, Check, Row
 from ...errors import TraceError
 from ..arguments import bind_arguments
@@ -301,7 +302,7 @@ def run_live(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
     tracer, error = LiveInterpreter(display_name(function)), None
     try:
         with tracing(tracer):
-            result = tracer.run(function, args, kwargs)
+            result = signals.shielded(tracer.run, function, args, kwargs)
     except Raised as raised:
         error = raised.error
     np.seterr(**tracer.real.modes)
