@@ -11,11 +11,15 @@ import functools
 import io
 import json
 import logging
+import mimetypes
 import operator
 import os
 import pickle
+import socket
 import statistics
 import struct
+import subprocess
+import sys
 import threading
 import time
 import warnings
@@ -399,3 +403,94 @@ def test_a_hit_in_an_lru_cache_raises():
     square(X[0])
     with pytest.raises(TraceError, match="has no derivative"):
         gradient_of(lambda x, _: square(x[0]))
+
+
+def in_the_interpreter(x, state):
+    before = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(float(x[0]))
+    found = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(before)
+    return found
+
+
+def in_a_library_table(x, state):
+    mimetypes.add_type(f"{x[0]}", ".jitinterp")
+    return float(mimetypes.types_map.pop(".jitinterp"))
+
+
+def from_a_ratio(x, state):
+    top, bottom = float(x[0]).as_integer_ratio()
+    return 1.0 * top / bottom
+
+
+def from_bits(x, state):
+    bits = int(x[:1].view(np.int64)[0])
+    return (bits % 2**52 + 2**52) * 2.0 ** ((bits >> 52) - 1075)
+
+
+def from_digits(x, state):
+    return sum(int(c) * 10.0**-k for k, c in enumerate(f"{x[0]:.3f}".replace(".", "")))
+
+
+@pytest.mark.parametrize(
+    "f", [in_the_interpreter, in_a_library_table, from_a_ratio, from_bits, from_digits]
+)
+def test_a_value_in_a_librarys_state_or_in_integers_raises(f):
+    mimetypes.init()
+    with pytest.raises(TraceError, match="has no derivative"):
+        gradient_of(f)
+
+
+def test_a_value_that_returns_through_another_process_raises(tmp_path):
+    def f(x, state):
+        code = f"import sys; open({str(tmp_path / 'x')!r}, 'w').write(sys.argv[1])"
+        subprocess.run([sys.executable, "-c", code, str(x[0])], check=True)
+        return float((tmp_path / "x").read_text())
+
+    with pytest.raises(TraceError, match="has no derivative"):
+        gradient_of(f)
+
+
+@pytest.mark.parametrize(
+    ("key", "is_same"),
+    [
+        (np.copy, np.array_equal),
+        (np.copy, np.allclose),
+        (np.copy, lambda a, b: not (a != b).any()),
+        (np.copy, lambda a, b: np.linalg.norm(a - b) < 1e-12),
+        (lambda x: 2 * x, np.array_equal),
+        (lambda x: float(x[0]), operator.eq),
+        (lambda x: x.tolist(), operator.eq),
+        (lambda x: x.tobytes(), operator.eq),
+        (lambda x: (x.tobytes(), 3), lambda a, b: not a != b),  # noqa: SIM202
+        (lambda x: hash(x.tobytes()), operator.eq),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::jitinterp.FallbackWarning")
+def test_a_memo_that_compares_its_arguments_raises_on_a_hit(key, is_same):
+    memo = SimpleNamespace(key=None, value=None)
+
+    def loss(x):
+        if memo.key is None or not is_same(key(x), memo.key):
+            memo.key, memo.value = key(x), x * x
+        return memo.value.sum() + x.sum()
+
+    g = grad(loss)
+    for x in (X, X + 1):
+        np.testing.assert_allclose(g(x), 2 * x + 1)
+        for again in (g, grad(loss)):
+            with pytest.raises(TraceError, match="memo"):
+                again(x)
+
+
+def test_other_comparisons_with_outside_values_do_no_harm():
+    start, total = X.copy(), float(X.sum())
+
+    def loss(x, other):
+        if not np.allclose(x.sum(), total):
+            raise ValueError("the weights have another sum")
+        if np.linalg.norm(x - start) < 0.5 and np.array_equal(x, other) and x[0] == 0.5:
+            return np.sum(x * x)
+        return 0.0
+
+    np.testing.assert_allclose(grad(loss)(X, X.copy()), 2 * X)

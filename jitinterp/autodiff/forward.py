@@ -65,6 +65,7 @@ def run_forward(
         if x is not None and x.dtype.kind == "f":
             variable = tape.stand_ins.variable(x)
             tape.variables.append(variable.value)
+            tape.memos.variables.add(variable.value)
             return variable
         is_array = isinstance(leaf, Outside) and hasattr(type(leaf.object), "dtype")
         if only_floats or is_array or (x is not None and x.dtype.kind == "c"):
@@ -74,6 +75,7 @@ def run_forward(
             )
         return leaf
 
+    tape.memos.arguments |= {x.value for x in (*args, *kwargs.values()) if isinstance(x, Traced)}
     with tape.recording():
         for place in places:
             given[place] = tape.stand_ins.copied(args[place], partial(stand_in, place=place))

@@ -31,9 +31,17 @@ def jacobian_blocks(
     seed = row.placeholder(output.type)
     found = pull_back(row, forward, [(output, seed.masked(not by_columns))], variables)
     if by_columns:
-        return _by_columns(emitter, row, seed, found)
+        blocks = _by_columns(emitter, row, seed, found)
+        totals = pull_back(emitter, forward, [(output, emitter.full(1, output.type))], variables)
+        return list(map(_with_hidden_nans, blocks, totals))
     stacked = map_rows(emitter, row.nodes, seed.value, [x.value for x in found])
     return [x.reshape(output.shape + x.shape[1:]) for x in stacked]
+
+
+def _with_hidden_nans(block: Term, total: Term) -> Term:
+    """Going forwards, a zero slope hides a later infinite one. The sum of the rows shows that."""
+    looks_fine = block.op("isfinite").op("all", axes=tuple(range(block.ndim - total.ndim)))
+    return (looks_fine & total.op("isnan")).where(math.nan, block)
 
 
 def _inner(emitter: Emitter, earlier: Sequence[Node]) -> Emitter:

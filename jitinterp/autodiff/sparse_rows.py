@@ -164,7 +164,7 @@ class SparseRows:
         for owners, weights in self.layers[node.inputs[place]]:
             operands[place] = weights
             # The zeros that pad a layer belong to no row, so they must not turn into NaNs.
-            if node.op in ("multiply", "chain"):
+            if node.op == "multiply" or (node.op == "chain" and place):
                 scaled = weights.times(operands[1 - place])
             elif node.op == "divide":
                 scaled = weights.times(1 / operands[1])

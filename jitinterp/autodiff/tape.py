@@ -15,6 +15,7 @@ from ..tracing.host import Host
 from ..tracing.stops import Raised, Unsupported
 from ..tracing.traced import Form, Traced
 from .examples import evaluate
+from .memos import Memos
 from .stand_ins import StandIns
 from .table import MissingDerivative
 from .terms import Emitter, Term
@@ -29,7 +30,7 @@ class Tape:
         self.is_paused = False  # a custom rule has taken over
         self._given: dict[Value, Array] = {}  # all that it takes to run the nodes again
         self._made: set[Value] = set()
-        self.stand_ins = StandIns(host)
+        self.stand_ins, self.memos = StandIns(host), Memos(host)
         # With no Python code around it, nothing can ask for the value of a gradient.
         self.needs_values = bool(host.frames) or self.recorder.is_live
 
@@ -53,9 +54,13 @@ class Tape:
         self.stand_ins.write_back()
         if error:
             raise error
+        if self.memos.error:
+            raise Raised(self.memos.error)
 
     def note(self, op: str, operands: Sequence[Traced], results: Sequence[Traced]) -> None:
         self.stand_ins.note(op, operands, results)
+        if op != "guard" or not self.is_paused:  # a custom rule may keep what it likes
+            self.memos.note(op, operands, results)
         self.keep(op, operands, results)
 
     def keep(self, op: str, operands: Sequence[Traced], results: Sequence[Traced]) -> None:
@@ -74,6 +79,7 @@ class Tape:
     def emitter(self) -> Emitter:
         emitter = Emitter(self.nodes)
         emitter.location = self.host.location() or self.recorder.builder.location
+        emitter.is_nested = bool(self.recorder.tapes)
         return emitter
 
     def update(self, emitter: Emitter) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum, auto
 from itertools import count
 from typing import Any
 
@@ -24,12 +25,21 @@ def new_symbol() -> str:
     return f"_g{next(_symbols)}"
 
 
+class Zeros(Enum):
+    """What a zero means in a cotangent, or in the slope that multiplies it. See `zeros.py`."""
+
+    NONE_WIN = auto()  # the result depends on every element, so zero times infinity is NaN
+    OWN_WIN = auto()  # the cotangent's zeros may stand for elements that are not used
+    BOTH_WIN = auto()  # under the root of a sum of squares, whose slope at the origin is NaN
+
+
 class Emitter:
     """A growing list of nodes. They may read any value of the graph that they will join."""
 
     def __init__(self, earlier: Iterable[Node] = ()) -> None:
         self.nodes: list[Node] = []
         self.location: Location | None = None
+        self.is_nested = False  # these nodes will be differentiated in their turn
         self.replaced: dict[Node, list[Node]] = {}  # earlier nodes that must now give more outputs
         self.makers = {value: node for node in earlier for value in node.outputs}
         self._constants: dict[tuple[DType, bytes], Value] = {}
@@ -37,7 +47,7 @@ class Emitter:
     def inner(self, earlier: Iterable[Node] = ()) -> Emitter:
         """Another list of nodes for the same source line, such as a subgraph's."""
         inner = Emitter(earlier)
-        inner.location = self.location
+        inner.location, inner.is_nested = self.location, self.is_nested
         return inner
 
     def term(self, value: Value) -> Term:
@@ -113,11 +123,14 @@ class Term:
     that were not selected, and so may meet infinities and NaNs that must not show.
     """
 
-    __slots__ = ("emitter", "is_active", "is_masked", "value")
-
     def __init__(self, emitter: Emitter, value: Value, is_masked: bool = False) -> None:
         self.emitter, self.value, self.is_masked = emitter, value, is_masked
-        self.is_active = False  # set on a rule's operands that depend on the variables
+        # The backward walk sets the rest, on what it gives to a rule.
+        self.is_active = False  # an operand that depends on the variables
+        self.is_singular: Term | None = None  # where an operand's own slope may be infinite
+        self.is_norm = False  # a result that is a root of a sum of squares
+        self.zeros = Zeros.OWN_WIN  # of a cotangent
+        self.support: Callable[[], Term | None] | None = None  # of a cotangent: `reverse._support`
 
     @property
     def dtype(self) -> DType:
@@ -145,13 +158,21 @@ class Term:
         return Term(self.emitter, self.value, self.is_masked or is_masked)
 
     def times(self, factor: Term | float) -> Term:
-        """The chain rule's product: zero if either side is, even where the other is not finite."""
+        """The chain rule's product of a cotangent and a slope. `zeros` says which zeros win."""
         other = factor if isinstance(factor, Term) else self.emitter.constant(factor, self.dtype)
         for a, b in ((self, other), (other, self)):
             if (number := b.number) and math.isfinite(number):
                 shape = infer_types("multiply", [a.value.type, b.value.type], {})[0].shape
                 return a.broadcast(shape).masked(b.is_masked) if number == 1 else a * b
-        return self.op("chain", other)
+        if self.zeros is Zeros.NONE_WIN:
+            return self * other
+        if self.zeros is Zeros.BOTH_WIN:
+            return self.op("chain", other)
+        return self.op("chain", other, keeps="all")
+
+    def shared(self, share: Term) -> Term:
+        """A cotangent's share for one choice. A choice that is not taken gets only a NaN."""
+        return self.times(share) if self.number else self.op("chain", share, keeps="nan")
 
     # Shapes and types.
 
@@ -270,6 +291,9 @@ class Term:
 
     def __and__(self, other: Term) -> Term:
         return self.op("bitwise_and", other)
+
+    def __invert__(self) -> Term:
+        return self.op("invert")
 
     def __or__(self, other: Term) -> Term:
         return self.op("bitwise_or", other)

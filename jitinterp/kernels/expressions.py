@@ -140,6 +140,9 @@ def _float_template(node: Node) -> str | None:
     shape = node.outputs[0].shape
     if name := c_function(node):
         return f"libm_{name}" + ("({0}, {1})" if len(node.inputs) == 2 else "({0})")
+    if keeps := node.attrs.get("keeps"):
+        hides = " | (({1} == {T}(0)) & ({0} == {0}))" if keeps == "nan" else ""
+        return "choose(({0} == {T}(0))" + hides + ", {T}(0), {0} * {1})"
     if node.attrs.get("library"):
         return None  # Only that library's own code gives its bits.
     if node.op in _FLOAT_WITH_SCALARS:

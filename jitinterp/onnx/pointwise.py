@@ -134,7 +134,6 @@ _ON_FLOATS: Rules = {
     "floor_divide": lambda a, b: floats.floor_divmod(a, b)[0],
     "remainder": lambda a, b: floats.floor_divmod(a, b)[1],
     "fmod": _native("Mod", fmod=1),
-    "chain": lambda a, b: where(a.equals(0) | b.equals(0), 0, a * b),
 }
 _ON_FLOAT32: Rules = {"sin": _native("Sin"), "cos": _native("Cos"), "tanh": _tanh32}
 _STEPS: Rules = {"nextafter": floats.nextafter, "spacing": floats.spacing}
@@ -198,7 +197,16 @@ def convert(x: Tensor, dtype: DType) -> Tensor:
     return x.cast(dtype)
 
 
-@form(*UFUNCS, "chain")
+@form("chain")
+def _chain(program: Program, node: Node, *operands: Tensor) -> Tensor:
+    (a, b), keeps = (x.widen() for x in operands), node.attrs.get("keeps")
+    is_zero = a.equals(0)
+    if keeps != "all":
+        is_zero |= b.equals(0) & ~a.is_nan() if keeps else b.equals(0)
+    return where(is_zero, 0, a * b)
+
+
+@form(*UFUNCS)
 def _ufunc(program: Program, node: Node, *operands: Tensor) -> Any:
     result = apply_ufunc(node.op, *operands)
     if node.op == "power" and result.dtype.kind == "f" and node.inputs[1].shape == ():

@@ -12,16 +12,24 @@ from .registry import Function, Kind, Op, broadcast_shapes, check_same_dtype, de
 DIFFERENTIABLE_CALLS: set[str] = set()
 
 
-def _infer_chain(a: TensorType, b: TensorType, /) -> TensorType:
-    """`a * b`, but zero wherever either is zero: the product of the chain rule."""
+def _infer_chain(a: TensorType, b: TensorType, /, *, keeps: str | None = None) -> TensorType:
+    """`a * b`, but zero wherever either is zero: the product of the chain rule.
+
+    `keeps` says what a zero in `b` does not hide: "nan" a NaN in `a`, and "all" an infinity too.
+    """
     check_same_dtype([a, b])
     require(a.dtype.kind == "f", f"takes floats, not {a}")
+    require(keeps is None or (type(keeps) is str and keeps in ("nan", "all")), "keeps nan or all")
     return TensorType(a.dtype, broadcast_shapes(a.shape, b.shape))
 
 
-def _chain(a: Array, b: Array) -> Array:
-    with np.errstate(invalid="ignore"):
-        return np.where((a == 0) | (b == 0), 0, a * b)
+def _chain(*, keeps: str | None = None) -> Function:
+    def chain(a: Array, b: Array) -> Array:
+        hides = False if keeps == "all" else (b == 0) & (keeps is None or a == a)
+        with np.errstate(invalid="ignore"):
+            return np.where((a == 0) | hides, 0, a * b)
+
+    return chain
 
 
 def _infer_custom(
@@ -40,6 +48,6 @@ def _custom(*, results: int, **attrs: Any) -> Function:
     return lambda *operands: operands[:results]
 
 
-define(Op("chain", Kind.POINTWISE, _infer_chain, lambda: _chain))
+define(Op("chain", Kind.POINTWISE, _infer_chain, _chain))
 define(Op("stop_gradient", Kind.OTHER, lambda x, /: x, lambda: np.asarray))
 define(Op("custom_gradient", Kind.OTHER, _infer_custom, _custom, multiple=True))

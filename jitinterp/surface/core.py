@@ -116,6 +116,15 @@ def require(condition: Traced, reason: str) -> None:
     current().branch(condition, reason)
 
 
+def with_slope_of(value: Traced, smooth: Traced) -> Any:
+    """`value`, with the derivatives of `smooth`, which must be finite. It needs a tape."""
+
+    def fixed(x: Traced) -> Traced:
+        return op("stop_gradient", x, examples=[x.outline])
+
+    return ufunc(np.add, fixed(value), ufunc(np.subtract, smooth, fixed(smooth)))
+
+
 def result_type(*operands: Any) -> DType:
     values = [x if is_weak(x) else asarray(x) for x in operands]
     return np.result_type(*(_stand_in(x) for x in values))

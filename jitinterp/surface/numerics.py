@@ -23,6 +23,7 @@ from .core import (
     resized,
     ufunc,
     where,
+    with_slope_of,
     with_unit_axes,
 )
 from .creation import zeros_like
@@ -30,6 +31,7 @@ from .joining import concatenate
 from .ranges import along
 
 _EXACT_POWERS_OF_TEN = 22
+_SINC_TERMS = 9
 
 
 def _array(a: Any) -> Traced:
@@ -54,10 +56,16 @@ def _round(a: Any, decimals: Any = 0) -> Any:
 @rule(np.sinc)
 def _sinc(x: Any) -> Any:
     angle = np.pi * _array(x)
-    is_zero = angle == 0
-    zero = where(is_zero, angle, 0)  # its square changes no value, and gives the curvature at 0
-    angle = where(is_zero, float(np.finfo(angle.dtype).eps), angle)
-    return ufunc(np.sin, angle) / angle - zero * zero * (1 / 6)
+    divisor = where(angle == 0, float(np.finfo(angle.dtype).eps), angle)
+    value = ufunc(np.sin, divisor) / divisor
+    if not current().tapes or angle.dtype.kind != "f":
+        return value
+    # Near 0 the quotient's derivatives cancel to nothing, and its Taylor series takes over.
+    is_small = abs(angle) < 0.5
+    square, series = ufunc(np.square, where(is_small, angle, 0)), 1.0
+    for k in range(_SINC_TERMS, 0, -1):
+        series = 1 - square * series / (2 * k * (2 * k + 1))
+    return where(is_small, with_slope_of(value, asarray(series)), value)
 
 
 @rule(np.nan_to_num)

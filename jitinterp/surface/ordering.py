@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..ops import UFUNCS
+from ..tracing.recorder import current
 from ..tracing.rules import method, rule
 from ..tracing.stops import Unsupported
 from ..tracing.traced import Form, Traced
@@ -24,6 +25,7 @@ from .core import (
     ufunc,
     where,
     with_shape,
+    with_slope_of,
     with_unit_axes,
 )
 from .mutation import assign
@@ -133,15 +135,24 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Tr
     heights = with_shape(heights, knots.shape)
     require(asarray(call(len, knots) > 1), "there are two points or more")
     require(call(np.all, knots[1:] >= knots[:-1]), "the points ascend")
-    index = op("searchsorted", knots[1:-1], at, right=True)
-    x0, x1 = (op("gather", ends, index) for ends in (knots[:-1], knots[1:]))
-    y0, y1 = (op("gather", ends, index) for ends in (heights[:-1], heights[1:]))
-    slope = (y1 - y0) / (x1 - x0)
+
+    def segment(*, right: bool) -> list[Any]:
+        index = op("searchsorted", knots[1:-1], at, right=right)
+        x0, x1 = (op("gather", ends, index) for ends in (knots[:-1], knots[1:]))
+        y0, y1 = (op("gather", ends, index) for ends in (heights[:-1], heights[1:]))
+        return [index, x0, x1, y0, y1, (y1 - y0) / (x1 - x0)]
+
+    index, x0, x1, y0, y1, slope = segment(right=True)
     # Beside an infinite height, the line from one end may be NaN where that from the other is not.
     line = slope * (at - x0) + y0
     line = where(line == line, line, slope * (at - x1) + y1)
     line = where((line != line) & (y0 == y1), y0, line)
     line = where(at == x1, y1, where(at == x0, y0, line))
+    if current().tapes:  # on a knot, the mean of the slopes on its two sides
+        earlier, start, _, height, _, before = segment(right=False)
+        mean = (slope * (at - x0) + y0 + before * (at - start) + height) / 2
+        is_knot = ((at == x0) | (at == x1)) & (index - earlier < 2) & ufunc(np.isfinite, mean)
+        line = where(is_knot, with_slope_of(line, mean), line)
     line = where(at < knots[0], heights[0] if left is None else convert(left, FLOAT64), line)
     line = where(at > knots[-1], heights[-1] if right is None else convert(right, FLOAT64), line)
     return where(at == at, line, at)

@@ -24,6 +24,7 @@ from .core import (
     ufunc,
     where,
     with_shape,
+    with_slope_of,
 )
 from .joining import concatenate
 from .ordering import without_nan
@@ -139,7 +140,9 @@ def _corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Any:
     if not covariance.ndim:
         return covariance / covariance
     spread = ufunc(np.sqrt, diagonal(covariance))
-    return call(np.clip, covariance / spread[:, None] / spread, -1, 1)
+    quotient = covariance / spread[:, None] / spread
+    clipped = call(np.clip, quotient, -1, 1)  # only against rounding, so it is no kink
+    return with_slope_of(clipped, quotient) if current().tapes else clipped
 
 
 @rule(np.isclose)

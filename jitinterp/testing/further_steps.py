@@ -46,7 +46,8 @@ def _apply(d: Draft, name: str, x: Value) -> Sequence[Value]:
 
 def _derivative(d: Draft, x: Value) -> Value:
     x = d.of_kind(x, "f")
-    return d.op("chain", d.op("stop_gradient", x), d.operand(x.dtype, d.narrower(x.shape)))
+    operands = d.op("stop_gradient", x), d.operand(x.dtype, d.narrower(x.shape))
+    return d.op("chain", *operands, keeps=d.choose([None, "nan", "all"]))
 
 
 def _part(d: Draft, x: Value) -> Value:

@@ -91,12 +91,26 @@ class Frame:
         self.stack += [self.position] * handler.wants_position + [raised.error]
         self.do_jump(handler.target)
 
-    def is_about_to_raise(self) -> bool:
+    def is_about_to_raise(self, position: int | None = None) -> bool:
         """Whether straight-line code leads from here to a `raise` that this frame lets out."""
-        for name, _, _, handler in self.instructions[self.position :]:
+        for name, _, _, handler in self.instructions[position or self.position :]:
             if name in ("raise", "return", "yield", "jump", "jump_if", "next"):
                 return name == "raise" and handler is None
         return False
+
+    def may_raise_at_this_branch(self) -> bool:
+        """Whether the test that is running only decides between going on and a `raise`."""
+        for position in range(self.position - 1, min(self.position + 2, len(self.instructions))):
+            name, argument = self.instructions[position][:2]
+            if name == "jump_if":
+                return any(map(self.is_about_to_raise, (position + 1, self.positions[argument[1]])))
+        return False
+
+    def has_constant(self, item: object) -> bool:
+        """Whether the function's code spells out this number or text."""
+        groups = ((int, float), (str,), (bytes,))
+        kinds = next((group for group in groups if type(item) in group), ())
+        return any(type(x) in kinds and x == item for x in self.function.code.co_consts)
 
     def pop(self, count: int) -> list[Any]:
         items = self.stack[len(self.stack) - count :]

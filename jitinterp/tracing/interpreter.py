@@ -42,7 +42,7 @@ from .proxies import (
     Transparent,
 )
 from .recorder import Recorder
-from .rules import FOREIGN, HANDLERS, RULES, Rule, is_known, name_of
+from .rules import FOREIGN, HANDLERS, ON_TAPES, RULES, Rule, is_known, name_of
 from .special import is_python, python_method
 from .stops import Raised, Unsupported
 from .traced import Traced
@@ -111,7 +111,11 @@ class Interpreter:
                 standard.heed_special_errors(self, function)
                 return self._apply(FOREIGN[kind](function.object), args, kwargs)
             if kind is FunctionType:
-                return self._interpret(self._open(function), args, kwargs)
+                callee = self._open(function)
+                key = function.object.__globals__.get("__name__"), callee.code.co_qualname
+                if self.recorder.tapes and (handler := ON_TAPES.get(key)):
+                    return handler(self, partial(self.call, callee), *args, **kwargs)
+                return self._interpret(callee, args, kwargs)
             if is_known(function.object):
                 return self._call_builtin(self.world.pin(function).object, args, kwargs)
             if issubclass(kind, Transparent):

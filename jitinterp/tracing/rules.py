@@ -39,6 +39,7 @@ class Rule:
         return name_of(self.function)
 
 
+ON_TAPES: dict[tuple[str, str], Callable[..., Any]] = {}
 RULES: dict[int, Rule] = {}  # by id, since hashing a user's object may run code
 HANDLERS: dict[int, Callable[..., Any]] = {}  # `protocols` fills this one
 _HANDLED: list[Any] = []  # keeps their ids in use
@@ -149,6 +150,19 @@ def handles(*functions: Any) -> Callable[[F], F]:
     def register(handler: F) -> F:
         HANDLERS.update({id(function): handler for function in functions})
         _HANDLED.extend(functions)
+        return handler
+
+    return register
+
+
+def while_differentiating(module: str, name: str) -> Callable[[F], F]:
+    """Register `handler(host, original, *args, **kwargs)` for a library's Python function.
+
+    It takes the calls that are made on a tape. `original` traces the function itself.
+    """
+
+    def register(handler: F) -> F:
+        ON_TAPES[module, name] = handler
         return handler
 
     return register

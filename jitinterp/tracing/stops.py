@@ -7,6 +7,9 @@ from jitinterp_ir import Location
 
 MOVE_IT_OUT = "Move that out of the jitted function"
 STORE_IT = "Return the new value, and store it in the caller"
+MEMO_REMEDY = (
+    "Bypass the memo when you differentiate, or if there is none, compare stop_gradient(x) instead"
+)
 
 
 class Unsupported(BaseException):

@@ -7,6 +7,7 @@ sizes vary, `gs` and `ys` have symbols of their own, so a rule first gives them 
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -78,6 +79,9 @@ def _python(
         [x and x.transpose(turn or range(x.ndim)) for x, turn in zip(terms, turns, strict=True)]
         for terms in (gs, ys)
     ]
+    for g, turned, turn in zip(gs, given[0], turns, strict=True):
+        if g and turned and g.support:
+            turned.support = partial(_turned, g.support, turn or range(g.ndim))
     args = [*given, *(_argument(term, xs) for term in arguments)]
     kwargs = {key: _argument(term, xs) for key, term in keywords}
     try:
@@ -92,6 +96,10 @@ def _python(
         raise MissingDerivative(node, f"has no derivative {reason}") from None
     found = dict(part for pair in pairs for part in _unstacked(*pair))
     return [found.get(x, NO_RULE) for x in xs]
+
+
+def _turned(support: Callable[[], Term | None], axes: Sequence[int]) -> Term | None:
+    return (used := support()) and used.transpose(axes)
 
 
 def _argument(term: Any, xs: Sequence[Term]) -> Any:

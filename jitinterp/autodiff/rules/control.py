@@ -25,7 +25,7 @@ class _Body(Emitter):
 
     def __init__(self, outer: Emitter) -> None:
         super().__init__()
-        self.location = outer.location
+        self.location, self.is_nested = outer.location, outer.is_nested
 
     def take(self, terms: Sequence[Term], *, rows: bool = False) -> list[Term]:
         """A parameter for each term, or for a row of it."""

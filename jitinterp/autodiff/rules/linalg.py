@@ -6,7 +6,7 @@ from jitinterp_ir import Shape
 from jitinterp_ir.dims import product
 
 from ..table import derivative
-from ..terms import Term
+from ..terms import Term, Zeros
 from .masks import nonzero, spared
 from .matrices import halved_triangle, is_above, onto_lower_triangle, spared_matrices
 
@@ -15,12 +15,14 @@ from .matrices import halved_triangle, is_above, onto_lower_triangle, spared_mat
 
 @derivative("matmul")
 def _matmul(g: Term, y: Term, a: Term, b: Term, **attrs: Any) -> list[Term]:
+    if g.zeros is Zeros.BOTH_WIN and max(a.ndim, b.ndim) > 1:  # of a matrix product under a root
+        g = y.equals(0).where(0, g)
     if a.ndim == b.ndim == 1:
         return [g.times(b), g.times(a)]
     if b.ndim == 1:
         return [g.expand(g.ndim).times(b), _weighted_rows(g, a)]
     if a.ndim == 1:
-        by_b = a.expand(1).times(g.expand(g.ndim - 1))
+        by_b = g.expand(g.ndim - 1).times(a.expand(1))
         return [_weighted_rows(g, b.mT), by_b]
     return [_contract(g.mT, b.mT, a.shape, is_first=True), _contract(g, a, b.shape)]
 
@@ -46,7 +48,7 @@ def _contract(g: Term, x: Term, shape: Shape, *, is_first: bool = False) -> Term
         g, x = _fold(g, summed), _fold(x.expand(*range(g.ndim - x.ndim)), summed)
     left, right = (g, x) if is_first else (x, g)
     if g.shape[-2] == 1:
-        return left.mT.times(right).reshape(shape)
+        return (g.mT.times(x) if is_first else g.times(x.mT)).reshape(shape)
     return (_dense(left.mT) @ _dense(right)).reshape(shape)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..terms import Term
 from .calls import Pairs, as_array, call_rule
+from .pointwise import of_length
 from .special import SPECIAL
 
 SHIFT = 10  # from here on, the asymptotic series of digamma is exact in float64
@@ -42,17 +43,13 @@ def _fsum(gs: list[Term], ys: list[Term], items: Any) -> Pairs:
     return [(items, gs[0].broadcast(as_array(ys[0].emitter, items, float).shape))]
 
 
-def _along(g: Term, length: Term, vector: Term) -> Term:
-    return g.times(vector / length.equals(0).where(math.inf, length))
-
-
 @call_rule("math.hypot")
 def _hypot(gs: list[Term], ys: list[Term], *items: Any) -> Pairs:
-    return [(list(items), _along(gs[0], ys[0], as_array(ys[0].emitter, list(items), float)))]
+    return [(list(items), of_length(gs[0], ys[0], as_array(ys[0].emitter, list(items), float)))]
 
 
 @call_rule("math.dist")
 def _dist(gs: list[Term], ys: list[Term], p: Any, q: Any) -> Pairs:
     start, end = (as_array(ys[0].emitter, x, float) for x in (p, q))
-    g = _along(gs[0], ys[0], start - end.reshape(start.shape))
+    g = of_length(gs[0], ys[0], start - end.reshape(start.shape))
     return [(p, g), (q, -g.reshape(end.shape))]

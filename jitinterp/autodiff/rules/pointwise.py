@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from ..table import Contribution, derivative
-from ..terms import Term
+from ..terms import Term, Zeros
 from .masks import may_hold_a_mask, nonzero
 
 Partials = Callable[..., Sequence[Term | float | None]]  # None is zero
@@ -68,29 +68,25 @@ def _log_of_sum(exp: str) -> Partials:
     return partials
 
 
-def _nonzero(radius: Term) -> Term:
-    """A divisor that makes the gradient zero at the origin."""
-    return radius.equals(0).where(math.inf, radius)
+def of_length(g: Term, length: Term, x: Term) -> Term:
+    """The contribution to a coordinate. At the origin it is 0, and its own derivative is NaN."""
+    is_zero = length.equals(0)
+    slope = x / is_zero.where(1, length)
+    if not x.emitter.is_nested:
+        return g.times(slope)
+    mark = is_zero.where(math.nan, x.emitter.constant(1, x.dtype))
+    return g.times(mark).op("chain", slope)
 
 
 def _arctan2(y: Term, a: Term, b: Term) -> list[Term]:
-    radius = _nonzero(a.op("hypot", b))
+    radius = a.op("hypot", b)
+    radius = radius.equals(0).where(math.inf, radius)  # for a gradient of 0 at the origin
     return [b / radius / radius, -(a / radius / radius)]
 
 
 def _remainder(y: Term, a: Term, b: Term) -> list[Term | float]:
     """The quotient comes from the result, as `a / b` may round to the other side of a jump."""
     return [1, ((y - a) / b).op("rint")]
-
-
-def _chain(y: Term, a: Term, b: Term) -> list[Term]:
-    """What a mask hides at one order stays hidden at the next.
-
-    The mask itself would clear an infinite slope, but a matrix product may come before it.
-    """
-    is_masked = may_hold_a_mask(a)
-    by_a = (nonzero(a) | b.op("isfinite")).where(b, 0) if is_masked and a.is_active else b
-    return [by_a.masked(may_hold_a_mask(b)), a.masked(is_masked)]
 
 
 def _one_less_square(x: Term) -> Term:
@@ -103,8 +99,6 @@ PARTIALS: dict[str, Partials] = {
     "negative": lambda y, x: [-1],
     "add": lambda y, a, b: [1, 1],
     "subtract": lambda y, a, b: [1, -1],
-    "multiply": lambda y, a, b: [b, a],
-    "chain": _chain,
     "reciprocal": lambda y, x: [-(y * y)],
     **dict.fromkeys(["remainder", "fmod"], _remainder),
     **dict.fromkeys(["deg2rad", "radians"], lambda y, x: [math.pi / 180]),
@@ -114,7 +108,6 @@ PARTIALS: dict[str, Partials] = {
     "sqrt": lambda y, x: [0.5 / y],
     "cbrt": lambda y, x: [(1 / 3) / (y * y)],
     **dict.fromkeys(["power", "float_power"], _power),
-    "hypot": lambda y, a, b: [a / _nonzero(y), b / _nonzero(y)],
     "exp": lambda y, x: [y],
     "exp2": lambda y, x: [LOG2 * y],
     "expm1": lambda y, x: [x.op("exp")],  # `y + 1` has no digits left below -37
@@ -153,21 +146,73 @@ PARTIALS: dict[str, Partials] = {
 }
 
 
+_SHARING = ("maximum", "minimum", "fmax", "fmin", "clip", "heaviside")
+_UNBOUNDED = ("log", "log2", "log10", "log1p", "sqrt", "cbrt", "power", "arcsinh", "arccosh")
+
+
+def chained(g: Term, slope: Term | float, x: Term) -> Term:
+    """The contribution to `x`. A slope of zero must not hide an infinite one just before it."""
+    if x.is_singular and isinstance(slope, Term) and slope.number is None:
+        slope += (x.is_singular & slope.equals(0)).where(math.nan, g.emitter.constant(0, g.dtype))
+    return g.times(slope)
+
+
 def _define(name: str, partials: Partials) -> None:
     @derivative(name)
     def rule(g: Term, y: Term, *operands: Term, library: object = None) -> list[Contribution]:
         """`library` says whose code computes the value, which the derivative does not depend on."""
-        return [None if part is None else g.times(part) for part in partials(y, *operands)]
+        slopes, x = list(partials(y, *operands)), operands[0]
+        if name in _SHARING:
+            return [g.shared(share) if isinstance(share, Term) else None for share in slopes]
+        if isinstance(slopes[0], Term):
+            if y.is_norm:
+                slopes[0] = slopes[0].op("isinf").where(math.nan, slopes[0])
+            if name in _UNBOUNDED and g.zeros is Zeros.OWN_WIN:  # the zero slope at an overflow
+                slopes[0] = x.op("isinf").where(math.nan, slopes[0])
+        pairs = zip(slopes, operands, strict=True)
+        return [None if slope is None else chained(g, slope, x) for slope, x in pairs]
 
 
 for _name, _partials in PARTIALS.items():
     _define(_name, _partials)
 
 
+@derivative("multiply")
+def _multiply(g: Term, y: Term, a: Term, b: Term) -> list[Term]:
+    def by(x: Term, other: Term) -> Term:
+        if other.is_active or other.number or g.zeros is not Zeros.OWN_WIN:
+            return chained(g, other, x)
+        # A weight of zero must not hide a NaN in the data.
+        return g.times((other.equals(0) & y.op("isnan")).where(math.nan, other))
+
+    return [by(a, b), by(b, a)]
+
+
+@derivative("chain")
+def _chain(g: Term, y: Term, a: Term, b: Term, keeps: str | None = None) -> list[Term]:
+    """What a zero hides at one order stays hidden at the next.
+
+    A mask would itself clear an infinite slope, but a matrix product may come before it.
+    """
+    is_masked = may_hold_a_mask(a)
+    by_a = (nonzero(a) | b.op("isfinite")).where(b, 0) if is_masked and a.is_active else b
+    by_a = by_a.masked(may_hold_a_mask(b))
+    return [
+        g.times(by_a) if keeps == "all" else g.op("chain", by_a),
+        g.op("chain", a.masked(is_masked)),
+    ]
+
+
+@derivative("hypot")
+def _hypot(g: Term, y: Term, a: Term, b: Term, library: object = None) -> list[Term]:
+    return [of_length(g, y, a), of_length(g, y, b)]
+
+
 @derivative("divide")
 def _divide(g: Term, y: Term, a: Term, b: Term) -> list[Term]:
     scaled = g.times(1 / b)
-    return [scaled, -scaled.times(y)]
+    scaled.zeros = g.zeros
+    return [scaled, -chained(scaled, y, b)]
 
 
 @derivative("ldexp")

@@ -10,7 +10,7 @@ from jitinterp_ir import Opaque
 from ...ops.named import ufunc_attribute
 from ..table import NO_RULE, Contribution, MissingDerivative, derivative
 from ..terms import Term
-from .pointwise import LOG10, PARTIALS
+from .pointwise import LOG10, PARTIALS, chained
 
 Partials = Callable[..., Any]  # as for NumPy's ufuncs, but a partial may be NO_RULE
 
@@ -125,10 +125,12 @@ SPECIAL: dict[str, Partials] = {
 
 
 @derivative("ufunc")
-def _ufunc(gs: list[Term], ys: list[Term], *xs: Term, function: Opaque) -> list[Contribution]:
+def _ufunc(
+    gs: list[Term], ys: list[Term], *xs: Term, function: Opaque, library: object = None
+) -> list[Contribution]:
     g, y = gs[0], ys[0]
     name = next((name for name in SPECIAL if find(name) is function.object), None)
     if name is None or any(x.dtype != y.dtype for x in xs):
         raise MissingDerivative(y.emitter.makers[y.value])
-    parts = SPECIAL[name](y, *xs)
-    return [part if part is None or part is NO_RULE else g.times(part) for part in parts]
+    pairs = zip(SPECIAL[name](y, *xs), xs, strict=True)
+    return [s if s is None or s is NO_RULE else chained(g, s, x) for s, x in pairs]

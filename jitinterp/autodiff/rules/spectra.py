@@ -2,7 +2,7 @@
 
 The vectors of a repeated value have no derivative. A function of them may have one, as a matrix's
 logarithm has at the identity, but it is a limit that the cotangents do not determine, not even when
-they are zero. So it comes out as NaN.
+they are zero. So it comes out as NaN. Vectors that are not used at all do no harm.
 """
 
 import math
@@ -17,7 +17,16 @@ from ...ops.selection import INT64
 from ..terms import Term
 from .calls import NoRule, Pairs, as_array, call, call_rule, require_default, require_fixed
 from .masks import nonzero, spared
-from .matrices import as_column, as_row, identity, last_two, onto_lower_triangle, per_matrix
+from .matrices import (
+    as_column,
+    as_row,
+    identity,
+    is_above,
+    last_two,
+    onto_lower_triangle,
+    per_matrix,
+    solved,
+)
 
 CLOSE = 1e-11  # a gap this small, beside the largest value, leaves the vectors five digits
 ROUNDINGS = 16  # of the two values themselves, which matter in float32
@@ -43,9 +52,20 @@ def _inverse_gaps(values: Term) -> Term:
     return (identity(gaps) > 0).where(0, is_apart.where(1 / gaps, math.nan))
 
 
-def _weighted(left: Term, g: Term, right: Term) -> Term:
-    """`left @ diag(g) @ right`."""
-    return left.times(as_row(g)) @ (spared(right, as_column(nonzero(g))) if g.is_masked else right)
+def _used(g: Term | None, shape: Shape) -> Term | None:
+    """Which elements of a result are used at all, or None if all are."""
+    return (used := g and g.support and g.support()) and used.reshape(shape)
+
+
+def _used_columns(g: Term | None, shape: Shape) -> Term | None:
+    return (used := _used(g, shape)) and as_row(used.op("any", axes=(len(shape) - 2,)))
+
+
+def _weighted(left: Term, g: Term, right: Term, used: Term | None = None) -> Term:
+    """`left @ diag(g) @ right`. The next derivative must see which vectors are `used`."""
+    if used and g.emitter.is_nested:
+        left, right = as_row(used).where(left, 0), as_column(used).where(right, 0)
+    return as_row(g).times(left) @ (spared(right, as_column(nonzero(g))) if g.is_masked else right)
 
 
 # Eigenvalues.
@@ -70,10 +90,36 @@ def _eigh(gs: Seeds, ys: list[Term], a: Any, UPLO: str = "L") -> Pairs:
     shape = as_array(ys[0].emitter, a, ys[0].dtype).shape
     square = (*shape[:-1], shape[-2])
     (by_values, by_vectors), (values, v) = (_shaped(t, square[:-1], square) for t in (gs, ys))
-    parts = [_weighted(v, by_values, v.mT)] if by_values else []
+    parts = [_weighted(v, by_values, v.mT, _used(gs[0], square[:-1]))] if by_values else []
     if by_vectors:
-        parts.append(v @ (_inverse_gaps(values) * (v.mT @ by_vectors)) @ v.mT)
+        used, factors = _used_columns(gs[1], square), _inverse_gaps(values)
+        if used and v.emitter.is_nested:
+            x = as_array(v.emitter, a, v.dtype).reshape(square)
+            x = x if UPLO.upper() == "L" else x.mT
+            parts.append(_by_solving(by_vectors, is_above(x).where(x.mT, x), values, v, used))
+        else:
+            factors = used.where(factors, 0) if used else factors
+            parts.append(v @ (factors * (v.mT @ by_vectors)) @ v.mT)
     return [(a, _symmetric(sum(parts[1:], parts[0]), UPLO).reshape(shape))]
+
+
+def _by_solving(g: Term, a: Term, values: Term, v: Term, used: Term) -> Term:
+    """The vectors' contribution, in terms of the `used` ones alone: a linear system for each.
+
+    The usual formula has all the vectors in it, so its derivative is NaN if any values repeat.
+    """
+    last, fixed = a.ndim - 1, values.op("stop_gradient")
+    rows, shifts = used.where(v, 0).mT, per_matrix(used.along(last - 1, 0).where(values, 0))
+    repeats = _inverse_gaps(fixed).op("isnan").op("any", axes=(last,))
+    size = per_matrix(as_column(fixed.op("absolute").sum([last - 1])))
+    lift = size.equals(0).where(1, size) * as_column(rows) * as_row(rows)
+    systems = shifts * identity(a) - a.expand(last - 1) + lift
+    skipped = per_matrix(repeats | ~used.along(last - 1, 0))
+    sides = g.mT - rows * as_column((rows * g.mT).sum([last]))
+    found = solved(systems.cast(float), as_column(sides).cast(float), skipped).cast(a.dtype)
+    found = found.along(last + 1, 0)
+    spoilt = as_column(repeats) & used.mT
+    return (found * spoilt.where(math.nan, a.emitter.constant(1, a.dtype))).mT @ rows
 
 
 # Singular values.
@@ -97,7 +143,7 @@ def thin_svd(x: Term) -> list[Term]:
 @call_rule("np.linalg.svdvals")
 def _svdvals(gs: Sequence[Any], ys: list[Term], a: Any) -> Pairs:
     u, values, vh = thin_svd(as_array(ys[0].emitter, a, ys[0].dtype))
-    return [(a, _weighted(u, gs[0].reshape(values.shape), vh))]
+    return [(a, _weighted(u, gs[0].reshape(values.shape), vh, _used(gs[0], values.shape)))]
 
 
 @call_rule("np.linalg.svd")
@@ -119,25 +165,31 @@ def _svd(
     shapes = (*batch, rows, wide), (*batch, k), (*batch, high, columns)
     (by_u, by_values, by_vh), (u, values, vh) = (_shaped(t, *shapes) for t in (gs, ys))
     u, v = (t.along(t.ndim - 1, (0, 1, k)) for t in (u, vh.mT))
-    parts = [_weighted(u, by_values, v.mT)] if by_values else []
+    parts = [_weighted(u, by_values, v.mT, _used(gs[1], shapes[1]))] if by_values else []
     if by_u:
-        parts.append(_by_vectors(by_u, u, values, v))
+        parts.append(_by_vectors(by_u, u, values, v, _used_columns(gs[0], shapes[0])))
     if by_vh:
-        parts.append(_by_vectors(by_vh.mT, v, values, u).mT)
+        used = _used(gs[2], shapes[2])
+        used = used and as_row(used.op("any", axes=(used.ndim - 1,)))
+        parts.append(_by_vectors(by_vh.mT, v, values, u, used).mT)
     return [(a, sum(parts[1:], parts[0]))]
 
 
-def _by_vectors(g: Term, u: Term, values: Term, v: Term) -> Term:
+def _by_vectors(g: Term, u: Term, values: Term, v: Term, used: Term | None) -> Term:
     """What the left singular vectors contribute. `g` may have columns past those of `u`."""
     last, k, whole = g.ndim - 1, u.shape[-1], g
     g = g.along(last, (0, 1, k))
     inside, sums = u.mT @ g, as_row(values) + as_column(values)
     factors = _inverse_gaps(values) * (sums > 0).where(as_row(values) / sums, 0)
+    if used:
+        used = used.along(last, (0, 1, k))
+        factors = (used | used.mT).where(factors, 0)
     total = u @ (factors * (inside - inside.mT))
     if u.shape[-2] != k:  # the vectors can also turn out of their span
         is_square = g.emitter.size(u.shape[-2] - k, INT64).equals(0)
         inverses = (values > _resolution(values)).where(1 / values, math.nan)
-        total += (g - u @ inside) * as_row(is_square.where(0, inverses))
+        inverses = as_row(is_square.where(0, inverses))
+        total += (g - u @ inside) * (used.where(inverses, 0) if used else inverses)
     if whole.shape[-1] != k:  # the other columns are an arbitrary basis
         others = whole.along(last, (k, 1, whole.shape[-1] - k))
         total += per_matrix(others.times(math.nan).sum(last_two(others)))
@@ -164,7 +216,9 @@ def _norm(
         chosen = values.along(last, 0 if ord == 2 else values.shape[-1] - 1)
         wins = values.equals(as_column(chosen)).cast(g.dtype)
         shares = (values > 0).where(wins / as_column(wins.sum([last])), 0)
-    return [(x, _weighted(u, g.times(shares), vh).transpose(np.argsort(order).tolist()))]
+    return [
+        (x, _weighted(u, g.shared(shares), vh, shares > 0).transpose(np.argsort(order).tolist()))
+    ]
 
 
 @call_rule("np.linalg.matrix_norm")

@@ -32,7 +32,7 @@ def _quantiles(g: Term, a: Any, q: Any, axis: Any, *, whole: int, skips_nans: bo
     lower = position.op("floor").op("minimum", top - 1).op("maximum", 0)
     is_lower, is_upper = ((ranks.equals(lower + k) & (top > k - 1)).cast(float) for k in (0, 1))
     steps, g = is_upper - is_lower, g.reshape((count, *batch, 1))
-    by_rows = g.times((is_lower + steps * (position - lower)).cast(g.dtype).masked()).sum([0])
+    by_rows = g.shared((is_lower + steps * (position - lower)).cast(g.dtype).masked()).sum([0])
     by_q = g.cast(float).times(steps.times(rows.cast(float))).times(top / whole)
     return [
         (a, by_rows.reshape(turned.shape).transpose(np.argsort([*kept, *reduced]).tolist())),

@@ -22,7 +22,12 @@ def _cast(g: Term, y: Term, x: Term, **attrs: Any) -> list[Term]:
 
 
 @derivative("where")
-def _where(g: Term, y: Term, mask: Term, yes: Term, no: Term) -> list[Contribution]:
+def _where(
+    g: Term, y: Term, mask: Term, yes: Term, no: Term, keeps_nans: bool = False
+) -> list[Contribution]:
+    """`keeps_nans` is for one that stands for a `maximum` or a `minimum`."""
+    if keeps_nans:
+        return [None, g.shared(mask.cast(g.dtype)), g.shared((~mask).cast(g.dtype))]
     return [None, mask.where(g, 0).masked(), mask.where(0, g).masked()]
 
 

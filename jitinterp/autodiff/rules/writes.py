@@ -74,4 +74,4 @@ def _shared_by_ties(
     stays = base.equals(y).cast(g.dtype)
     wins = value.equals(_follow(y, path).op("gather", *indices)).cast(g.dtype)
     share = g.times(1 / stays.op("write", wins, *indices, path=path, combine="add"))
-    return [share.times(stays), _follow(share, path).op("gather", *indices).times(wins)]
+    return [share.shared(stays), _follow(share, path).op("gather", *indices).shared(wins)]

@@ -17,16 +17,17 @@ from ..attributes import CACHED
 from ..rules import name_of
 from ..stops import Raised, Unsupported
 from ..traced import ACTIVE, Traced
-from .channels import Channels
+from .channels import Channels, may_keep_state
 from .frame import LiveHost
 from .objects import Realiser
-from .reach import may_hide_values, reachable, runs_concurrently
+from .reach import is_library, library_state, may_hide_values, reachable, runs_concurrently
 from .world import Escape, LiveWorld, is_inexact, snapshot
 
 _RELAY = compile("lambda f, args, kwargs: f(*args, **kwargs)", "", "eval").co_consts[0]
 _TRANSPARENT = (tuple, list, dict)  # their items are tainted one by one
 _READERS = ("next", "iter", "len", "getitem", "get", "isinstance", "type", "is_", "id")
 _BY_KEY = ("getitem", "__getitem__", "setitem", "__setitem__", "get", "pop", "setdefault")
+_LARGEST_COUNT = 1 << 24
 _RELAYED_FRAMES = 8  # for the `stacklevel` of a warning
 
 
@@ -74,6 +75,8 @@ class RealCalls:
         real, reals = self.objects.realise((function, args))
         self.host.steps += 1
         key = self._memo_key(real, args, reals)
+        if real is setattr and is_library(reals[0]) and (kept := self.traced_in(args[2])):
+            self.channels.hold("state", self.world.escape("a library's attribute", kept))
         result = self._run(real, reals, {})
         if reals and getattr(real, "__name__", None) not in _READERS:
             self.objects.copy_back(reals[0], real, reals[1:])
@@ -97,7 +100,7 @@ class RealCalls:
     def traced_in(self, key: Any) -> list[Traced]:
         if type(key) is tuple:
             return [x for part in key for x in self.traced_in(part)]
-        if type(key) in (str, bytes) and id(key) in self.world.escapes:
+        if type(key) in (str, bytes, int) and id(key) in self.world.escapes:
             return [self.world.escapes[id(key)].token]
         return [key] if isinstance(key, Traced) and is_inexact(key) else []
 
@@ -112,6 +115,7 @@ class RealCalls:
         roots, call = [real, *reals, *keywords.values()], _Call(_label(real), real, reals)
         self._hand_over(call, roots)
         self._calls.append(call)
+        library = library_state(real) if call.given and may_keep_state(real) else None
         try:
             roots.append(self._run(real, reals, keywords))
         except Raised as raised:
@@ -119,7 +123,8 @@ class RealCalls:
             raise
         finally:
             self._calls.pop()
-            self._take_back(call, roots)
+            stored = library_state(real).items() if library is not None else ()
+            self._take_back(call, [*(x for key, x in stored if key not in (library or ())), *roots])
         result = world.known(roots[-1], f"the result of {call.label}")
         if type(real) is CACHED and call.given:
             return world.remembered(result, call.label, call.given)
@@ -156,9 +161,11 @@ class RealCalls:
         if call.given:
             escape = world.escape(call.label, call.given, call.origin)
             call.given = list(escape.inputs)
+            if roots and type(roots[-1]) is int and abs(roots[-1]) > _LARGEST_COUNT:
+                world.taint(roots[-1], escape)  # such as a hash, which may be a memo's key
             self._taint(call, reachable(roots, self.objects.natives), escape)
             files = [item for item in call.seen.values() if issubclass(type(item), io.IOBase)]
-            self.channels.write(call.function, call.args, [*roots, *files], escape)
+            self.channels.write(call.function, call.args, [*files, *roots], escape)
             if any(map(runs_concurrently, roots)):
                 world.concurrent = world.merged(escape, world.concurrent)
             for x in call.arrays:

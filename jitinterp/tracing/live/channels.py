@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from ..rules import HANDLERS, RULES
 from .world import Escape, LiveWorld
 
 # Integers and single letters carry no mark, so a float that is taken apart into them is lost.
@@ -34,7 +35,20 @@ _INTO_LETTERS = {
     "filter",
 }
 _FROM_LETTERS = {"float", "float32", "float64", "Decimal", "loads", "eval", "literal_eval"}
+_FROM_LETTERS |= {"int", "ord"}
+_NUMERIC = ("numpy", "scipy")  # where a call that gives a result keeps nothing
 _STATELESS_PACKAGES = {"numpy", "scipy", *sys.stdlib_module_names}
+# Any other call that is given a traced value may keep it, in this process or another.
+_HARMLESS_MODULES = set(
+    """builtins logging warnings tqdm pprint textwrap string re json pickle struct math cmath time
+    statistics fractions operator itertools functools collections copy contextlib io array random
+    datetime pathlib""".split()  # noqa: SIM905
+)
+# These may rebuild a float from the integers that it was taken apart into.
+_ARITHMETIC = set(
+    """add sub mul truediv pow iadd isub imul itruediv float float32 float64 astype ldexp sum dot
+    multiply divide subtract matmul polyval""".split()  # noqa: SIM905
+)
 
 
 class Channels:
@@ -43,8 +57,9 @@ class Channels:
         self._held: dict[Hashable, Escape] = {}
 
     def write(
-        self, function: Any, args: Sequence[Any], reached: Iterable[Any], escape: Escape
+        self, function: Any, args: Sequence[Any], reached: Sequence[Any], escape: Escape
     ) -> None:
+        """`reached` has the result last."""
         name, keys = _name(function, args), list[Hashable](_files(reached))
         text = [type(x) for x in args if type(x) in (str, bytes) and id(x) in self.world.escapes]
         if name in _INTO_BITS or (name in _INTO_LETTERS and bytes in text):
@@ -53,21 +68,46 @@ class Channels:
             keys.append("letters")
         if name in _INTO_RATIO:
             keys.append("ratio")
+        if name in ("int", "ord"):
+            keys.append("digits")
         if library := _native_library(function):
             keys.append(library)
+        if may_keep_state(function) and (_package(function) not in _NUMERIC or reached[-1] is None):
+            keys.append("state")
         for key in keys:
-            self._held[key] = self.world.merged(escape, self._held.get(key))
+            self.hold(key, escape)
+
+    def hold(self, key: Hashable, escape: Escape) -> None:
+        self._held[key] = self.world.merged(escape, self._held.get(key))
+
+    def rebuilding(self, function: Any) -> Escape | None:
+        """The call that has taken a float apart, if this one could put it together again."""
+        found = (self._held.get(key) for key in ("bits", "ratio", "digits"))
+        return next(filter(None, found), None) if _name(function, ()) in _ARITHMETIC else None
 
     def read(self, function: Any, args: Sequence[Any], reached: Iterable[Any]) -> list[Escape]:
         if not self._held:
             return []
         keys = [*_files(reached), _assembled(function, args), _native_library(function)]
+        keys += ["state"] * (may_keep_state(function) or _package(function) in ("io", "pathlib"))
         return [self._held[key] for key in keys if key in self._held]
 
     def feeds(self, function: Any, args: Sequence[Any]) -> bool:
         """Whether a call that the tracer could make by itself must be a real one."""
-        is_builtin = function is float or function is operator.truediv
+        is_builtin = any(function is other for other in (float, int, ord, operator.truediv))
         return is_builtin and _assembled(function, args) in self._held
+
+
+def may_keep_state(function: Any) -> bool:
+    is_listed = id(function) in RULES or id(function) in HANDLERS
+    return not is_listed and _package(function) not in _HARMLESS_MODULES
+
+
+def _package(function: Any) -> str:
+    owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None)
+    module = getattr(function, "__module__", None)
+    module = module or (owner if isinstance(owner, type) else type(owner)).__module__
+    return str(module).partition(".")[0].lstrip("_")
 
 
 def _name(function: Any, args: Sequence[Any]) -> str:

@@ -36,7 +36,7 @@ from ..iterables import Stepper
 from ..plain import ITERATORS
 from ..proxies import Bound, Function, Internal, Outside, Proxy, Transformed
 from ..special import python_method
-from ..stops import Raised, Unsupported
+from ..stops import MEMO_REMEDY, Raised, Unsupported
 from ..traced import Traced
 from ..tracer import display_name, start_of, tracing
 from .attributes import LiveAttributes
@@ -45,7 +45,7 @@ from .emulated import construct, context_manager, deep_copy, is_unusual_class
 from .frame import LiveFrame, LiveGenerator
 from .moves import ON_ITEMS, only_moves
 from .reach import CONTAINERS, is_followed
-from .world import LiveWorld
+from .world import LiveWorld, is_inexact
 
 FRAMES_PER_CALL = 16  # of the interpreter's own, for one of the user's
 SHALLOW = 8  # calls, which fit in any recursion limit
@@ -147,7 +147,7 @@ class LiveInterpreter(Interpreter):
             result = self._call_specially(callee, args, kwargs)
             if result is MISSING:
                 result = super().call(function, *args, **kwargs)
-            return self.present(result)
+            return self._with_hidden_sources(callee, args, self.present(result))
         except Unsupported:
             if self.steps != steps:
                 raise
@@ -163,7 +163,38 @@ class LiveInterpreter(Interpreter):
             is_used_up = any(type(x) in ITERATORS or isinstance(x, Generator) for x in args)
             if self.steps != steps or is_used_up or isinstance(error, RecursionError):
                 raise Raised(error) from None
-        return self._call_for_real(callee, function, args, kwargs)
+        return self._with_hidden_sources(
+            callee, args, self._call_for_real(callee, function, args, kwargs)
+        )
+
+    def _with_hidden_sources(self, callee: Any, args: tuple[Any, ...], result: Any) -> Any:
+        """Account for traced values that have reached a builtin as text or as integers."""
+        if self._in_rule or not self.world.escapes or not self.frames:
+            return result
+        own = [x for x in args if not self.frames[-1].has_constant(x)]
+        if len(own) == 2 and self.recorder.tapes and self._finds_kept_key(callee, own, result):
+            self.give_up(Unsupported("it finds a key of traced values in a memo", MEMO_REMEDY))
+        is_float = type(result) is float or (type(result) is Traced and is_inexact(result))
+        if is_float and any(map(_holds_integers, own)):
+            if escape := self.real.channels.rebuilding(callee):
+                return self.world.depending(result, escape)
+        return result
+
+    def _finds_kept_key(self, callee: Any, args: list[Any], result: Any) -> bool:
+        """Whether text or a hash of traced values equals one that this call has not made."""
+        if callee is operator.contains or callee is list.index:
+            kept: Any = args[0].object if type(args[0]) is Outside else None
+            if type(kept) not in (list, set, deque) or result is False:
+                return False
+            key = self.realise(args[1]) if _is_text(args[1]) else None
+            args = [next((x for x in kept if _is_text(x) and x == key), key), args[1]]
+        elif not (
+            (callee is operator.eq and result is True)
+            or (callee is operator.ne and result is False)
+        ):
+            return False
+        marked = [bool(self.real.traced_in(x)) for x in args]
+        return all(map(_is_text, args)) and marked[0] != marked[1]
 
     def _call_specially(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The calls that a live trace treats otherwise than the ordinary tracer, or MISSING."""
@@ -290,6 +321,16 @@ class LiveInterpreter(Interpreter):
             if self._deeper:
                 _add_to_recursion_limit(-FRAMES_PER_CALL * self._deeper)
                 self._deeper = 0
+
+
+def _is_text(key: Any) -> bool:
+    return all(map(_is_text, key)) if type(key) is tuple else type(key) in (str, bytes, int)
+
+
+def _holds_integers(item: Any) -> bool:
+    if type(item) in (list, tuple):
+        return any(map(_holds_integers, item))
+    return type(item) is int or (type(item) is Traced and item.dtype.kind in "iu")
 
 
 def _add_to_recursion_limit(frames: int) -> None:

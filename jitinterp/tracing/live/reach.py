@@ -34,6 +34,7 @@ from ..interpreter import LIBRARY_FOLDERS
 
 CONTAINERS = (list, dict, set, deque, OrderedDict, defaultdict)
 
+_STATE_DEPTH = 4
 _STANDARD_FILES = (sysconfig.get_path("stdlib"), "<frozen ")
 _HELPERS = ("collections", "collections.abc", "_collections_abc", "functools")
 _WRAPPERS = ("replace", "ContextDecorator.__call__.<locals>.inner")
@@ -160,3 +161,23 @@ def _parts(item: Any) -> list[Any]:
     if str(kind.__module__).startswith(("logging", "jitinterp")):
         return []
     return gc.get_referents(item)
+
+
+def is_library(item: Any) -> bool:
+    """A module or a class that is not the user's."""
+    if issubclass(type(item), ModuleType):
+        return not _is_users(item.__name__)
+    return issubclass(type(item), type) and not _is_users(item.__module__)
+
+
+def library_state(function: Any) -> dict[int, Any]:
+    """By id, the floats, arrays and text that the function's module holds, or a class in it."""
+    module = sys.modules.get(str(getattr(function, "__module__", None)))
+    level: list[Any] = [vars(module)] if is_library(module) else []
+    found: dict[int, Any] = {}
+    for _ in range(_STATE_DEPTH):
+        parts = [part for item in level for part in gc.get_referents(item)]
+        found |= {id(x): x for x in parts if type(x) in (float, str, np.ndarray, np.float64)}
+        level = [x for x in parts if type(x) in (*CONTAINERS, tuple)]
+        level += [x for x in parts if type(x) is type and sys.modules.get(x.__module__) is module]
+    return found

@@ -215,6 +215,12 @@ class LiveWorld(World):
             return escape
         return self.escape(escape.origin, (escape.token, earlier.token))
 
+    def depending(self, value: Any, escape: Escape) -> Traced:
+        """An equal float or array that depends on the escaped values."""
+        if type(value) is float:
+            return self._enter(value, escape)
+        return self._enter(value.real(), escape, value)
+
     def remembered(self, value: Any, label: str, key: Sequence[Traced]) -> Any:
         """What a table gives for a traced key. If it is from before this call, it hides a slope."""
         if type(value) is tuple:

@@ -1,0 +1,52 @@
+"""The derivatives of `scipy.special.logsumexp`.
+
+SciPy's code sets the largest elements and the zero weights apart, so differentiating it is wrong at
+ties and at such weights. Its value is kept, with the derivatives of the plain formula.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..surface.core import asarray, call, cast, op, ufunc, where
+from ..tracing.host import Host
+from ..tracing.rules import while_differentiating
+from ..tracing.traced import Traced
+from .custom import stop_gradient
+
+
+@while_differentiating("scipy.special._logsumexp", "logsumexp")
+def _logsumexp(
+    host: Host,
+    original: Callable[..., Any],
+    a: Any,
+    axis: Any = None,
+    b: Any = None,
+    keepdims: Any = False,
+    return_sign: Any = False,
+) -> Any:
+    a, b, axis = host.operand((a, b, axis))
+    x, weights = asarray(a), None if b is None else asarray(b)
+    if any(part is not None and part.dtype.kind == "c" for part in (x, weights)):
+        return original(a, axis, b, keepdims, return_sign)
+    found = original(call(stop_gradient, a), axis, call(stop_gradient, b), keepdims, return_sign)
+    value: Traced = found[0] if return_sign else found
+    x = cast(x, value.dtype)
+    if weights is not None:
+        x, weights = call(np.broadcast_arrays, x, cast(weights, value.dtype))
+    sizes = x if weights is None else where(weights == 0, -np.inf, x)
+    peak = op("stop_gradient", call(np.max, sizes, axis, keepdims=True, initial=-np.inf))
+    gaps = x - where(ufunc(np.isfinite, peak), peak, 0)
+    if weights is None:
+        terms = ufunc(np.exp, gaps)
+    else:
+        overflows = (weights == 0) & ~(gaps < float(np.log(np.finfo(x.dtype).max)))
+        terms = weights * ufunc(np.exp, where(overflows, -np.inf, gaps))
+    total = call(np.sum, terms, axis)
+    total = ufunc(np.log, total * op("stop_gradient", ufunc(np.sign, total)))
+    total = op("reshape", total, shape=value.shape)
+    # The sum of nothing has the gradient 0, and an infinite one has NaN.
+    change = total - where(value == np.inf, 0, op("stop_gradient", total))
+    value = ufunc(np.add, value, where(value == -np.inf, 0, change))
+    return (value, found[1]) if return_sign else value
