@@ -7,6 +7,7 @@ from jitinterp_ir import Graph, GraphError, JitError, ParseError
 
 from . import surface as surface  # registers the tracer's rules
 from .autodiff import custom_vjp, grad, hessian, jacobian, stop_gradient, value_and_grad, vjp
+from .bytecode.lists import ListHandle
 from .errors import (
     ExportError,
     FallbackWarning,
@@ -18,14 +19,13 @@ from .errors import (
 )
 from .flow import cond, scan, while_loop
 from .graphs import GraphBuilder, parse
+from .interpreter.code import Code
+from .interpreter.state import InterpreterState
 from .jitted import jit
 from .onnx import export_onnx
-from .runtime.code import Code
-from .runtime.lists import ListHandle
-from .runtime.native.threads import get_num_threads, set_num_threads
-from .runtime.state import InterpreterState
 from .tracing.foreign import python_op
 from .tracing.standalone import trace
+from .vm.threads import get_num_threads, set_num_threads
 
 # Most programs need none of these, so their modules load on first use.
 _LATE = {

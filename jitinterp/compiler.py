@@ -12,16 +12,16 @@ from jitinterp_ir import Graph, Stage
 from . import signals
 from .calls.binding import Binding
 from .errors import FallbackWarning, TraceError
+from .linker.dispatcher import Dispatcher, Outcome
 from .machine.lock import LOCK
 from .raising import RaisingPaths
-from .runtime.native import entry
-from .runtime.native.dispatcher import Dispatcher, Outcome
-from .runtime.native.opcodes import Counter
 from .specialisation import Specialisation
 from .tracing.proxies import Transformed
 from .tracing.stops import LeftToNumPy, Unsupported
 from .tracing.tracer import Recording, display_name, record, start_of
 from .tracing.world import History
+from .vm import entry
+from .vm.opcodes import Counter
 
 MAX_TRACES = 64
 # A function that only ever falls back loads the native loop once it has proved to be hot.

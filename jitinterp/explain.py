@@ -9,13 +9,13 @@ from jitinterp_ir.printer import to_text
 
 from .calls.guards import Check, run_guards
 from .compiler import Compiler
+from .linker.forms import IN_PYTHON
+from .linker.link import Program, link
+from .linker.sizes import Unlinkable
 from .machine.lock import LOCK
-from .runtime.native import entry
-from .runtime.native.forms import IN_PYTHON
-from .runtime.native.link import Program, link
-from .runtime.native.sizes import Unlinkable
 from .specialisation import Specialisation
 from .tracing.tracer import display_name, record
+from .vm import entry
 
 
 class Explanation(str):

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 from . import autoreload, settings
 from .compiler import Compiler
 from .explain import explain
-from .runtime.native import vectorcall
-from .runtime.native.entry import method_binder
-from .runtime.native.opcodes import Counter
 from .tracing.proxies import Transformed, Transparent
 from .tracing.tracer import display_name
+from .vm import vectorcall
+from .vm.entry import method_binder
+from .vm.opcodes import Counter
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .runtime.native.dispatcher import Outcome
+from .linker.dispatcher import Outcome
 from .specialisation import Specialisation
 from .tracing.stops import Unsupported
 from .tracing.tracer import Recording

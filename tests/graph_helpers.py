@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from jitinterp import Code, GraphBuilder, InterpreterState
+from jitinterp.bytecode.reference import ReferenceStage
 from jitinterp.kernels import expressions
 from jitinterp.ops.evaluate import apply, apply_checked, resolve
-from jitinterp.runtime.reference import ReferenceStage
 from jitinterp_ir import SymbolicDim
 
 each_loop = pytest.mark.parametrize("native", [False, True], ids=["reference", "native"])

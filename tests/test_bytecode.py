@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from graph_helpers import assert_all_identical, each_loop, graph_of, numbers, run
 from jitinterp import Code, GraphBuilder, InterpreterState, ListHandleError
+from jitinterp.bytecode.lists import ListPool
+from jitinterp.linker.encoding.arena import plan_arena
+from jitinterp.linker.layout import Buffer
 from jitinterp.ops import OPS
-from jitinterp.runtime.lists import ListPool
-from jitinterp.runtime.native.arena import plan_arena
-from jitinterp.runtime.native.layout import Buffer
-from jitinterp.runtime.native.opcodes import ARENA_ALIGNMENT
+from jitinterp.vm.opcodes import ARENA_ALIGNMENT
 from jitinterp_ir.dims import evaluate, symbol
 
 X = numbers(4)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from jitinterp import jit
-from jitinterp.runtime.native import vectorcall
+from jitinterp.vm import vectorcall
 
 X = np.arange(4.0)
 

@@ -10,8 +10,8 @@ import pytest
 from function_cases import CASES, Source, public
 from jitinterp import GraphError, jit, parse
 from jitinterp.ops import UFUNCS
-from jitinterp.runtime.native import entry
 from jitinterp.tracing.rules import METHODS, RULES
+from jitinterp.vm import entry
 from oracle import assert_same, check, normal, python_calls
 
 LISTING = runpy.run_path(str(Path(__file__).parent.parent / "tools" / "list_functions.py"))

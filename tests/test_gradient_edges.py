@@ -8,7 +8,7 @@ from scipy import special
 
 from function_cases import CASES, Source
 from jitinterp import TraceError, grad, hessian, jacobian, jit, scan, vjp
-from jitinterp.runtime.native import entry
+from jitinterp.vm import entry
 from oracle import normal
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -11,7 +11,7 @@ from jitinterp import TraceError, grad, hessian, jit
 from jitinterp.autodiff import table
 from jitinterp.autodiff.rules.special import SPECIAL, find
 from jitinterp.ops import OPS, UFUNCS
-from jitinterp.runtime.native import entry
+from jitinterp.vm import entry
 from oracle import normal
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -28,7 +28,7 @@ from jitinterp import (
     value_and_grad,
     vjp,
 )
-from jitinterp.runtime.native import entry
+from jitinterp.vm import entry
 from oracle import assert_same, normal, python_calls
 
 X, Y = normal(4), normal(4, seed=1)

@@ -14,8 +14,8 @@ import pytest
 
 from jitinterp import compiler, grad, jit, python_op, while_loop
 from jitinterp.kernels.build import kernel_address
+from jitinterp.linker import dispatcher
 from jitinterp.machine import cache
-from jitinterp.runtime.native import dispatcher
 from oracle import assert_same, normal
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, /proc and rlimits")
@@ -23,8 +23,8 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, /proc 
 PRELUDE = """
 import faulthandler, os, resource, signal, threading, numpy as np, pytest, jitinterp
 from jitinterp import jit, python_op, while_loop
-from jitinterp.runtime.native.opcodes import Pool
-from jitinterp.runtime.native.threads import POOL
+from jitinterp.vm.opcodes import Pool
+from jitinterp.vm.threads import POOL
 faulthandler.dump_traceback_later(120, exit=True)
 jitinterp.set_num_threads(2)
 x, g = np.arange(2_000_000.0), jit(lambda x: x * x + 1, strict=True)

@@ -13,9 +13,9 @@ import pytest
 
 import jitinterp
 from jitinterp import FallbackWarning, JitError, TraceError, jit
-from jitinterp.runtime.native import entry
 from jitinterp.tracing import budget, bytecode
 from jitinterp.tracing.deferred import Deferred
+from jitinterp.vm import entry
 from oracle import assert_same, check, normal, python_calls
 
 X = normal(4)

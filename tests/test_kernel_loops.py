@@ -9,7 +9,7 @@ import pytest
 import jitinterp
 from graph_helpers import LAYOUTS, transposed
 from jitinterp import jit
-from jitinterp.runtime.native.opcodes import Op
+from jitinterp.vm.opcodes import Op
 from oracle import assert_same, python_calls
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from jitinterp import Code, FallbackWarning, TraceError, jit, parse, trace
-from jitinterp.runtime.native import entry
+from jitinterp.vm import entry
 from oracle import assert_same, check, normal, python_calls
 
 X, M = normal(6), normal(4, 4)

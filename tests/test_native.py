@@ -13,7 +13,8 @@ import pytest
 
 from graph_helpers import assert_all_identical, graph_of, numbers, programs, run
 from jitinterp import Code, FallbackWarning, InputError, RunError
-from jitinterp.runtime.native import abi, dispatcher, entry
+from jitinterp.linker import dispatcher
+from jitinterp.vm import abi, entry
 
 
 def chain(x):

@@ -9,7 +9,7 @@ import pytest
 import scipy.special
 
 from jitinterp import Code, FallbackWarning, ParseError, jit, parse, python_op, trace
-from jitinterp.runtime.native import entry
+from jitinterp.vm import entry
 from oracle import assert_same, check, normal, python_calls
 
 X = normal(6)

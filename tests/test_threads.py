@@ -10,15 +10,15 @@ import pytest
 import jitinterp
 from graph_helpers import graph_of, programs
 from jitinterp import Code
-from jitinterp.runtime.native import linear_algebra
-from jitinterp.runtime.native.dispatcher import Outcome
+from jitinterp.linker import linear_algebra
+from jitinterp.linker.dispatcher import Outcome
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc and CPU affinity")
 
 PRELUDE = """
 import os, time, numpy as np, jitinterp
-from jitinterp.runtime.native.opcodes import Pool
-from jitinterp.runtime.native.threads import POOL
+from jitinterp.vm.opcodes import Pool
+from jitinterp.vm.threads import POOL
 x = np.arange(2_000_000.0)
 g = jitinterp.jit(lambda x: x * x + 1, strict=True)
 def works():

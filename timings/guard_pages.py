@@ -21,7 +21,7 @@ import workloads
 from answers import check
 from guarded_memory import guarded_memory
 from jitinterp import jit
-from jitinterp.runtime.native.memory_plan import Memory
+from jitinterp.linker.encoding.memory_plan import Memory
 
 Function = Callable[..., Any]
 Case = tuple[Function, tuple[Any, ...]]

@@ -5,9 +5,9 @@ import textwrap
 from enum import IntEnum
 from pathlib import Path
 
+from jitinterp.bytecode.lowering import compile_graph
+from jitinterp.linker.forms import FORMS
 from jitinterp.ops import OPS, Kind
-from jitinterp.runtime.lowering import compile_graph
-from jitinterp.runtime.native.forms import FORMS
 from jitinterp.tracing.tracer import record
 from jitinterp.tracing.world import History
 

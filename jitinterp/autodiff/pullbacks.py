@@ -12,10 +12,10 @@ from jitinterp_ir import Array, Graph, Stage, TensorType, Value
 from jitinterp_ir.dims import evaluate, symbol
 
 from ..errors import RunError
+from ..interpreter.code import Code
+from ..interpreter.state import InterpreterState, resume
 from ..jitted import Jitted
 from ..passes.rewrite import rename
-from ..runtime.code import Code
-from ..runtime.state import InterpreterState, resume
 from ..surface.core import asarray, with_shape
 from ..tracing.host import Host
 from ..tracing.live import run_live

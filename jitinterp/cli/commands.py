@@ -17,11 +17,11 @@ from jitinterp_ir.drawing import printable
 
 from ..calls import trees
 from ..files.atomic import replacing
+from ..interpreter.code import Code, kernel_sources
+from ..interpreter.state import InterpreterState
 from ..jitted import Jitted, jit
 from ..onnx import export_onnx
 from ..plan import Net, Plan
-from ..runtime.code import Code, kernel_sources
-from ..runtime.state import InterpreterState
 from .inputs import UsageError, check_results_path, read_inputs, write_results
 from .plans import run_plan, show_plan
 from .profiles import PROFILE_FORMATS, choose_format, profile_target, render

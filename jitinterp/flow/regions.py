@@ -14,11 +14,11 @@ from jitinterp_ir.dims import symbol
 
 from ..calls import trees
 from ..errors import RunError
+from ..interpreter.code import Code
+from ..interpreter.state import InterpreterState
 from ..ops import infer_types
 from ..ops.structure import GuardFailed
 from ..passes.rewrite import rename
-from ..runtime.code import Code
-from ..runtime.state import InterpreterState
 from ..tracing.foreign import look_into
 from ..tracing.frame import Generator
 from ..tracing.host import Host

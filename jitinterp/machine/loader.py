@@ -112,7 +112,7 @@ def _fingerprint(is_kernel: bool) -> str:
     facts = [sys.version_info[:2], metadata.version("numba"), llvm.llvm_version_info, options]
     facts += [llvm.get_process_triple(), llvm.get_host_cpu_name(), _cpu_features()]
     digest = hashlib.sha256(repr(facts).encode())
-    for folder in ("machine", "kernels" if is_kernel else "runtime/native"):
+    for folder in ("machine", "kernels" if is_kernel else "vm"):
         for path in sorted((_PACKAGE / folder).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()

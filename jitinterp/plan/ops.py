@@ -9,7 +9,7 @@ from typing import Any
 from jitinterp_ir import Graph, dot, svg
 from jitinterp_ir.drawing import Box, Drawing
 
-from ..runtime.code import Code
+from ..interpreter.code import Code
 from .ordering import must_follow
 
 

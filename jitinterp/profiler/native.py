@@ -7,18 +7,18 @@ from typing import Any
 
 from jitinterp_ir import Array, Graph, Stage
 
+from ..bytecode.lowering import lower
 from ..calls.binding import Binding, Fixed
 from ..calls.guards import run_guards
+from ..linker.dispatcher import alone
+from ..linker.layout import View
+from ..linker.link import Routine, link
+from ..linker.nests.groups import compile_kernels
+from ..linker.sizes import Unlinkable
+from ..linker.steps import Step
+from ..linker.work import Work
 from ..machine.lock import LOCK
-from ..runtime.lowering import lower
-from ..runtime.native import entry
-from ..runtime.native.dispatcher import alone
-from ..runtime.native.groups import compile_kernels
-from ..runtime.native.layout import View
-from ..runtime.native.link import Routine, link
-from ..runtime.native.sizes import Unlinkable
-from ..runtime.native.steps import Step
-from ..runtime.native.work import Work
+from ..vm import entry
 from .records import Sample
 from .steps import Described, describe, is_op, peak_bytes
 from .ticks import NANOSECONDS, Clock, Ticks

@@ -9,10 +9,10 @@ from typing import Any
 
 from jitinterp_ir import Graph
 
+from ..interpreter.code import Code
 from ..jitted import Jitted, jit
 from ..plan import Net, Plan, Workspace
 from ..plan.progress import bar_class
-from ..runtime.code import Code
 from .plans import plan_runs
 from .report import ProfileReport
 from .targets import Finding, OneRun, code_runs, function_runs

@@ -9,12 +9,12 @@ from jitinterp_ir import Location, Node
 from jitinterp_ir.dims import product
 
 from ..kernels.expressions import cost
+from ..linker.layout import Buffer, View
+from ..linker.nests.groups import KernelStep
+from ..linker.sizes import Sizes
+from ..linker.steps import CallStep, CopyStep, LaunchStep, Step, UndoStep
+from ..linker.work import Work
 from ..plan.ordering import must_follow
-from ..runtime.native.groups import KernelStep
-from ..runtime.native.layout import Buffer, View
-from ..runtime.native.sizes import Sizes
-from ..runtime.native.steps import CallStep, CopyStep, LaunchStep, Step, UndoStep
-from ..runtime.native.work import Work
 from .records import OpInfo
 
 

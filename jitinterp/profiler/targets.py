@@ -14,12 +14,12 @@ from jitinterp_ir import Array
 
 from ..calls.guards import run_guards
 from ..compiler import Compiler
+from ..interpreter.code import Code
+from ..interpreter.inputs import check_inputs
+from ..interpreter.state import InterpreterState
+from ..linker.dispatcher import Outcome
+from ..linker.sizes import Unlinkable
 from ..machine.lock import LOCK
-from ..runtime.code import Code
-from ..runtime.inputs import check_inputs
-from ..runtime.native.dispatcher import Outcome
-from ..runtime.native.sizes import Unlinkable
-from ..runtime.state import InterpreterState
 from ..specialisation import Specialisation
 from ..tracing.tracer import display_name, record, start_of
 from .native import THREAD, Probe, tick_cost

@@ -12,8 +12,8 @@ import numpy as np
 from jitinterp_ir import Array
 
 from ..kernels.build import kernel_address
-from ..runtime.native.opcodes import Mode, Op
-from ..runtime.native.steps import LaunchStep
+from ..linker.steps import LaunchStep
+from ..vm.opcodes import Mode, Op
 
 NANOSECONDS = 10**9
 

@@ -1,0 +1,1 @@
+"""Register bytecode: its instructions, lowering from a graph, and the reference loop."""

@@ -1,0 +1,1 @@
+"""`Code` and `InterpreterState`, which run a graph stage by stage."""

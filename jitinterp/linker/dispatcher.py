@@ -1,0 +1,177 @@
+"""The native programs of one function or stage, behind one callable."""
+
+import os
+import threading
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from .. import signals
+from ..calls.guards import run_guards
+from ..errors import FallbackWarning
+from ..machine.lock import LOCK
+from ..vm import entry, vectorcall
+from ..vm.opcodes import Counter, Table
+from .link import Program, Routine, link
+from .sizes import Unlinkable
+
+MAX_PROGRAMS = 128  # beyond this the oldest is forgotten, and linked again if it is needed
+LARGE_ARENA = 1 << 20
+IDLE_SECONDS = 2.0
+
+
+class Outcome(Enum):
+    REFUSED = auto()  # no program fits the call
+    DROPPED = auto()  # one fits, but an instruction failed, and the run left no trace
+    PLAIN = auto()  # one fits, and says to call the original function
+
+
+def _plain(*args: Any, **kwargs: Any) -> Outcome:
+    return Outcome.PLAIN
+
+
+def _refused(*args: Any, **kwargs: Any) -> Outcome:
+    return Outcome.REFUSED
+
+
+def _dropped(*args: Any, **kwargs: Any) -> Outcome:
+    return Outcome.DROPPED
+
+
+class Dispatcher:
+    """`call` runs the first program that fits. If none does, it gives an Outcome.
+
+    With `on_miss`, it calls that instead. A program with no result has `plain` called.
+    """
+
+    def __init__(
+        self, plain: Callable[..., Any] = _plain, on_miss: Callable[..., Any] | None = None
+    ) -> None:
+        self.programs: list[Program] = []
+        self.counters = np.zeros(len(Counter), np.int64)
+        self.call: Callable[..., Any] = _refused
+        self.is_native = False
+        self._idle_arena: list[Any] = [None]
+        self._calls_seen = 0
+        self._broken: set[Routine] = set()
+        handlers = [on_miss or _refused, on_miss or _dropped]
+        self._table: list[Any] = [[], self.counters, self._idle_arena, plain, *handlers]
+
+    def run(self, routine: Routine, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Run one routine on a call, and link it first if none of its programs fits."""
+        known = self.programs
+        outcome = self._try([p for p in known if p.routine is routine], args, kwargs)
+        if outcome is not Outcome.REFUSED:
+            return outcome
+        with LOCK:
+            if self.programs is known:  # or else another thread may have linked the same
+                program = signals.shielded(self.add, routine, args, kwargs)
+                if program is None:
+                    return Outcome.REFUSED
+            else:
+                program = None
+        return self._try([program], args, kwargs) if program else self.run(routine, args, kwargs)
+
+    def add(
+        self, routine: Routine, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Program | None:
+        """Link a routine for a call, unless its guards fail or it cannot run natively."""
+        if routine in self._broken:
+            return None
+        objects = run_guards(routine.binding.rows, args, kwargs)
+        if len(objects) < len(routine.binding.rows) or not entry.is_available():
+            return None
+        try:
+            program = link(routine, objects)
+        except Unlinkable:
+            return None
+        except MemoryError:
+            raise  # the next call tries again
+        except Exception as error:  # a fault of ours must not cost the caller an answer
+            self._broken.add(routine)
+            message = f"linking failed, so the slower reference loop runs: {error!r}"
+            warnings.warn(message, FallbackWarning, stacklevel=2)
+            return None
+        self.programs = [*self.programs[1 - MAX_PROGRAMS :], program]
+        # The oldest comes first, so that a call keeps its program, and so its bits, as others come.
+        ordered = sorted(self.programs, key=lambda p: p.routine.binding.result is None)
+        self._table[Table.PROGRAMS] = [p.handle for p in ordered]
+        if not self.is_native:
+            self.call, self.is_native = entry.bind(self._table), True
+        if not isinstance(program.arena_bytes, int) or program.arena_bytes > LARGE_ARENA:
+            _sweeper.watch(self)
+        return program
+
+    def serve(self, caller: vectorcall.NativeCallable) -> None:
+        """Have calls of `caller` do what a native `call` does. It must keep this alive."""
+        vectorcall.attach(caller, entry.address(), self._table)
+
+    def clear(self) -> None:
+        self.programs, self._table[Table.PROGRAMS] = [], []
+
+    def free_idle_arena(self) -> None:
+        """Free a large arena, unless there has been a call since the last time of asking."""
+        calls, arena = int(self.counters[Counter.CALLS]), self._idle_arena[0]
+        if calls == self._calls_seen and arena is not None and arena.nbytes > LARGE_ARENA:
+            self.free_arena()
+        self._calls_seen = calls
+
+    def free_arena(self) -> None:
+        self._idle_arena[0] = None
+
+    def _try(self, programs: list[Program], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if not programs:
+            return Outcome.REFUSED
+        return _bound(programs, self._idle_arena)(*args, **kwargs)
+
+
+def alone(program: Program) -> Callable[..., Any]:
+    """A callable that runs just this program, with an arena of its own, or gives an Outcome."""
+    return _bound([program], [None])
+
+
+def _bound(programs: Sequence[Program], idle_arena: list[Any]) -> Callable[..., Any]:
+    """Its calls are counted nowhere."""
+    handles, uncounted = [program.handle for program in programs], np.zeros(len(Counter), np.int64)
+    return entry.bind([handles, uncounted, idle_arena, _plain, _refused, _dropped])
+
+
+class _Sweeper:
+    """One daemon thread, which lives while any dispatcher may hold a large arena."""
+
+    def __init__(self) -> None:
+        self._watched: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
+        self._is_running = False
+
+    def watch(self, dispatcher: Dispatcher) -> None:
+        """The caller holds LOCK."""
+        self._watched.add(dispatcher)
+        if not self._is_running:
+            with suppress(RuntimeError):  # there is no room for a thread, or Python is exiting
+                threading.Thread(target=self._run, name="jitinterp arenas", daemon=True).start()
+                self._is_running = True
+
+    def forget_thread(self) -> None:
+        self._is_running = False
+
+    def _run(self) -> None:
+        while self._sweep():
+            time.sleep(IDLE_SECONDS)
+
+    def _sweep(self) -> bool:
+        with LOCK:
+            for dispatcher in self._watched:
+                dispatcher.free_idle_arena()
+            self._is_running = bool(self._watched)
+            return self._is_running
+
+
+_sweeper = _Sweeper()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_sweeper.forget_thread)

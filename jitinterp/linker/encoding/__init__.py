@@ -1,0 +1,1 @@
+"""Writes the words of a program: its prologue of guards, its body, and its memory plan."""

@@ -1,0 +1,249 @@
+"""The native form of each op that computes new arrays.
+
+A form takes the node and its inputs' views, adds steps, and returns the outputs' views. Best is a
+kernel or one of NumPy's inner loops. Next is a `Call` of a builtin of NumPy's, which costs what
+NumPy does but runs no Python. An op with no form has its reference called, in Python.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from jitinterp_ir import Array, Node
+
+from ..calls import generators
+from ..calls.binding import Found
+from ..kernels.expressions import fusable
+from ..ops import OPS, REDUCTIONS, UFUNCS, apply
+from ..ops.libraries import ELEMENTARY
+from . import layout, placement
+from .layout import View
+from .nests.groups import schedule_alone, schedule_group
+from .steps import Call, CallStep, DefineStep, GuardStep, UndoStep
+from .work import Work
+
+Form: TypeAlias = Callable[[Work, Node, list[View]], list[View]]
+FORMS: dict[str, Form] = {}
+IN_PYTHON = "Python: "  # starts the note of a step that runs Python
+
+
+def form(*ops: str) -> Callable[[Form], Form]:
+    def register(function: Form) -> Form:
+        FORMS.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def schedule_node(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    return FORMS.get(node.op, _in_python)(work, node, inputs)
+
+
+def _in_python(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    def run(*arrays: Array) -> Any:
+        results = [  # an operand's memory may be in the arena, which later steps reuse
+            np.array(result) if any(np.may_share_memory(result, x) for x in arrays) else result
+            for result in apply(node.op, node.attrs, arrays, {})
+        ]
+        return results if OPS[node.op].multiple else results[0]
+
+    call = Call(run, *work.as_arrays(inputs))
+    return work.adopt(node, call, note=IN_PYTHON + node.describe())
+
+
+@form("fused")
+def _fused(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    body = node.attrs["body"]
+    if (outputs := schedule_group(work, body, inputs)) is not None:
+        return outputs
+    views = dict(zip(body.inputs, inputs, strict=True))
+    for inner in body.nodes:
+        (views[inner.outputs[0]],) = schedule_node(work, inner, [views[v] for v in inner.inputs])
+    return [views[value] for value in body.outputs]
+
+
+# Ops that were not fused. These give NumPy's very bits.
+
+
+@form(*UFUNCS, "ufunc")
+def _ufunc(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    if node.attrs.get("library") == "math":
+        return _scalar_function(work, node, inputs)
+    outputs = placement.allocate(node, inputs, work.sizes)
+    ufunc = node.attrs["function"].object if node.op == "ufunc" else UFUNCS[node.op]
+    if _may_take_a_shortcut(work, node, inputs, outputs[0]) or _runs_backwards(work, node, inputs):
+        work.call(
+            node, Call(operator.setitem, outputs[0], ..., Call(ufunc, *work.as_arrays(inputs)))
+        )
+    else:
+        work.ufunc(ufunc, inputs + outputs, OPS[node.op].can_fail(node))
+    return outputs
+
+
+def _scalar_function(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    """A function of `math`, or `**` on NumPy's scalars. The ufunc's loop would give other bits."""
+    (out,) = placement.allocate(node, inputs, work.sizes)
+    if node.op == "hypot" and not out.shape:
+        length = Call(math.hypot, *work.as_arrays(inputs))
+        work.call(node, Call(operator.setitem, out, ..., length), watch=None)
+        return [out]
+    must_report = work.watched and node.op == "power"  # `math` does not heed np.errstate
+    is_done = not must_report and fusable(node) and schedule_alone(work, node, inputs, out)
+    return [out] if is_done else _in_python(work, node, inputs)
+
+
+def _may_take_a_shortcut(work: Work, node: Node, inputs: list[View], out: View) -> bool:
+    """Whether an array would reach the loop of `power` or `clip` with a stride of 0.
+
+    Those then compute otherwise: `(-inf) ** 0.5` is NaN. Whether NumPy would pass that stride
+    depends on its buffering, so only a call to NumPy is sure to give its result. So it is with
+    the zero that `fmax` and `fmin` take of 0.0 and -0.0, which depends on where a loop starts.
+    """
+    if node.op in ("fmax", "fmin") and out.dtype.kind == "f":
+        return bool(out.shape)
+    if node.op not in ("power", "clip") or out.dtype.kind != "f":
+        return False
+    order = layout.pointwise_order(out.shape, [out], work.sizes)
+    loops = [axis for axis in order if out.shape[axis] != 1]
+    arrays = [view for view in inputs[1:] if view.shape]
+    return any(not loops or view.steps_over(out.shape)[loops[-1]] == 0 for view in arrays)
+
+
+def _runs_backwards(work: Work, node: Node, inputs: list[View]) -> bool:
+    """Whether an elementary function reads an array that has a negative stride.
+
+    NumPy's vector loops hand such arrays to the C library, which rounds otherwise. Whether they
+    get to see the stride depends on buffering too.
+    """
+    strides = (stride for view in inputs for stride in view.strides)
+    return node.op in ELEMENTARY and any(work.sizes.hint(stride) < 0 for stride in strides)
+
+
+@form("copy", "concatenate", "stack")
+def _copy(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    (out,) = placement.allocate(node, inputs, work.sizes)
+    places = [out] if node.op == "copy" else placement.pieces(node, out, work.sizes)
+    for part, place in zip(inputs, places, strict=True):
+        work.copy(part, place)
+    return [out]
+
+
+@form("cast")
+def _cast(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    (x,), (out,) = inputs, placement.allocate(node, inputs, work.sizes)
+    if x.dtype.kind == "f" and out.dtype.kind == "c" and out.dtype.itemsize == 2 * x.dtype.itemsize:
+        work.copy(x, layout.part(out, imaginary=False))
+        work.copy(layout.of_constant(np.zeros((), x.dtype)), layout.part(out, imaginary=True))
+    elif not _in_kernel(work, node, inputs, out):
+        work.call(node, Call(operator.setitem, out, ..., *work.as_arrays(inputs)))
+    return [out]
+
+
+@form("where")
+def _where(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    (out,) = placement.allocate(node, inputs, work.sizes)
+    if not (fusable(node) and schedule_alone(work, node, inputs, out)):
+        chosen = Call(builtin(np.where), *work.as_arrays(inputs))
+        work.call(node, Call(operator.setitem, out, ..., chosen))
+    return [out]
+
+
+@form("chain")
+def _chain(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    (out,) = placement.allocate(node, inputs, work.sizes)
+    is_done = fusable(node) and schedule_alone(work, node, inputs, out)
+    return [out] if is_done else _in_python(work, node, inputs)
+
+
+@form(*REDUCTIONS)
+def _reduction(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    (out,) = placement.allocate(node, inputs, work.sizes)
+    if out.dtype.kind == "f" or not _in_kernel(work, node, inputs, out):
+        reduce, axes = REDUCTIONS[node.op].reduce, node.attrs["axes"]
+        work.call(node, Call(reduce, *work.as_arrays(inputs), axes, out.dtype.type, out))
+    return [out]
+
+
+def _in_kernel(work: Work, node: Node, inputs: list[View], out: View) -> bool:
+    """A kernel would miss the errors of a narrowing cast, which matters if they are watched."""
+    is_quiet = not work.watched or np.can_cast(inputs[0].dtype, out.dtype)
+    return bool(is_quiet) and fusable(node) and schedule_alone(work, node, inputs, out)
+
+
+def builtin(function: Any) -> Any:
+    """The C function behind one of NumPy's, without the Python that dispatches to it."""
+    return getattr(function, "__wrapped__", function)
+
+
+# Guards and sizes.
+
+
+@form("guard")
+def _guard(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    work.steps.append(GuardStep((inputs[0],), node.attrs["expect"], node.describe()))
+    return []
+
+
+@form("assume")
+def _assume(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    work.sizes.require(node.attrs["dim"])
+    return []
+
+
+@form("watch")
+def _watch(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    work.watched = node.attrs["flags"]
+    return []
+
+
+@form("size")
+def _size(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    (out,) = placement.allocate(node, inputs, work.sizes)
+    work.put_size(node.attrs["dim"], out)
+    return [out]
+
+
+@form("dimension")
+def _dimension(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    work.sizes.define(node.attrs["binds"], node.attrs.get("typical", ()))
+    work.steps.append(DefineStep((inputs[0],), node.attrs["binds"][0], node.attrs.get("sign", 1)))
+    return []
+
+
+# Selection, and code from outside.
+
+
+@form("gather", "compress")
+def _select(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    x, *indices = work.as_arrays(inputs)
+    return work.adopt(node, Call(operator.getitem, x, tuple(indices)), watch=None)
+
+
+@form("nonzero")
+def _nonzero(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    return work.adopt(node, Call(np.ndarray.nonzero, inputs[0]), watch=None, can_fail=False)
+
+
+@form("python", "draw")
+def _python(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    function, found = node.attrs["function"], [Found(row) for row in node.attrs.get("sources", ())]
+    note = f"{IN_PYTHON}{function.label} at {node.location}"
+    if node.op == "draw" and found:
+        lease = Call(generators.Lease, found[0])
+        restore = CallStep(Call(generators.Lease.restore, lease), note)
+        work.steps.append(UndoStep(CallStep(lease, note, can_fail=True), restore))
+    options: dict[str, Any]
+    if direct := node.attrs.get("direct"):
+        drawn = Call(direct.object, *found)
+        options = {"note": f"{direct.label} at {node.location}", "can_fail": False, "watch": None}
+        return work.adopt(node, drawn, is_single=True, **options)
+    lent = [replace(view, writeable=False) for view in work.as_arrays(inputs)]
+    # A draw whose arguments never change has worked once, and so cannot fail.
+    can_fail = node.op == "python" or bool(inputs or work.watched)
+    options = {"note": note, "lends": True, "can_fail": can_fail, "is_ours": node.op == "draw"}
+    options["fails_late"] = function.label.endswith("multivariate_normal")  # it draws, then checks
+    return work.adopt(node, Call(function.object, *lent, *found), **options)

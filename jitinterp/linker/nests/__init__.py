@@ -1,0 +1,1 @@
+"""Turns fused groups into loop nests over memory, and those into launches of kernels."""

@@ -1,0 +1,125 @@
+"""Joins kernels that follow one another over the same rows, so that a row passes the cache once.
+
+A softmax is three sweeps: for the maximum, the sum and the quotient. Joined, each row goes through
+all three before the next is read, and a temporary that no one else reads shrinks to one row.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from jitinterp_ir import Dim, Shape
+from jitinterp_ir.dims import product, symbols_in
+
+from ..launches import FEW_PARTS, count_parts
+from ..layout import Buffer, View
+from ..sizes import Sizes
+from ..steps import Step
+from ..work import Work
+from .groups import KernelStep, kernel_step
+from .loop_nests import Access, Sweep
+from .specs import CACHE_LINE
+
+MAX_SWEEPS = 12
+MAX_NODES = 160
+MAX_ROW_BYTES = 1 << 18  # of one temporary, so that a few stay in the second-level cache
+MAX_LOCAL_BYTES = 256
+
+
+def join_rows(work: Work, steps: Sequence[Step], outputs: Sequence[View]) -> list[Step]:
+    uses = count_uses(steps, outputs)
+    joined: list[Step] = []
+    start = 0
+    while start < len(steps):
+        chain: list[KernelStep] = []
+        best, shared = 1, 0
+        for step in steps[start : start + MAX_SWEEPS]:
+            if not (isinstance(step, KernelStep) and step.sweeps and _follows(chain, step)):
+                break
+            chain.append(step)
+            if len(chain) > 1:
+                if not (found := _shared_axes([link.sweeps[0] for link in chain], work.sizes)):
+                    break
+                best, shared = len(chain), found
+        one = _join(work, chain[:best], shared, uses) if shared else None
+        joined += [one] if one else steps[start : start + best]
+        start += best
+    return joined
+
+
+def count_uses(steps: Sequence[Step], outputs: Sequence[View]) -> Counter[Buffer]:
+    """In how many steps each buffer is used. Being an output counts as one."""
+    uses = Counter({view.buffer for view in outputs})
+    for step in steps:
+        uses.update({view.buffer for view in step.used})
+    return uses
+
+
+def _follows(chain: Sequence[KernelStep], step: KernelStep) -> bool:
+    buffers = {view.buffer for link in chain for view in link.views if view.shape}
+    nodes = sum(len(link.sweeps[0].nest.nodes) for link in (*chain, step))
+    return not chain or (nodes <= MAX_NODES and any(view.buffer in buffers for view in step.views))
+
+
+def _shared_axes(sweeps: Sequence[Sweep], sizes: Sizes) -> int:
+    """The most outer axes that the sweeps can share, each keeping to one row of what is written."""
+    if any(sizes.is_late(sweep.shape) or 0 in sweep.shape for sweep in sweeps):
+        return 0
+    every = [access for sweep in sweeps for access in sweep.accesses]
+    written = {access.view.buffer for access in every if access.is_written}
+    most = min(min(s.free_axes for s in sweeps), max(len(s.shape) for s in sweeps) - 1)
+    for shared in range(most, 0, -1):
+        outer = sweeps[0].shape[:shared]
+        if all(sweep.shape[:shared] == outer for sweep in sweeps):
+            if all(_keeps_to_row(a, outer, sizes) for a in every if a.view.buffer in written):
+                is_shareable = sizes.at_least(product(outer), FEW_PARTS)
+                return shared if is_shareable or _parts(sweeps, sizes) == 1 else 0
+    return 0
+
+
+def _keeps_to_row(access: Access, outer: Shape, sizes: Sizes) -> bool:
+    """If the outer strides tile the whole buffer, a view that is within it is within its row."""
+    row = stride = access.strides[len(outer) - 1]
+    for axis in reversed(range(len(outer))):
+        if access.strides[axis] != stride:
+            return False
+        stride = stride * outer[axis]
+    is_tiled = stride == access.view.buffer.bytes and not access.indexed
+    return is_tiled and sizes.at_least(MAX_ROW_BYTES, row)
+
+
+def _parts(sweeps: Sequence[Sweep], sizes: Sizes) -> int:
+    work = sum(product(sweep.shape) * sweep.element_cost for sweep in sweeps)
+    return count_parts(work, 1, sizes)
+
+
+def _join(
+    work: Work, chain: Sequence[KernelStep], shared: int, uses: Counter[Buffer]
+) -> KernelStep | None:
+    sweeps = [link.sweeps[0] for link in chain]
+    parts, inside = _parts(sweeps, work.sizes), count_uses(chain, ())
+    every = [access for sweep in sweeps for access in sweep.accesses]
+    rows: dict[Buffer, tuple[Buffer, Dim]] = {}  # for a temporary: its stand-in, and part stride
+    for access in every:
+        buffer, row = access.view.buffer, access.strides[shared - 1]
+        if access.is_written and inside[buffer] == uses[buffer] and buffer not in rows:
+            layouts = tuple(
+                (a.view.offset, a.strides[shared:]) for a in every if a.view.buffer is buffer
+            )
+            if isinstance(row, int) and row <= MAX_LOCAL_BYTES and not symbols_in(layouts):
+                rows[buffer] = Buffer(row), 0
+            else:
+                padded = (row + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
+                rows[buffer] = Buffer(padded * parts), padded
+
+    def shrink(access: Access) -> Access:
+        if access.view.buffer not in rows:
+            return access
+        buffer, part_stride = rows[access.view.buffer]
+        strides = (0,) * shared + access.strides[shared:]
+        view = replace(access.view, buffer=buffer)
+        return access._replace(view=view, strides=strides, part_stride=part_stride)
+
+    sweeps = [replace(sweep, accesses=tuple(map(shrink, sweep.accesses))) for sweep in sweeps]
+    local = {buffer for buffer, part_stride in rows.values() if part_stride == 0}
+    return kernel_step(work, sweeps, parts, is_long=parts > 1, shared=shared, local=local)

@@ -1,0 +1,141 @@
+"""The steps of a scheduled stage. Views cost nothing, so they are not among them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from jitinterp_ir import Dim
+
+from ..vm.opcodes import Mode, Op
+from .layout import View
+
+
+class Step:
+    @property
+    def used(self) -> tuple[View, ...]:
+        """The memory that the step reads or writes."""
+        views: tuple[View, ...] = getattr(self, "views", ())
+        return views
+
+    @property
+    def may_fail(self) -> bool:
+        return bool(getattr(self, "can_fail", False) or getattr(self, "watch", 0))
+
+
+@dataclass(frozen=True)
+class LaunchStep(Step):
+    """A kernel, or one of NumPy's inner loops. `opcodes.Launch` explains the fields."""
+
+    op: Op
+    function: int
+    views: tuple[View, ...]
+    total: Dim
+    parts: int
+    mode: Mode
+    call: tuple[Dim, ...]
+    note: str
+    watch: int = 0
+    owner: object = None  # keeps `function` and its data alive
+    can_fail: bool = False
+
+
+class CopyStep(LaunchStep):
+    """A launch that copies the first of its views to the second."""
+
+
+class Call:
+    """A call of a Python object, which runs no Python if that is a builtin.
+
+    An argument is a View, which becomes an array; the `Found` object of a guard row; the result
+    of another Call, which is made only once; a tuple of arguments; or a constant.
+    """
+
+    def __init__(self, function: Any, *arguments: Any) -> None:
+        self.function, self.arguments = function, arguments
+
+
+def views_in(argument: Any) -> Iterator[View]:
+    if isinstance(argument, View):
+        yield argument
+    elif isinstance(argument, Call | tuple):
+        for part in argument.arguments if isinstance(argument, Call) else argument:
+            yield from views_in(part)
+
+
+@dataclass(frozen=True)
+class CallStep(Step):
+    """`results` are the C-ordered arrays that the call returns, each taken by a Call of its own.
+
+    `binds` lists the symbols that are read off their shapes. Unless `watch` is None, NumPy raises
+    on those floating-point errors during the call, and says nothing of others.
+    """
+
+    call: Call
+    note: str
+    results: tuple[tuple[Call, View], ...] = ()
+    binds: tuple[str, ...] = ()
+    can_fail: bool = False
+    watch: int | None = None
+    lends: bool = False  # the callee may keep its arguments, so none may be in the arena
+    fails_late: bool = False  # it may fail after it has had an effect
+
+    @property
+    def used(self) -> tuple[View, ...]:
+        return tuple(views_in(self.call))
+
+
+@dataclass(frozen=True)
+class UndoStep(Step):
+    """Runs `save` now, and `restore` if the run is dropped later."""
+
+    save: LaunchStep | CallStep
+    restore: LaunchStep | CallStep
+
+    @property
+    def used(self) -> tuple[View, ...]:
+        return self.save.used
+
+
+@dataclass(frozen=True)
+class GuardStep(Step):
+    views: tuple[View]
+    expect: bool
+    note: str
+    can_fail = True
+
+
+@dataclass(frozen=True)
+class CheckStep(Step):
+    """A size that is known only now must not be negative."""
+
+    dim: Dim
+    can_fail = True
+
+
+@dataclass(frozen=True)
+class SizeStep(Step):
+    """Arithmetic on late sizes `can_fail`, by overflowing. Any other is done before the steps."""
+
+    views: tuple[View]
+    dim: Dim
+    can_fail: bool = False
+
+
+@dataclass(frozen=True)
+class DefineStep(Step):
+    views: tuple[View]
+    name: str
+    sign: int
+    can_fail = True
+
+
+@dataclass(frozen=True)
+class ControlStep(Step):
+    """An instruction of `jumps`. `label` is its place in the bytecode, and `to` another's."""
+
+    op: str
+    label: int
+    views: tuple[View, ...] = ()
+    to: int = 0

@@ -1,1 +1,0 @@
-"""Bytecode, and the two loops that run it."""

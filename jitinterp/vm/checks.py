@@ -1,0 +1,208 @@
+"""The native loop's instructions that read and check objects. `x` points at their operands."""
+
+from typing import Any
+
+from ..machine.compiler import constants, native
+from ..machine.memory import address_at, inline_this, load_byte, scratch, words
+from . import abi, capi, opcodes
+
+Op = constants(opcodes.Op)
+Relation = constants(opcodes.Relation)
+
+
+@native
+def look_up(code: int, subject: int, name: int) -> Any:
+    if code == Op.CHECK_ITEM:
+        return capi.dict_item(subject, name)
+    return (
+        capi.function_code(subject)
+        if code == Op.CHECK_CODE
+        else capi.class_attribute(subject, name)
+    )
+
+
+@native
+def read(code: int, x: Any, objects: Any) -> Any:
+    subject = objects[x[1]]
+    if code == Op.RESULT or code == Op.ATTRIBUTE or code == Op.CELL:  # new references
+        if code == Op.RESULT:
+            item = capi.vectorcall(subject, 0, 0, 0)
+        elif code == Op.ATTRIBUTE:
+            item = capi.attribute(subject, x[2])
+        else:
+            item = capi.cell_contents(subject)
+        if item or (code == Op.RESULT and not capi.clear_own_error()):
+            return item
+    elif code == Op.ITEM:
+        item = capi.dict_item(subject, x[2])
+    elif code == Op.CODE:
+        item = capi.function_code(subject)
+    elif code == Op.LIST_ITEM:
+        item = capi.list_item(subject, x[2])
+    elif code == Op.TUPLE_ITEM:
+        item = capi.tuple_item(subject, x[2])
+    else:
+        item = capi.class_attribute(subject, x[2])
+    if not item:
+        capi.clear_error()
+        item = capi.missing()
+    return capi.owned(item)
+
+
+@native
+def check_name(x: Any) -> Any:
+    """Look a name up, and note the dict's version if that will vouch for it next time."""
+    names = words(x[0])
+    version = 0 if names[abi.DICT_SPLIT_VALUES] else names[abi.DICT_VERSION]
+    if capi.dict_item(x[0], x[1]) != x[2]:
+        return False
+    x[3] = version
+    return True
+
+
+@native
+def check(code: int, x: Any, objects: Any, numbers: Any) -> Any:
+    if code == Op.CHECK_TRUTH:
+        return (load_byte(numbers[x[0]] + x[1]) != 0) == (x[2] != 0)
+    if code == Op.CHECK_OVERLAP:
+        return any_overlap(x[1], x[2], words(address_at(x, 3)), numbers) == (x[0] != 0)
+    if code == Op.CHECK_NUMBER:
+        number, relation = numbers[x[0]], x[1]
+        if relation == Relation.NOT_NEGATIVE:
+            return number >= 0
+        return (number == 0) == (relation == Relation.ZERO)
+    subject, expected = objects[x[0]], x[1]
+    if code == Op.CHECK_IS:
+        return subject == expected
+    if code == Op.CHECK_TYPE:
+        return capi.type_of(subject) == expected
+    if code == Op.CHECK_SAME:
+        return (subject == objects[x[1]]) == (x[2] != 0)
+    if code == Op.CHECK_LENGTH:
+        return words(subject)[abi.OBJECT_SIZE] == expected
+    if code == Op.CHECK_DTYPE:
+        return is_array(subject, expected, x[2])
+    if code == Op.CHECK_KEYS:
+        keys = capi.dict_keys(subject)
+        if not keys:
+            capi.clear_error()
+        same = keys != 0 and have_same_types(keys, expected) and capi.equal(keys, expected)
+        capi.release(keys)
+        return same
+    if capi.type_of(subject) != capi.type_of(expected):
+        return False
+    if code == Op.CHECK_EQUAL:
+        return capi.equal(subject, expected)
+    same = True
+    for word in range(abi.SCALAR_VALUE, abi.SCALAR_VALUE + x[2]):
+        same &= words(subject)[word] == words(expected)[word]
+    return same
+
+
+@native
+def have_same_types(items: int, others: int) -> Any:
+    """Whether two lists are equally long, with items of the same type in each place."""
+    count = words(items)[abi.OBJECT_SIZE]
+    if count != words(others)[abi.OBJECT_SIZE]:
+        return False
+    for index in range(count):
+        item, other = capi.list_items(items)[index], capi.list_items(others)[index]
+        if capi.type_of(item) != capi.type_of(other):
+            return False
+    return True
+
+
+@native
+def any_overlap(written: int, count: int, spans: Any, numbers: Any) -> Any:
+    for a in range(0, 3 * written, 3):
+        for b in range(a + 3, 3 * count, 3):
+            low = max(numbers[spans[a]] + spans[a + 1], numbers[spans[b]] + spans[b + 1])
+            if low < min(numbers[spans[a]] + spans[a + 2], numbers[spans[b]] + spans[b + 2]):
+                return True
+    return False
+
+
+@native
+def watched_flags(setting: int, filtered: int) -> Any:
+    """As `errstate.watched`, for this np.errstate."""
+    state = capi.capsule_pointer(setting, capi.capsule_name(setting))
+    modes, watched = words(state)[abi.ERRSTATE_MODES], 0
+    for kind in range(4):
+        mode = modes >> (kind * abi.MODE_BITS) & (1 << abi.MODE_BITS) - 1
+        if mode > abi.MODE_WARN or (mode == abi.MODE_WARN and filtered >> kind & 1 != 0):
+            watched |= 1 << kind
+    return watched
+
+
+@native
+def are_filters_as_before(x: Any) -> Any:
+    """Whether the warnings filters are those of `filters.LAST_SEEN`, and have the expected flags.
+
+    `warnings` adds each filter as a new tuple at one end of the list, so the ends show any change.
+    """
+    inline_this()
+    names = words(capi.warnings_names())
+    if not abi.HAS_DICT_VERSIONS or names[abi.DICT_VERSION] != x[4]:
+        x[4] = names[abi.DICT_VERSION]
+        x[5] = capi.dict_item(capi.warnings_names(), capi.filters_key())
+    now, seen = x[5], capi.list_items(capi.last_filters())
+    if not now or capi.type_of(now) != capi.type_of(seen[0]) or seen[1] != x[3]:
+        return False
+    count = words(now)[abi.OBJECT_SIZE]
+    if count != words(seen[0])[abi.OBJECT_SIZE]:
+        return False
+    items, before = capi.list_items(now), capi.list_items(seen[0])
+    return count == 0 or (items[0] == before[0] and items[count - 1] == before[count - 1])
+
+
+@native
+def is_array(item: int, dtype: int, aligned: int) -> Any:
+    if capi.type_of(item) != capi.ndarray_type():
+        return False
+    if capi.array_int(item, abi.ARRAY_FLAGS) & abi.ALIGNED != aligned * abi.ALIGNED:
+        return False
+    return capi.equal(words(item)[abi.ARRAY_DTYPE], dtype)
+
+
+@native
+def fits(item: int, x: Any) -> Any:
+    """Whether `item` is the array that a BIND_ARRAY asks for."""
+    inline_this()
+    dtype, flags, rank, layout = x[2], x[3], x[4], words(address_at(x, 5))
+    if capi.type_of(item) != capi.ndarray_type() or capi.array_int(item, abi.ARRAY_RANK) != rank:
+        return False
+    if ~capi.array_int(item, abi.ARRAY_FLAGS) & flags:
+        return False
+    shape, strides = words(words(item)[abi.ARRAY_SHAPE]), words(words(item)[abi.ARRAY_STRIDES])
+    axis = 0
+    while axis < rank:
+        if shape[axis] != layout[2 * axis] or strides[axis] != layout[2 * axis + 1]:
+            return False
+        axis += 1
+    return words(item)[abi.ARRAY_DTYPE] == dtype or capi.equal(words(item)[abi.ARRAY_DTYPE], dtype)
+
+
+@native
+def bind(code: int, x: Any, subject: int, numbers: Any) -> Any:
+    if code == Op.ADOPT:
+        if not is_array(subject, x[2], 1) or capi.array_int(subject, abi.ARRAY_RANK) != x[3]:
+            return False
+        for axis in range(x[3]):
+            if words(words(subject)[abi.ARRAY_SHAPE])[axis] != x[4 + axis]:
+                return False
+        numbers[x[0]] = capi.array_data(subject)
+        return capi.array_int(subject, abi.ARRAY_FLAGS) & abi.C_CONTIGUOUS != 0
+    if code == Op.READ_SIZE:
+        if capi.type_of(subject) != capi.ndarray_type():
+            return False
+        if capi.array_int(subject, abi.ARRAY_RANK) <= x[2]:
+            return False
+        numbers[x[0]] = words(words(subject)[abi.ARRAY_SHAPE])[x[2]]
+        return True
+    if capi.type_of(subject) != capi.int_type():
+        return False
+    overflow = scratch()
+    overflow[0] = 0
+    x[2] = capi.int_value(subject, address_at(overflow, 0))
+    numbers[x[0]] = address_at(x, 2)
+    return overflow[0] == 0

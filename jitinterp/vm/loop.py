@@ -1,0 +1,373 @@
+"""The native loop: compiled once by numba, it runs every program. `opcodes` gives the operands."""
+
+from typing import Any
+
+from ..machine.compiler import constants, native
+from ..machine.memory import address_at, inline_this, load_byte, scratch, words
+from . import abi, capi, opcodes
+from .checks import (
+    are_filters_as_before,
+    bind,
+    check,
+    check_name,
+    fits,
+    look_up,
+    read,
+    watched_flags,
+)
+from .opcodes import ARENA_ALIGNMENT, FIRST_OPERAND, LAST_MAKER
+
+Counter = constants(opcodes.Counter)
+Header = constants(opcodes.Header)
+Launch = constants(opcodes.Launch)
+Mode = constants(opcodes.Mode)
+Op = constants(opcodes.Op)
+Table = constants(opcodes.Table)
+
+# What a program gives instead of an object. RAISED is C's NULL, with the Python error set.
+RAISED, REFUSED, DROPPED, PLAIN = 0, -1, -2, -3
+PASSES_BETWEEN_SIGNALS, PASSES_BETWEEN_PAUSES = 32, 4096
+LARGEST_SIZE = 2.0**62
+
+
+def entry(table: int, arguments: int, count: int, keywords: int) -> Any:
+    """Try each program of `table` on the call.
+
+    It is a METH_FASTCALL | METH_KEYWORDS function, and also the vectorcall function of a
+    `NativeCallable`, which has a table's items where a list has.
+    """
+    slots = capi.list_items(table)
+    counters = words(capi.array_data(slots[Table.COUNTERS]))
+    counters[Counter.CALLS] += 1
+    count &= abi.ARGUMENT_COUNT_MASK
+    programs = capi.owned(slots[Table.PROGRAMS])  # the list is replaced, never changed
+    result, handler, index = REFUSED, int(Table.ON_REFUSAL), 0
+    while index < words(programs)[abi.OBJECT_SIZE]:
+        result = run(capi.list_items(programs)[index], slots, arguments, count, keywords)
+        if result == DROPPED:
+            handler = int(Table.ON_DROP)
+        elif result != REFUSED:
+            break
+        index += 1
+    capi.decref(programs)
+    if result >= RAISED:
+        return result
+    if result == PLAIN:
+        counters[Counter.FALLBACKS] += 1
+        handler = int(Table.PLAIN)
+    return capi.vectorcall(slots[handler], arguments, count, keywords)
+
+
+def bind_method(unused: int, arguments: int, count: int, keywords: int) -> Any:
+    """`__get__(function, instance, owner)`, as a function has it."""
+    if count < 2:
+        return capi.owned(capi.none())
+    function, instance = words(arguments)[0], words(arguments)[1]
+    return capi.owned(function) if instance == capi.none() else capi.new_method(function, instance)
+
+
+@native
+def take(cell: Any) -> Any:
+    """Lease what idles in a list's slot, or 0. Holding the GIL makes this atomic."""
+    item = cell[0]
+    if item == capi.none():
+        return 0
+    cell[0] = capi.owned(capi.none())
+    return item
+
+
+@native
+def give_back(cell: Any, item: int) -> None:
+    inline_this()
+    if cell[0] == capi.none():
+        cell[0] = item
+        item = capi.none()
+    capi.decref(item)
+
+
+@native
+def run(program: int, table: Any, arguments: int, count: int, keywords: int) -> Any:
+    """The instructions that most calls need are tested for equality, which makes a jump table."""
+    inline_this()
+    idle_frame = words(address_at(capi.list_items(program), 1))
+    lease = take(idle_frame) or capi.copy_array(capi.list_items(program)[0], 0)
+    if not lease:
+        return RAISED
+    frame = words(capi.array_data(lease))
+    objects = words(address_at(frame, frame[Header.OBJECTS]))
+    numbers = words(address_at(frame, frame[Header.NUMBERS]))
+    op, found = words(address_at(frame, Header.CODE)), scratch()
+    frame[Header.OUTCOME] = REFUSED
+    while True:
+        code, x = op[0], words(address_at(op, FIRST_OPERAND))
+        if code == Op.BIND_ARRAY:
+            if not fits(objects[x[1]], x):
+                break
+            numbers[x[0]] = capi.array_data(objects[x[1]])
+        elif code == Op.KERNEL:
+            if not launch(op, frame, numbers):
+                break
+        elif code == Op.CHECK_NAME:
+            if words(x[0])[abi.DICT_VERSION] != x[3] and not check_name(x):
+                break
+        elif code == Op.CHECK_WORD:
+            if words(x[0])[0] != x[1]:
+                break
+        elif code == Op.CHECK_CALL:
+            if count != x[0] or (keywords != x[1] and not capi.equal(keywords, x[1])):
+                break
+            borrowed, index = words(address_at(objects, x[3])), x[2]
+            while index:
+                index -= 1
+                borrowed[index] = words(arguments)[index]
+        elif code == Op.CHECK_ERRSTATE:
+            capi.context_get(capi.errstate_variable(), 0, address_at(found, 0))
+            capi.decref(found[0])  # the context, or else the variable, still holds it
+            if found[0] != x[1] and watched_flags(found[0], x[2]) != x[0]:
+                break
+            if x[3] and not are_filters_as_before(x) and not check_filters(x, frame):
+                break
+        elif code == Op.BIND_SCALAR:
+            if capi.type_of(objects[x[1]]) != x[2]:
+                break
+            numbers[x[0]] = address_at(words(objects[x[1]]), abi.SCALAR_VALUE)
+        elif code == Op.ADMIT:
+            frame[Header.OUTCOME] = DROPPED
+        elif code == Op.NEW_ARRAY:
+            item = new_array(x[2], words(address_at(x, 4)), x[3], 0, 0)
+            if not fill(frame, objects, x[0], item):
+                break
+            numbers[x[1]] = capi.array_data(item)
+        elif code == Op.BOX_WORD:
+            item = capi.new_object(x[3])
+            if not fill(frame, objects, x[0], item):
+                break
+            words(item)[abi.SCALAR_VALUE] = words(numbers[x[1]] + x[2])[0]
+        elif code == Op.LEASE:
+            if not lease_arena(x, frame, objects, numbers, capi.list_items(table[Table.ARENA])):
+                break
+        elif code == Op.PATCH:
+            frame[x[0]] = numbers[x[1]]
+        elif code == Op.RETURN:
+            frame[Header.OUTCOME] = capi.owned(objects[x[0]])
+            break
+        elif code == Op.JUMP:
+            frame[Header.PASSES] += 1
+            if frame[Header.PASSES] % PASSES_BETWEEN_SIGNALS == 0 and not pause(frame):
+                break
+            op = words(address_at(frame, x[0]))
+            continue
+        elif code == Op.JUMP_UNLESS:
+            if not load_byte(numbers[x[0]] + x[1]):
+                op = words(address_at(frame, x[2]))
+                continue
+        elif code == Op.DEFER:
+            x[0] = frame[Header.DEFERRED]
+            frame[Header.DEFERRED] = address_at(op, 0)
+            op = words(address_at(op, op[1]))  # so that the instruction after it is skipped
+        elif not run_other(op, frame, objects, numbers):
+            break
+        op = words(address_at(op, op[1]))
+    result = frame[Header.OUTCOME]
+    if frame[Header.DEFERRED]:
+        if result == DROPPED and not undo(frame[Header.DEFERRED], objects, numbers):
+            result = RAISED
+        frame[Header.DEFERRED] = 0
+    if frame[Header.ARENA]:
+        give_back(capi.list_items(table[Table.ARENA]), capi.owned(frame[Header.ARENA]))
+        frame[Header.ARENA] = 0
+    slot = 0
+    while slot < frame[Header.FILLED]:
+        if objects[slot]:
+            capi.decref(objects[slot])
+            objects[slot] = 0
+        slot += 1
+    frame[Header.FILLED] = 0
+    give_back(idle_frame, lease)
+    return result
+
+
+@native
+def run_other(op: Any, frame: Any, objects: Any, numbers: Any) -> Any:
+    """Returns whether the program goes on."""
+    code, x = op[0], words(address_at(op, FIRST_OPERAND))
+    if code <= LAST_MAKER:
+        if code <= Op.CODE:
+            item = read(code, x, objects)
+        else:
+            item = make(code, x, op[1] - FIRST_OPERAND, objects, numbers)
+        return fill(frame, objects, x[0], item) and (code != Op.CALL or handle_signals(frame))
+    if code <= Op.CHECK_CODE:
+        return look_up(code, objects[x[0]], x[1]) == x[2]
+    if code <= Op.CHECK_TRUTH:
+        return check(code, x, objects, numbers)
+    if code <= Op.BIND_INT:
+        return bind(code, x, objects[x[1]], numbers)
+    if code <= Op.PUT:
+        return calculate(code, x, numbers)
+    if code == Op.LOOP:
+        return launch_in_parts(op, frame, numbers)
+    frame[Header.OUTCOME] = PLAIN
+    return False
+
+
+@native
+def check_filters(x: Any, frame: Any) -> Any:
+    """Have Python read the warnings filters, for a CHECK_ERRSTATE."""
+    flags = capi.vectorcall(capi.read_filters(), 0, 0, 0)
+    if not flags:
+        frame[Header.OUTCOME] = RAISED
+    capi.release(flags)
+    return flags == x[3]
+
+
+@native
+def fill(frame: Any, objects: Any, slot: int, item: int) -> bool:
+    """Give a slot a new reference. If `item` is an outcome instead, the program ends with it."""
+    inline_this()
+    if item <= RAISED:
+        frame[Header.OUTCOME] = item
+        return False
+    if slot >= frame[Header.FILLED]:
+        frame[Header.FILLED] = slot + 1
+    else:  # it may be full, from an earlier pass of a loop
+        capi.release(objects[slot])
+    objects[slot] = item
+    return True
+
+
+@native
+def launch(op: Any, frame: Any, numbers: Any) -> Any:
+    inline_this()
+    if op[Launch.MODE] != Mode.DIRECT:
+        return launch_in_parts(op, frame, numbers)
+    places, k = words(address_at(op, Launch.OPERANDS)), op[Launch.COUNT]
+    call = words(address_at(places, 2 * k))
+    while k:
+        k -= 1
+        call[k] = numbers[places[2 * k]] + places[2 * k + 1]
+    return capi.call_kernel(op[Launch.FUNCTION], address_at(call, 0), 0, 0, op[Launch.TOTAL]) == 0
+
+
+@native
+def launch_in_parts(op: Any, frame: Any, numbers: Any) -> Any:
+    """Only a short launch holds the GIL. Signals are handled after any other."""
+    inline_this()
+    if not capi.run_launch(address_at(op, 0), address_at(numbers, 0)):
+        return False
+    return op[Launch.MODE] == Mode.HOLD_GIL or handle_signals(frame)
+
+
+@native
+def pause(frame: Any) -> Any:
+    """Let signal handlers run, and less often other threads."""
+    if frame[Header.PASSES] % PASSES_BETWEEN_PAUSES == 0:
+        capi.take_gil(capi.release_gil())
+    return handle_signals(frame)
+
+
+@native
+def handle_signals(frame: Any) -> bool:
+    """If a handler raises, the program ends with that error, and its writes so far remain."""
+    if capi.check_signals() == 0:
+        return True
+    frame[Header.OUTCOME] = RAISED
+    return False
+
+
+@native
+def undo(deferred: int, objects: Any, numbers: Any) -> Any:
+    while deferred:
+        marker = words(deferred)
+        op = words(address_at(marker, marker[1]))
+        if op[0] == Op.CALL:
+            item = capi.call(op[FIRST_OPERAND + 1], objects[op[FIRST_OPERAND + 2]], 0)
+            if not item:
+                return False
+            capi.release(item)
+        else:
+            capi.run_launch(address_at(op, 0), address_at(numbers, 0))
+        deferred = marker[FIRST_OPERAND]
+    return True
+
+
+@native
+def call_with(setting: int, function: int, arguments: int) -> Any:
+    """Call under another np.errstate."""
+    token = capi.context_set(capi.errstate_variable(), setting)
+    if not token:
+        return RAISED
+    item, error = capi.call(function, arguments, 0), scratch()
+    capi.fetch_error(address_at(error, 0), address_at(error, 1), address_at(error, 2))
+    capi.context_reset(capi.errstate_variable(), token)
+    capi.release(token)
+    capi.restore_error(error[0], error[1], error[2])
+    return item
+
+
+@native
+def new_array(dtype: int, layout: Any, c_order: int, data: int, flags: int) -> Any:
+    """`layout` is the rank, the shape and the strides."""
+    inline_this()
+    rank, shape = layout[0], address_at(layout, 1)
+    strides = 0 if c_order else address_at(layout, 1 + rank)
+    return capi.new_array(
+        capi.ndarray_type(), capi.owned(dtype), rank, shape, strides, data, flags, 0
+    )
+
+
+@native
+def make(code: int, x: Any, length: int, objects: Any, numbers: Any) -> Any:
+    if code == Op.VIEW:
+        base, data, dtype, may_write = objects[x[1]], numbers[x[2]] + x[3], x[4], x[5]
+        flags = capi.array_int(base, abi.ARRAY_FLAGS) & abi.WRITEABLE * may_write
+        item = new_array(dtype, words(address_at(x, 6)), 0, data, flags)
+        if item and capi.set_base(item, capi.owned(base)) < 0:
+            capi.release(item)
+            item = RAISED
+    elif code == Op.BOX:
+        item = capi.new_scalar(numbers[x[1]] + x[2], x[3], 0)
+    elif code == Op.TUPLE:
+        item = capi.new_tuple(length - 1)
+        for index in range(length - 1 if item else 0):
+            capi.set_tuple_item(item, index, capi.owned(objects[x[1 + index]]))
+    else:
+        function, arguments, only_drops = x[1], objects[x[2]], x[3]
+        item = call_with(x[4], function, arguments) if x[4] else capi.call(function, arguments, 0)
+        if not item and only_drops and capi.clear_own_error():
+            item = DROPPED
+    return item
+
+
+@native
+def lease_arena(x: Any, frame: Any, objects: Any, numbers: Any, idle: Any) -> Any:
+    inline_this()
+    size, arena = x[2] + ARENA_ALIGNMENT, take(idle)
+    if not arena or words(words(arena)[abi.ARRAY_SHAPE])[0] < size:
+        capi.release(arena)
+        layout = scratch()
+        layout[0], layout[1] = 1, size
+        arena = new_array(capi.byte_dtype(), layout, 1, 0, 0)
+    if arena:
+        frame[Header.ARENA] = arena
+        numbers[x[1]] = (capi.array_data(arena) + ARENA_ALIGNMENT - 1) & -ARENA_ALIGNMENT
+    return fill(frame, objects, x[0], arena)
+
+
+@native
+def calculate(code: int, x: Any, numbers: Any) -> Any:
+    if code == Op.DEFINE:
+        numbers[x[0]] = words(numbers[x[1]] + x[2])[0] * x[3]
+        return 0 <= numbers[x[0]] < LARGEST_SIZE
+    if code == Op.PUT:
+        words(numbers[x[0]] + x[1])[0] = x[2]
+        return True
+    a, b = numbers[x[1]], numbers[x[2]]
+    if code == Op.DIVIDE:
+        numbers[x[0]] = a // b
+        return True
+    if code == Op.ADD:
+        numbers[x[0]] = a + b
+        return abs(float(a) + float(b)) < LARGEST_SIZE
+    numbers[x[0]] = a * b
+    return abs(float(a) * float(b)) < LARGEST_SIZE

@@ -1,0 +1,206 @@
+"""Compiled code that runs a launch, on the calling thread or shared out over the pool.
+
+A launch is cut into a fixed number of parts, which threads claim one at a time. The caller works
+too, and waits only for workers that have begun, so a worker that is slow to wake costs nothing.
+"""
+
+from typing import Any
+
+from ..machine.compiler import constants, native
+from ..machine.memory import (
+    address_at,
+    atomic_add,
+    atomic_load,
+    atomic_replace,
+    atomic_swap,
+    scratch,
+    words,
+)
+from . import capi, opcodes
+from .opcodes import WORKER_WORDS
+
+Launch = constants(opcodes.Launch)
+LoopCall = constants(opcodes.LoopCall)
+Mode = constants(opcodes.Mode)
+Op = constants(opcodes.Op)
+Pool = constants(opcodes.Pool)
+
+# A worker's words, and its states.
+STATE, ASLEEP, WAKE_LOCK = 0, 1, 2
+IDLE, SUMMONED, WORKING = 0, 1, 2
+
+SPINS = 100_000  # some tens of microseconds, which bridges the gap between two launches
+NAP_MICROSECONDS = 20
+
+
+@native
+def run_inner_loops(op: Any, call: Any, begin: int, end: int) -> bool:
+    """Call NumPy's inner loop for each position of the outer loops."""
+    count = op[Launch.COUNT]
+    info = words(address_at(call, count))
+    rank, core_rank = info[LoopCall.RANK], info[LoopCall.CORE_RANK]
+    sizes = words(address_at(info, LoopCall.SIZES))
+    strides = words(address_at(sizes, rank + core_rank))
+    pointers, inner_sizes = scratch(), scratch()
+    for axis in range(1 + core_rank):
+        inner_sizes[axis] = sizes[rank - 1 + axis]
+    if rank == 1:
+        inner_sizes[0], end = end - begin, begin + 1
+    between = 1
+    for axis in range(1, rank - 1):
+        between *= sizes[axis]
+    for outer in range(begin, end):
+        for position in range(between):
+            for k in range(count):
+                pointers[k] = call[k] + outer * strides[k]
+            rest = position
+            for axis in range(rank - 2, 0, -1):
+                rest, index = divmod(rest, sizes[axis])
+                for k in range(count):
+                    pointers[k] += index * strides[axis * count + k]
+            status = capi.call_inner_loop(
+                op[Launch.FUNCTION],
+                info[LoopCall.CONTEXT],
+                address_at(pointers, 0),
+                address_at(inner_sizes, 0),
+                address_at(strides, (rank - 1) * count),
+                info[LoopCall.AUXILIARY],
+            )
+            if status < 0:
+                return False
+    return True
+
+
+def run_part(launch: int, part: int) -> int:
+    op = words(launch)
+    begin, end, parts = 0, op[Launch.TOTAL], op[Launch.PARTS]
+    if parts > 1:
+        share, extra = divmod(end, parts)
+        begin = part * share + min(part, extra)
+        end = begin + share + (part < extra)
+    call = address_at(op, Launch.OPERANDS + 2 * op[Launch.COUNT])
+    if op[0] == Op.LOOP:
+        return run_inner_loops(op, words(call), begin, end)
+    return int(capi.call_kernel(op[Launch.FUNCTION], call, part, begin, end) == 0)
+
+
+@native
+def claim_parts(pool: Any) -> None:
+    launch = atomic_load(address_at(pool, Pool.JOB))
+    while True:
+        part = atomic_add(address_at(pool, Pool.NEXT_PART), 1)
+        if part >= words(launch)[Launch.PARTS]:
+            return
+        if not capi.run_part(launch, part):
+            atomic_swap(address_at(pool, Pool.FAILED), 1)
+
+
+def work(me: int) -> int:
+    """A worker thread's whole life. It has no Python state, and never takes the GIL."""
+    state, asleep = address_at(words(me), STATE), address_at(words(me), ASLEEP)
+    spins = 0
+    while spins >= 0:
+        spins += 1
+        if atomic_load(state) == SUMMONED and atomic_replace(state, SUMMONED, WORKING):
+            pool = words(capi.thread_pool())
+            capi.set_float_mode(address_at(pool, Pool.FLOAT_MODE))
+            claim_parts(pool)
+            atomic_swap(state, IDLE)
+            spins = 0
+        elif spins > SPINS:
+            # Whoever clears ASLEEP decides: if it was a caller, that caller releases the lock.
+            atomic_swap(asleep, 1)
+            if atomic_load(state) != SUMMONED or atomic_swap(asleep, 0) == 0:
+                capi.acquire_lock(words(me)[WAKE_LOCK], 1)
+            spins = 0
+    return 0
+
+
+@native
+def held_lock() -> Any:
+    lock = capi.new_lock()
+    if lock:
+        capi.acquire_lock(lock, 1)
+    return lock
+
+
+@native
+def worker_words(pool: Any, number: int) -> Any:
+    return words(address_at(pool, Pool.WORKERS + number * WORKER_WORDS))
+
+
+@native
+def start_workers(pool: Any, wanted: int) -> Any:
+    """Returns how many of the wanted workers there are."""
+    if not pool[Pool.NAP_LOCK]:
+        pool[Pool.NAP_LOCK] = held_lock()
+    while pool[Pool.STARTED] < wanted and pool[Pool.NAP_LOCK]:
+        worker = worker_words(pool, pool[Pool.STARTED])
+        if not worker[WAKE_LOCK]:
+            worker[WAKE_LOCK] = held_lock()
+        if not worker[WAKE_LOCK]:
+            break
+        if capi.start_thread(pool[Pool.WORKER_CODE], address_at(worker, 0)) == -1:
+            break
+        pool[Pool.STARTED] += 1
+    return min(wanted, pool[Pool.STARTED])
+
+
+@native
+def share_out(op: Any, pool: Any, helpers: int) -> Any:
+    """Returns whether every part succeeded."""
+    pool[Pool.FAILED] = 0
+    capi.get_float_mode(address_at(pool, Pool.FLOAT_MODE))  # such as flushing subnormals to zero
+    atomic_swap(address_at(pool, Pool.JOB), address_at(op, 0))
+    atomic_swap(address_at(pool, Pool.NEXT_PART), 0)
+    for number in range(helpers):
+        worker = worker_words(pool, number)
+        atomic_swap(address_at(worker, STATE), SUMMONED)
+        if atomic_swap(address_at(worker, ASLEEP), 0):
+            capi.release_lock(worker[WAKE_LOCK])
+    claim_parts(pool)
+    for number in range(helpers):
+        state = address_at(worker_words(pool, number), STATE)
+        atomic_replace(state, SUMMONED, IDLE)
+        spins = 0
+        while atomic_load(state) != IDLE:
+            spins += 1
+            if spins > 10 * SPINS:
+                capi.acquire_lock_timed(pool[Pool.NAP_LOCK], NAP_MICROSECONDS, 0)
+    return atomic_load(address_at(pool, Pool.FAILED)) == 0
+
+
+def run_launch(launch: int, number_slots: int) -> int:
+    """Returns False, with no Python error left set, if the launch failed."""
+    op, numbers = words(launch), words(number_slots)
+    count, mode, watch = op[Launch.COUNT], op[Launch.MODE], op[Launch.WATCH]
+    places = words(address_at(op, Launch.OPERANDS))
+    for k in range(count):
+        places[2 * count + k] = numbers[places[2 * k]] + places[2 * k + 1]
+    pool = words(capi.thread_pool())
+    busy = address_at(pool, Pool.BUSY)
+    helpers = thread = 0
+    # While another call has the pool, this one runs its parts itself.
+    has_pool = mode == Mode.THREADS and atomic_replace(busy, 0, 1)
+    if has_pool:
+        helpers = start_workers(pool, min(pool[Pool.WANTED], op[Launch.PARTS]) - 1)
+    if mode == Mode.RELEASE_GIL or mode == Mode.THREADS:
+        thread = capi.release_gil()
+    good = True
+    if helpers:
+        good = share_out(op, pool, helpers)
+    else:
+        if watch:
+            capi.clear_float_flags()
+        for part in range(op[Launch.PARTS]):
+            good &= capi.run_part(launch, part) != 0
+        if watch and capi.float_flags() & watch:
+            good = False
+    if has_pool:
+        atomic_swap(busy, 0)
+    if thread:
+        capi.take_gil(thread)
+    if op[0] == Op.LOOP and capi.current_error():
+        capi.clear_error()
+        return False
+    return good
