@@ -16,10 +16,10 @@ from .linker.dispatcher import Dispatcher, Outcome
 from .machine.lock import LOCK
 from .raising import RaisingPaths
 from .specialisation import Specialisation
-from .tracing.proxies import Transformed
+from .tracing.recording.proxies import Transformed
+from .tracing.recording.world import History
 from .tracing.stops import LeftToNumPy, Unsupported
 from .tracing.tracer import Recording, display_name, record, start_of
-from .tracing.world import History
 from .vm import entry
 from .vm.opcodes import Counter
 

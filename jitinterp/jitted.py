@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 from . import autoreload, settings
 from .compiler import Compiler
 from .explain import explain
-from .tracing.proxies import Transformed, Transparent
+from .tracing.recording.proxies import Transformed, Transparent
 from .tracing.tracer import display_name
 from .vm import vectorcall
 from .vm.entry import method_binder

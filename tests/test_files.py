@@ -35,7 +35,7 @@ from jitinterp.files.atomic import replacing
 from jitinterp.files.container import Contents
 from jitinterp.files.encode import GraphWriter
 from jitinterp.ops import listed, named
-from jitinterp.tracing.rules import RULES
+from jitinterp.tracing.recording.rules import RULES
 from jitinterp_ir import Graph, Location, Node, Opaque, Stage, TensorType, Value
 from jitinterp_ir.dims import symbol
 from storage_samples import PLAN_SAMPLE, WORKSPACE_SAMPLE

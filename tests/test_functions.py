@@ -10,7 +10,7 @@ import pytest
 from function_cases import CASES, Source, public
 from jitinterp import GraphError, jit, parse
 from jitinterp.ops import UFUNCS
-from jitinterp.tracing.rules import METHODS, RULES
+from jitinterp.tracing.recording.rules import METHODS, RULES
 from jitinterp.vm import entry
 from oracle import assert_same, check, normal, python_calls
 

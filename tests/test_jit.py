@@ -13,8 +13,9 @@ import pytest
 
 import jitinterp
 from jitinterp import FallbackWarning, JitError, TraceError, jit
-from jitinterp.tracing import budget, bytecode
-from jitinterp.tracing.deferred import Deferred
+from jitinterp.tracing.python import decoding
+from jitinterp.tracing.recording import budget
+from jitinterp.tracing.recording.lazy_examples import Deferred
 from jitinterp.vm import entry
 from oracle import assert_same, check, normal, python_calls
 
@@ -260,7 +261,7 @@ def test_a_fault_in_the_compiler_costs_no_answer(name, monkeypatch):
 
 
 def test_an_unknown_python_falls_back(monkeypatch):
-    monkeypatch.setattr(bytecode, "VERSIONS", ((3, 0),))
+    monkeypatch.setattr(decoding, "VERSIONS", ((3, 0),))
     with pytest.warns(FallbackWarning, match="bytecode of this Python"):
         assert_same(jit(lambda x: -x)(X), -X)
 

@@ -32,7 +32,7 @@ import scipy.integrate
 import scipy.special
 
 from jitinterp import FallbackWarning, TraceError, grad, python_op, scan, value_and_grad
-from jitinterp.tracing import budget
+from jitinterp.tracing.recording import budget
 
 X = np.array([0.5, -1.25, 2.0])
 LAST = None

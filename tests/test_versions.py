@@ -16,9 +16,9 @@ import numpy as np
 import pytest
 
 from jitinterp import FallbackWarning, TraceError, grad, jit
-from jitinterp.tracing import bytecode
-from jitinterp.tracing.frame import Frame
 from jitinterp.tracing.live import run_live
+from jitinterp.tracing.python import decoding
+from jitinterp.tracing.python.frame import Frame
 from oracle import assert_same, check, normal, python_calls
 
 X = normal(4)
@@ -59,10 +59,10 @@ def instructions():
 
 def test_each_opcode_is_decoded_or_refused_with_a_reason():
     for item in instructions():
-        steps = list(bytecode.translate(item, agrees.__code__))
+        steps = list(decoding.translate(item, agrees.__code__))
         for name, argument in steps:
             assert name in ("return", "yield") or hasattr(Frame, f"do_{name}")
-            assert name != "unknown" or argument in bytecode.REFUSED
+            assert name != "unknown" or argument in decoding.REFUSED
         if item.opname == "LOAD_COMMON_CONSTANT":
             assert steps[0][1] is item.argval or steps[0][1] == item.argval == -1
 
@@ -101,7 +101,7 @@ def test_steps_move_the_stack_as_cpython_does(module):
     leaves = {"return", "raise", "jump_if", "unknown"}
     for code in functions_in(compile(source, module, "exec")):
         for item in dis.get_instructions(code):
-            steps = list(bytecode.translate(item, code))
+            steps = list(decoding.translate(item, code))
             if not leaves & {name for name, _ in steps} and item.opname != "RETURN_GENERATOR":
                 ours = sum(effect(*step) for step in steps) + (item.opname == "FOR_ITER")
                 assert ours == dis.stack_effect(item.opcode, item.arg, jump=False), item
@@ -119,7 +119,7 @@ def test_a_refusal_names_the_syntax():
 
 
 def test_a_newer_python_is_named(monkeypatch):
-    monkeypatch.setattr(bytecode, "VERSION", (3, 99))
+    monkeypatch.setattr(decoding, "VERSION", (3, 99))
     with pytest.warns(FallbackWarning, match=r"3\.99, is not known\. Use Python 3\.11 to 3\.15"):
         assert_same(jit(lambda x: -x)(X), -X)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from jitinterp.bytecode.lowering import compile_graph
 from jitinterp.linker.forms import FORMS
 from jitinterp.ops import OPS, Kind
+from jitinterp.tracing.recording.world import History
 from jitinterp.tracing.tracer import record
-from jitinterp.tracing.world import History
 
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT / "tests"))

@@ -8,9 +8,9 @@ import numpy as np
 
 from jitinterp_ir import Array, Node, Value
 
-from ..tracing.host import Host
-from ..tracing.rules import handles
-from ..tracing.traced import Form, Traced, ViewOf
+from ..tracing.python.host import Host
+from ..tracing.recording.rules import handles
+from ..tracing.recording.traced import Form, Traced, ViewOf
 from .custom_backward import BackwardRule
 from .forward import is_variable, name_in_trace, refuse
 from .nested import map_leaves

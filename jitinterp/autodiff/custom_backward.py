@@ -9,9 +9,9 @@ from jitinterp_ir import Array, Graph, Node, Opaque, Value
 
 from ..flow.regions import trace_region
 from ..surface.core import asarray, with_shape
-from ..tracing.host import Host
+from ..tracing.python.host import Host
+from ..tracing.recording.traced import Traced, in_python_form
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Traced, in_python_form
 from .forward import is_variable
 from .nested import leaves, leaves_like, map_leaves, refilled
 from .tape import read_from_outside

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..tracing.attributes import class_of
-from ..tracing.host import Host
-from ..tracing.proxies import Function, Outside
+from ..tracing.python.attributes import class_of
+from ..tracing.python.host import Host
+from ..tracing.recording.proxies import Function, Outside
+from ..tracing.recording.traced import Traced
 from ..tracing.stops import Raised
-from ..tracing.traced import Traced
 from ..tracing.tracer import display_name
 from .nested import leaves, map_leaves
 from .tape import Tape, as_traced

@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..jitted import Jitted
-from ..tracing.attributes import class_of
-from ..tracing.host import Host
 from ..tracing.live import run_live
-from ..tracing.proxies import Internal, Transformed
-from ..tracing.rules import handles
-from ..tracing.traced import Form
+from ..tracing.python.attributes import class_of
+from ..tracing.python.host import Host
+from ..tracing.recording.proxies import Internal, Transformed
+from ..tracing.recording.rules import handles
+from ..tracing.recording.traced import Form
 from ..tracing.tracer import display_name
 from .forward import Forward, describe, name_in_trace, refuse, run_forward
 from .jacobians import jacobian_blocks

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..surface.core import asarray, call, cast, op, ufunc, where
-from ..tracing.host import Host
-from ..tracing.rules import while_differentiating
-from ..tracing.traced import Traced
+from ..tracing.python.host import Host
+from ..tracing.recording.rules import while_differentiating
+from ..tracing.recording.traced import Traced
 from .custom import stop_gradient
 
 

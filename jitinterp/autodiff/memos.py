@@ -13,9 +13,9 @@ from jitinterp_ir import Value
 
 from ..errors import TraceError
 from ..ops import OPS, Kind
-from ..tracing.host import Host
+from ..tracing.python.host import Host
+from ..tracing.recording.traced import Traced
 from ..tracing.stops import MEMO_REMEDY
-from ..tracing.traced import Traced
 
 TOLERANCE = 1e-4  # a test with a wider one asks about distance, and not about sameness
 _MAX_CARRIED = 8

@@ -8,10 +8,10 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from ..tracing.attributes import class_of
 from ..tracing.foreign import look_into
-from ..tracing.host import Host
-from ..tracing.proxies import Instance, Outside, Proxy
+from ..tracing.python.attributes import class_of
+from ..tracing.python.host import Host
+from ..tracing.recording.proxies import Instance, Outside, Proxy
 
 
 class Container(NamedTuple):

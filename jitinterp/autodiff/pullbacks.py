@@ -17,12 +17,12 @@ from ..interpreter.state import InterpreterState, resume
 from ..jitted import Jitted
 from ..passes.rewrite import rename
 from ..surface.core import asarray, with_shape
-from ..tracing.host import Host
 from ..tracing.live import run_live
-from ..tracing.proxies import Internal, Transformed
-from ..tracing.rules import handles
+from ..tracing.python.host import Host
+from ..tracing.recording.proxies import Internal, Transformed
+from ..tracing.recording.rules import handles
+from ..tracing.recording.traced import Form, Traced, in_python_form
 from ..tracing.stops import Raised
-from ..tracing.traced import Form, Traced, in_python_form
 from ..tracing.tracer import display_name
 from .forward import Forward, name_in_trace, run_forward
 from .nested import leaves_like, map_leaves, refilled

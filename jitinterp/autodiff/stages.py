@@ -10,7 +10,7 @@ from jitinterp_ir.dims import symbol, symbols_in
 
 from ..ops import OPS, Kind
 from ..passes.rewrite import rename
-from ..tracing.traced import Form, Traced
+from ..tracing.recording.traced import Form, Traced
 from .forward import Forward
 from .nested import leaves
 from .reverse import pull_back

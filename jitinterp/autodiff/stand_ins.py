@@ -15,11 +15,11 @@ from jitinterp_ir import Array
 from ..errors import TraceError
 from ..ops import OPS, Kind
 from ..surface.mutation import assign
-from ..tracing.attributes import class_of
 from ..tracing.foreign import look_into
-from ..tracing.host import Host
+from ..tracing.python.attributes import class_of
+from ..tracing.python.host import Host
+from ..tracing.recording.traced import Form, Traced
 from ..tracing.stops import Raised
-from ..tracing.traced import Form, Traced
 from .nested import open_container
 
 

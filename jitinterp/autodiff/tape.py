@@ -11,9 +11,9 @@ from jitinterp_ir import Array, Graph, Node, Value
 
 from ..errors import TraceError
 from ..ops import OPS, Kind
-from ..tracing.host import Host
+from ..tracing.python.host import Host
+from ..tracing.recording.traced import Form, Traced
 from ..tracing.stops import Raised, Unsupported
-from ..tracing.traced import Form, Traced
 from .examples import evaluate
 from .memos import Memos
 from .stand_ins import StandIns

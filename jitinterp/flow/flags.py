@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from jitinterp_ir import Node, Value
 
-from ..tracing.host import Host
+from ..tracing.python.host import Host
 from ..tracing.stops import Raised, Unsupported
 from .regions import Effect, Region
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from ..calls import trees
 from ..surface.core import BOOL, as_dim, cast, op
-from ..tracing.host import Host
-from ..tracing.rules import handles
+from ..tracing.python.host import Host
+from ..tracing.recording.rules import handles
+from ..tracing.recording.traced import Form, Traced
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Form, Traced
 from . import plain
 from .flags import refuse_messages, refuse_stop_flags
 from .regions import Effect, Region, flatten, record, speculating, trace_region

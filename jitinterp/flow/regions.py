@@ -20,12 +20,12 @@ from ..ops import infer_types
 from ..ops.structure import GuardFailed
 from ..passes.rewrite import rename
 from ..tracing.foreign import look_into
-from ..tracing.frame import Generator
-from ..tracing.host import Host
-from ..tracing.plain import COLLECTIONS, ITERATORS, NUMBERS
-from ..tracing.proxies import Bound, Cell, Function, Instance, Record
+from ..tracing.python.frame import Generator
+from ..tracing.python.host import Host
+from ..tracing.recording.plain import COLLECTIONS, ITERATORS, NUMBERS
+from ..tracing.recording.proxies import Bound, Cell, Function, Instance, Record
+from ..tracing.recording.traced import Form, Traced
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Form, Traced
 
 
 def flatten(host: Host, tree: Any) -> tuple[list[Traced], trees.Structure]:

@@ -6,10 +6,10 @@ import numpy as np
 
 from jitinterp_ir.dims import product
 
-from ..tracing.recorder import current
-from ..tracing.rules import method, rule
+from ..tracing.recording.recorder import current
+from ..tracing.recording.rules import method, rule
+from ..tracing.recording.traced import Form, Traced
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Form, Traced
 from .core import (
     BOOL,
     INT64,

@@ -13,12 +13,12 @@ from jitinterp_ir.dims import product, symbols_in
 from ..ops import UFUNCS
 from ..ops.named import ufunc_attribute
 from ..ops.views import KeyItem, whole
-from ..tracing.attributes import class_of
-from ..tracing.plain import NUMBERS
-from ..tracing.recorder import current
-from ..tracing.rules import adopt, leaves, substitute
+from ..tracing.python.attributes import class_of
+from ..tracing.recording.plain import NUMBERS
+from ..tracing.recording.recorder import current
+from ..tracing.recording.rules import adopt, leaves, substitute
+from ..tracing.recording.traced import Form, Traced
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Form, Traced
 
 NO_VALUE: Any = np._NoValue
 INT64, FLOAT64, BOOL = np.dtype(np.int64), np.dtype(np.float64), np.dtype(bool)

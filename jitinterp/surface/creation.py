@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..tracing.recorder import current
-from ..tracing.rules import method, pure, rule, substitute
+from ..tracing.recording.recorder import current
+from ..tracing.recording.rules import method, pure, rule, substitute
+from ..tracing.recording.traced import Traced
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Traced
 from .core import as_shape, asarray, broadcast_to, not_negative, op, with_unit_axes
 from .shapes import copy_in_order, is_c_contiguous, transpose
 

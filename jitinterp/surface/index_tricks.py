@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..tracing.host import Host
-from ..tracing.rules import handles, rule
+from ..tracing.python.host import Host
+from ..tracing.recording.rules import handles, rule
+from ..tracing.recording.traced import Traced
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Traced
 from .core import as_dim, asarray, call, convert, result_type
 from .joining import column_stack
 from .ranges import along, iota, maker

@@ -9,10 +9,10 @@ from jitinterp_ir import Dim, Shape
 
 from ..ops.registry import broadcast_shapes
 from ..ops.views import Key, KeyItem
-from ..tracing.recorder import current
-from ..tracing.rules import method, rule
+from ..tracing.recording.recorder import current
+from ..tracing.recording.rules import method, rule
+from ..tracing.recording.traced import Traced
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Traced
 from .core import (
     INT64,
     as_dim,

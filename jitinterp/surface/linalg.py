@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..tracing.recorder import current
-from ..tracing.rules import rule
+from ..tracing.recording.recorder import current
+from ..tracing.recording.rules import rule
+from ..tracing.recording.traced import Traced
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Traced
 from .core import (
     FLOAT64,
     as_axes,

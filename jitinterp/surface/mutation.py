@@ -13,13 +13,13 @@ from jitinterp_ir import DType, Shape
 
 from ..calls.guards import MISSING
 from ..ops import UFUNCS
-from ..tracing.checking import rehearsed
-from ..tracing.host import Host
-from ..tracing.protocols import IN_PLACE
-from ..tracing.recorder import current
-from ..tracing.rules import handles, leaves, method, rule
+from ..tracing.python.checking import rehearsed
+from ..tracing.python.host import Host
+from ..tracing.python.protocols import IN_PLACE
+from ..tracing.recording.recorder import current
+from ..tracing.recording.rules import handles, leaves, method, rule
+from ..tracing.recording.traced import Form, Traced
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Form, Traced
 from . import core
 from .core import asarray, broadcast_to, call, cast, is_array, op, with_unit_axes
 from .indexing import Selection, has_ellipsis, select

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..tracing.recorder import current
-from ..tracing.rules import method, rule
+from ..tracing.recording.recorder import current
+from ..tracing.recording.rules import method, rule
+from ..tracing.recording.traced import Form, Traced
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Form, Traced
 from .core import (
     FLOAT64,
     NO_VALUE,

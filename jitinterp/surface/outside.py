@@ -8,9 +8,9 @@ import numpy as np
 from ..calls import generators
 from ..calls.guards import MISSING
 from ..tracing.foreign import record_opaque
-from ..tracing.host import Host
-from ..tracing.proxies import Outside
-from ..tracing.rules import FOREIGN, Rule, handles, pure
+from ..tracing.python.host import Host
+from ..tracing.recording.proxies import Outside
+from ..tracing.recording.rules import FOREIGN, Rule, handles, pure
 from ..tracing.stops import Unsupported
 from .pointwise import ufunc_rule
 

@@ -9,11 +9,11 @@ import numpy as np
 from jitinterp_ir.types import DTYPES
 
 from ..ops import UFUNCS
-from ..tracing.attributes import class_of
-from ..tracing.recorder import current
-from ..tracing.rules import ATTRIBUTES, method, rule
+from ..tracing.python.attributes import class_of
+from ..tracing.recording.recorder import current
+from ..tracing.recording.rules import ATTRIBUTES, method, rule
+from ..tracing.recording.traced import Form, Traced
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Form, Traced
 from . import core, numbers
 from .core import FLOAT64, asarray, call, cast, only_default, op, ufunc
 

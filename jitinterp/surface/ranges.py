@@ -7,10 +7,10 @@ import numpy as np
 
 from jitinterp_ir import Dim
 
-from ..tracing.recorder import current
-from ..tracing.rules import F, adopt, leaves, method, rule, substitute
+from ..tracing.recording.recorder import current
+from ..tracing.recording.rules import F, adopt, leaves, method, rule, substitute
+from ..tracing.recording.traced import Form, Traced
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Form, Traced
 from .core import (
     FLOAT64,
     INT64,

@@ -7,10 +7,10 @@ import numpy as np
 from jitinterp_ir import Dim, Shape
 from jitinterp_ir.dims import symbols_in
 
-from ..tracing.recorder import current
-from ..tracing.rules import method, rule
+from ..tracing.recording.recorder import current
+from ..tracing.recording.rules import method, rule
+from ..tracing.recording.traced import Traced
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Traced
 from .choosing import take
 from .core import (
     INT64,

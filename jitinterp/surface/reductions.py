@@ -8,10 +8,10 @@ from jitinterp_ir import DType
 from jitinterp_ir.dims import product
 
 from ..ops import REDUCTIONS
-from ..tracing.recorder import current
-from ..tracing.rules import method, rule
+from ..tracing.recording.recorder import current
+from ..tracing.recording.rules import method, rule
+from ..tracing.recording.traced import Form, Traced
 from ..tracing.stops import Unsupported
-from ..tracing.traced import Form, Traced
 from .core import (
     BOOL,
     FLOAT64,

@@ -10,10 +10,10 @@ from jitinterp_ir.dims import divide_exactly, product
 
 from ..ops.registry import broadcast_shapes
 from ..ops.views import counts_taken, whole
-from ..tracing.recorder import current
-from ..tracing.rules import ATTRIBUTES, METHODS, method, rule
+from ..tracing.recording.recorder import current
+from ..tracing.recording.rules import ATTRIBUTES, METHODS, method, rule
+from ..tracing.recording.traced import Traced
 from ..tracing.stops import Raised, Unsupported
-from ..tracing.traced import Traced
 from . import core
 from .core import as_axes, as_axis, as_shape, asarray, call, op, with_unit_axes
 

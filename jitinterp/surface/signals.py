@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..tracing.recorder import current
-from ..tracing.rules import rule
-from ..tracing.traced import Traced
+from ..tracing.recording.recorder import current
+from ..tracing.recording.rules import rule
+from ..tracing.recording.traced import Traced
 from .core import as_axes, as_dim, asarray, call, cast, op, require, ufunc, where
 from .ranges import iota, maker
 from .shapes import at_least

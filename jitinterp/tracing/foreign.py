@@ -17,13 +17,13 @@ from ..calls import trees
 from ..machine.lock import unlocked
 from ..ops import listed, named
 from ..ops.derivatives import DIFFERENTIABLE_CALLS
-from .deferred import order_of
-from .host import Host
-from .plain import NUMBERS, is_plain
-from .proxies import Outside, Record
-from .rules import METHODS, form_of, is_known
+from .python.host import Host
+from .recording.lazy_examples import order_of
+from .recording.plain import NUMBERS, is_plain
+from .recording.proxies import Outside, Record
+from .recording.rules import METHODS, form_of, is_known
+from .recording.traced import Form, Traced, in_python_form
 from .stops import Unsupported
-from .traced import Form, Traced, in_python_form
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -13,15 +13,15 @@ from jitinterp_ir.dims import symbol
 
 from .. import settings, signals
 from ..errors import TraceError
-from .interpreter import Interpreter
-from .plain import NUMBERS
-from .proxies import Instance, Outside, Record
-from .recorder import Recorder
-from .rules import form_of
+from .python.interpreter import Interpreter
+from .recording.plain import NUMBERS
+from .recording.proxies import Instance, Outside, Record
+from .recording.recorder import Recorder
+from .recording.rules import form_of
+from .recording.traced import Traced
+from .recording.world import History, World
 from .stops import Unsupported
-from .traced import Traced
 from .tracer import call_traced, display_name, from_error, locate, tracing
-from .world import History, World
 
 DynamicAxes = Mapping[str, Mapping[int, str]]
 

@@ -15,11 +15,11 @@ from ..calls import errstate, filters
 from ..calls.binding import Binding
 from ..calls.guards import Check, Row
 from ..ops import OPS
-from .interpreter import Interpreter
-from .results import template_for
+from .python.interpreter import Interpreter
+from .recording.results import template_for
+from .recording.traced import ACTIVE
+from .recording.world import History, World
 from .stops import LeftToNumPy, Raised, Unsupported
-from .traced import ACTIVE
-from .world import History, World
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from types import MemberDescriptorType
 from typing import Any
 
 from ...calls.guards import MISSING
-from ..attributes import Attributes, class_of
-from ..proxies import Function, Instance, Internal, Outside
-from ..special import python_method
+from ..python.attributes import Attributes, class_of
+from ..python.special import python_method
+from ..recording.proxies import Function, Instance, Internal, Outside
+from ..recording.traced import Traced
 from ..stops import Raised, Unsupported
-from ..traced import Traced
 from .frame import LiveGenerator
 from .objects import PresentingHost
 from .world import is_inexact

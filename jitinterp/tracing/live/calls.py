@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from ...calls import errstate
-from ..attributes import CACHED
-from ..rules import name_of
+from ..python.attributes import CACHED
+from ..recording.rules import name_of
+from ..recording.traced import ACTIVE, Traced
 from ..stops import Raised, Unsupported
-from ..traced import ACTIVE, Traced
 from .channels import Channels, may_keep_state
 from .frame import LiveHost
 from .objects import Realiser

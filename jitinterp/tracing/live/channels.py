@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..rules import HANDLERS, RULES
+from ..recording.rules import HANDLERS, RULES
 from .world import Escape, LiveWorld
 
 # Integers and single letters carry no mark, so a float that is taken apart into them is lost.

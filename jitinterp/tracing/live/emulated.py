@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..attributes import class_of
-from ..proxies import Bound, Internal, Outside
-from ..traced import Form, Traced
+from ..python.attributes import class_of
+from ..recording.proxies import Bound, Internal, Outside
+from ..recording.traced import Form, Traced
 from ..tracer import display_name
 from .objects import PresentingHost
 from .reach import CONTAINERS, is_followed

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from ...calls.guards import MISSING
-from ..attributes import class_of
-from ..bytecode import UNPACKING_TELLS_LENGTH, Advance
-from ..frame import DONE, NULL, Frame, Generator
-from ..host import Host
-from ..proxies import Cell, Outside
+from ..python.attributes import class_of
+from ..python.decoding import UNPACKING_TELLS_LENGTH, Advance
+from ..python.frame import DONE, NULL, Frame, Generator
+from ..python.host import Host
+from ..recording.proxies import Cell, Outside
+from ..recording.traced import Traced
 from ..stops import Raised, Unsupported
-from ..traced import Traced
 
 
 class LiveHost(Host, Protocol):

@@ -25,19 +25,19 @@ from jitinterp_ir import Location
 from ... import signals
 from ...calls.guards import MISSING, Check, Row
 from ...errors import TraceError
-from ..arguments import bind_arguments
-from ..attributes import CACHED
-from ..budget import Budget, LoopStart
-from ..deferred import Deferred
 from ..foreign import MARKED_CODE
-from ..frame import Generator
-from ..interpreter import LIBRARY_FOLDERS, Interpreter
-from ..iterables import Stepper
-from ..plain import ITERATORS
-from ..proxies import Bound, Function, Internal, Outside, Proxy, Transformed
-from ..special import python_method
+from ..python.arguments import bind_arguments
+from ..python.attributes import CACHED
+from ..python.frame import Generator
+from ..python.interpreter import LIBRARY_FOLDERS, Interpreter
+from ..python.iterables import Stepper
+from ..python.special import python_method
+from ..recording.budget import Budget, LoopStart
+from ..recording.lazy_examples import Deferred
+from ..recording.plain import ITERATORS
+from ..recording.proxies import Bound, Function, Internal, Outside, Proxy, Transformed
+from ..recording.traced import Traced
 from ..stops import MEMO_REMEDY, Raised, Unsupported
-from ..traced import Traced
 from ..tracer import display_name, start_of, tracing
 from .attributes import LiveAttributes
 from .calls import RealCalls

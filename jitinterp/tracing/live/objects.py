@@ -10,10 +10,10 @@ from typing import Any, Protocol
 
 from ...calls.guards import MISSING
 from ...ops import apply
-from ..frame import Generator
-from ..iterables import Stepper
-from ..plain import ITERATORS
-from ..proxies import (
+from ..python.frame import Generator
+from ..python.iterables import Stepper
+from ..recording.plain import ITERATORS
+from ..recording.proxies import (
     Bound,
     Cell,
     Either,
@@ -26,8 +26,8 @@ from ..proxies import (
     Record,
     Super,
 )
+from ..recording.traced import Form, Traced
 from ..stops import Unsupported
-from ..traced import Form, Traced
 from .frame import LiveGenerator, LiveHost
 from .world import LiveWorld, is_inexact
 

@@ -30,7 +30,7 @@ from typing import Any
 
 import numpy as np
 
-from ..interpreter import LIBRARY_FOLDERS
+from ..python.interpreter import LIBRARY_FOLDERS
 
 CONTAINERS = (list, dict, set, deque, OrderedDict, defaultdict)
 

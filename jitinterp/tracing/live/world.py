@@ -14,12 +14,12 @@ import numpy as np
 from jitinterp_ir import Array, Location, Opaque, Shape
 
 from ...calls.guards import READS, Check, Read, Row
-from ..proxies import Outside
-from ..recorder import Recorder
-from ..rules import form_of
-from ..shadows import private_copy
-from ..traced import Form, Traced
-from ..world import History, World
+from ..recording.proxies import Outside
+from ..recording.recorder import Recorder
+from ..recording.rules import form_of
+from ..recording.shadows import private_copy
+from ..recording.traced import Form, Traced
+from ..recording.world import History, World
 
 
 class Escape(NamedTuple):

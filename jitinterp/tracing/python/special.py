@@ -4,12 +4,12 @@ from enum import Enum
 from types import FunctionType
 from typing import Any
 
-from ..calls.guards import MISSING
+from ...calls.guards import MISSING
+from ..recording.plain import is_plain
+from ..recording.proxies import Bound, Instance, Outside, Record, Transparent
+from ..stops import vouched
 from .attributes import class_of, unusable
 from .host import Host
-from .plain import is_plain
-from .proxies import Bound, Instance, Outside, Record, Transparent
-from .stops import vouched
 
 
 def is_python(method: Any) -> bool:

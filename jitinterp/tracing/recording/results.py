@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 from jitinterp_ir import Array
 from jitinterp_ir.dims import symbol, symbols_in
 
-from .. import ops
-from ..calls.binding import Fixed, Found, Output, Pack, Template, apply
+from ... import ops
+from ...calls.binding import Fixed, Found, Output, Pack, Template, apply
+from ..stops import Unsupported
 from .plain import is_atom
 from .proxies import Instance, Outside, Record
 from .rules import is_known
-from .stops import Unsupported
 from .traced import Form, Traced, ViewOf
 from .world import World
 

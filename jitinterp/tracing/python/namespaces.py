@@ -10,10 +10,10 @@ from contextvars import Context
 from functools import partial
 from typing import Any
 
-from ..calls.guards import MISSING, Read
-from .proxies import Outside
-from .stops import Unsupported
-from .world import World
+from ...calls.guards import MISSING, Read
+from ..recording.proxies import Outside
+from ..recording.world import World
+from ..stops import Unsupported
 
 _LAZY = getattr(types, "LazyImportType", None)
 _LOAD_GLOBAL = (lambda: sys).__code__

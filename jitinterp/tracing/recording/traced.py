@@ -12,7 +12,7 @@ import numpy as np
 
 from jitinterp_ir import Array, Dim, DType, Shape, Value
 
-from .stops import Unsupported
+from ..stops import Unsupported
 
 ACTIVE: ContextVar[Any] = ContextVar("recorder")  # a `recorder.Recorder`, while tracing
 current = ACTIVE.get

@@ -4,11 +4,11 @@ from typing import Any, Protocol
 
 from jitinterp_ir import Location
 
+from ..recording.budget import Budget
+from ..recording.proxies import Function, Outside
+from ..recording.recorder import Recorder
+from ..recording.world import World
 from .attributes import Attributes
-from .budget import Budget
-from .proxies import Function, Outside
-from .recorder import Recorder
-from .world import World
 
 
 class Host(Protocol):

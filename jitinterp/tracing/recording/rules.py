@@ -11,9 +11,9 @@ import numpy as np
 
 from jitinterp_ir.types import DTYPE_NAMES
 
+from ..stops import Unsupported
 from .plain import NUMBERS, is_plain
 from .recorder import current
-from .stops import Unsupported
 from .traced import Form, Traced
 
 F = TypeVar("F", bound=Callable[..., Any])

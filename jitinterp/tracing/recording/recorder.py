@@ -11,14 +11,14 @@ from jitinterp_ir import Array, Dim, Node, Stage, TensorType, Value
 from jitinterp_ir.builder import Builder, frozen
 from jitinterp_ir.dims import evaluate, symbol, symbols_in, terms
 
-from ..ops import OPS, Kind, apply, infer_types
-from ..ops.updates import Path
-from ..ops.views import counts_taken, split_keys
+from ...ops import OPS, Kind, apply, infer_types
+from ...ops.updates import Path
+from ...ops.views import counts_taken, split_keys
+from ..stops import Raised, Unsupported
 from .budget import Budget
-from .deferred import LARGE, Deferred, long_axes
+from .lazy_examples import LARGE, Deferred, long_axes
 from .memory_order import MemoryOrder
 from .shadows import private_copy
-from .stops import Raised, Unsupported
 from .traced import ACTIVE, Form, Traced, ViewOf
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from jitinterp_ir.dims import product
 
-from .deferred import LARGE, long_axes
+from .lazy_examples import LARGE, long_axes
 from .memory_order import SMALLEST_REUSED
 from .recorder import current
 from .rules import Rule, leaves

@@ -5,17 +5,17 @@ import sys
 from types import FunctionType, UnionType
 from typing import Any
 
-from ..calls.guards import MISSING, class_attribute
+from ...calls.guards import MISSING, class_attribute
+from ..recording.plain import COLLECTIONS, NUMBERS, is_atom, is_plain
+from ..recording.proxies import Either, Instance, Outside, Proxy, Record
+from ..recording.rules import adopt, handles
+from ..recording.traced import Form, Traced
+from ..stops import STORE_IT, Unsupported, vouched
 from .attributes import class_of, unusable
 from .containers import is_container, opened, refuse_shared_nans
 from .host import Host
 from .objects import is_class, same_object
-from .plain import COLLECTIONS, NUMBERS, is_atom, is_plain
-from .proxies import Either, Instance, Outside, Proxy, Record
-from .rules import adopt, handles
 from .special import python_method, result_of, run_builtin, underlying
-from .stops import STORE_IT, Unsupported, vouched
-from .traced import Form, Traced
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
 IN_PLACE = {getattr(operator, f"i{n}"): getattr(operator, f"__{n}__") for n in ARITHMETIC}

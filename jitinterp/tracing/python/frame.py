@@ -8,14 +8,14 @@ from typing import Any
 
 from jitinterp_ir import Location
 
-from ..calls.guards import MISSING, Read
+from ...calls.guards import MISSING, Read
+from ..recording.budget import LoopStart
+from ..recording.proxies import Cell, Function, Proxy
+from ..recording.traced import Traced
+from ..stops import STORE_IT, Raised, Unsupported
 from . import patterns
-from .budget import LoopStart
-from .bytecode import REFUSED, Advance, Handler, decode
+from .decoding import REFUSED, Advance, Handler, decode
 from .host import Host
-from .proxies import Cell, Function, Proxy
-from .stops import STORE_IT, Raised, Unsupported
-from .traced import Traced
 
 NULL = object()  # an empty place on the stack, or an unbound local
 DONE = object()

@@ -7,7 +7,7 @@ from inspect import CO_VARARGS, CO_VARKEYWORDS
 from types import BuiltinFunctionType, CodeType
 from typing import Any
 
-from ..calls.guards import MISSING
+from ...calls.guards import MISSING
 
 
 def bind_arguments(

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from types import CodeType, MethodType
 from typing import Any
 
-from .bytecode import PARTIAL_BINDS
+from ..python.decoding import PARTIAL_BINDS
+from ..stops import Unsupported
 from .recorder import current
-from .stops import Unsupported
 
 _PLACEHOLDER = getattr(functools, "Placeholder", object())
 

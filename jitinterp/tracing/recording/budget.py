@@ -4,7 +4,7 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
-from .stops import Unsupported
+from ..stops import Unsupported
 
 MAX_OPS = 50_000
 MAX_INSTRUCTIONS = 1_000_000

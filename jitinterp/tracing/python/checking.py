@@ -14,17 +14,17 @@ import numpy as np
 
 from jitinterp_ir.dims import symbols_in
 
-from ..calls import filters
-from .deferred import long_axes, miniature
-from .foreign import record_opaque
+from ...calls import filters
+from ..foreign import record_opaque
+from ..recording.layouts import in_order
+from ..recording.lazy_examples import long_axes, miniature
+from ..recording.memory_order import OrderInDoubt
+from ..recording.plain import NUMBERS
+from ..recording.recorder import current
+from ..recording.rules import Rule, adopt, form_of, leaves, substitute
+from ..recording.traced import Form, Traced
+from ..stops import LeftToNumPy, Raised, Unsupported
 from .host import Host
-from .layouts import in_order
-from .memory_order import OrderInDoubt
-from .plain import NUMBERS
-from .recorder import current
-from .rules import Rule, adopt, form_of, leaves, substitute
-from .stops import LeftToNumPy, Raised, Unsupported
-from .traced import Form, Traced
 
 # Beside the ufuncs, these make a new array in the same way whatever the sizes and the values.
 _AT_ANY_SIZE = set(

@@ -9,11 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..calls.guards import MISSING, Check, Read, class_attribute
-from .attributes import class_of
-from .host import Host
-from .plain import is_plain, is_plain_class
-from .proxies import (
+from ...calls.guards import MISSING, Check, Read, class_attribute
+from ..recording.plain import is_plain, is_plain_class
+from ..recording.proxies import (
     Bound,
     Either,
     Function,
@@ -25,9 +23,11 @@ from .proxies import (
     Super,
     is_placeholder,
 )
-from .rules import handles, is_known
-from .stops import Raised, Unsupported
-from .traced import Form, Traced
+from ..recording.rules import handles, is_known
+from ..recording.traced import Form, Traced
+from ..stops import Raised, Unsupported
+from .attributes import class_of
+from .host import Host
 
 _ABSTRACT = 1 << 20
 _USUAL_CHECKS = {

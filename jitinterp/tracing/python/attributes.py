@@ -19,10 +19,9 @@ from typing import Any
 
 import numpy as np
 
-from ..calls.guards import MISSING, Check, Read, class_attribute
-from .namespaces import load_from_module
-from .plain import COLLECTIONS, FROZEN_DICTS, ITERATORS, is_atom, is_plain_class
-from .proxies import (
+from ...calls.guards import MISSING, Check, Read, class_attribute
+from ..recording.plain import COLLECTIONS, FROZEN_DICTS, ITERATORS, is_atom, is_plain_class
+from ..recording.proxies import (
     Bound,
     Flags,
     Function,
@@ -36,11 +35,12 @@ from .proxies import (
     Super,
     Transparent,
 )
-from .recorder import current
-from .rules import ATTRIBUTES, METHODS, adopt, is_known
-from .stops import STORE_IT, Raised, Unsupported, vouched
-from .traced import Form, Traced
-from .world import IMMUTABLE_TYPE, World
+from ..recording.recorder import current
+from ..recording.rules import ATTRIBUTES, METHODS, adopt, is_known
+from ..recording.traced import Form, Traced
+from ..recording.world import IMMUTABLE_TYPE, World
+from ..stops import STORE_IT, Raised, Unsupported, vouched
+from .namespaces import load_from_module
 
 _FIELD = type(namedtuple("_", "field").field)  # type: ignore[attr-defined]
 _LOOKUPS = (object, SimpleNamespace, tuple, list, dict, defaultdict, OrderedDict, int, float, str)

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from ..calls.guards import MISSING, class_attribute
+from ...calls.guards import MISSING, class_attribute
+from ..recording.plain import ITERATORS, is_plain
+from ..recording.proxies import Bound, Proxy
+from ..recording.recorder import current
+from ..recording.rules import handles
+from ..recording.traced import Form, Traced
+from ..stops import Raised, Unsupported, vouched
 from .attributes import class_of, unusable
-from .bytecode import SUM_COMPENSATES_ALL_NUMBERS, SUM_IS_COMPENSATED
 from .containers import as_entries, opened, with_safe_key
+from .decoding import SUM_COMPENSATES_ALL_NUMBERS, SUM_IS_COMPENSATED
 from .frame import Generator
 from .host import Host
-from .plain import ITERATORS, is_plain
-from .proxies import Bound, Proxy
-from .recorder import current
-from .rules import handles
 from .special import python_method, run_builtin, underlying
-from .stops import Raised, Unsupported, vouched
-from .traced import Form, Traced
 
 
 class Stepper(Generator):

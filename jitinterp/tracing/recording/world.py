@@ -16,7 +16,7 @@ from jitinterp_ir import Array, Dim, Shape
 from jitinterp_ir.dims import symbol
 from jitinterp_ir.types import DTYPE_NAMES, MAX_RANK
 
-from ..calls.guards import (
+from ...calls.guards import (
     MISSING,
     READS,
     ArrayPattern,
@@ -30,12 +30,12 @@ from ..calls.guards import (
     same_value,
     written_inputs_overlap,
 )
+from ..stops import Unsupported
 from .plain import ATOMS, is_plain, is_plain_class
 from .proxies import Bound, Outside, Partial, Proxy, Record, Transparent
 from .recorder import Recorder
 from .rules import form_of, is_known
 from .shadows import overlapping, shadows_of
-from .stops import Unsupported
 from .traced import Form, Traced
 
 MAX_ROWS = 20_000

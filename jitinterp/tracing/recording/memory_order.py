@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from jitinterp_ir import Dim, Value
 
-from .stops import Unsupported
+from ..stops import Unsupported
 from .traced import Traced
 
 SMALLEST_REUSED = 256 * 1024  # from this many bytes, NumPy may write over a temporary operand

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ..calls.guards import MISSING, Check, Read
+from ...calls.guards import MISSING, Check, Read
+from ..recording.plain import COLLECTIONS, FROZEN_DICTS, is_atom, is_plain
+from ..recording.proxies import Bound, Outside, Proxy, Record
+from ..recording.rules import adopt, handles, substitute
+from ..recording.traced import Form, Traced
+from ..stops import STORE_IT, Raised, Unsupported, vouched
 from .attributes import CONSTRUCTORS, class_of, unusable
 from .frame import Generator
 from .host import Host
-from .plain import COLLECTIONS, FROZEN_DICTS, is_atom, is_plain
-from .proxies import Bound, Outside, Proxy, Record
-from .rules import adopt, handles, substitute
 from .special import python_method, run_builtin
-from .stops import STORE_IT, Raised, Unsupported, vouched
-from .traced import Form, Traced
 
 _SEARCHES = ("count", "index", "remove")
 

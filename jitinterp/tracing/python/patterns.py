@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..calls.guards import MISSING
+from ...calls.guards import MISSING
+from ..recording.proxies import Outside
 from .attributes import class_of
 from .host import Host
-from .proxies import Outside
 
 _MATCHES_ITSELF = 1 << 22  # as in `case float(value)`
 

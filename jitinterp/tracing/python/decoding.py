@@ -9,7 +9,7 @@ from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import CodeType
 from typing import Any, NamedTuple
 
-from .stops import Unsupported
+from ..stops import Unsupported
 
 VERSION = sys.version_info[:2]
 VERSIONS = ((3, 11), (3, 12), (3, 13), (3, 14), (3, 15))

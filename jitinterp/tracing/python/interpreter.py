@@ -17,20 +17,11 @@ import numpy as np
 
 from jitinterp_ir import Location
 
-from ..calls.guards import MISSING, Check, Read
-from . import iterables, protocols, standard  # noqa: F401 (they register their handlers)
-from .arguments import bind_arguments, check_builtin_call
-from .attributes import CACHED, Attributes, class_of, unusable
-from .caches import call_cached
-from .checking import apply_checked, apply_with_out, rehearsed
-from .containers import call_plain_method, opened
-from .foreign import MARKED_CODE, record_opaque
-from .frame import Frame, Generator
-from .layouts import laid_out
-from .namespaces import load_name
-from .objects import construct
-from .plain import COLLECTIONS
-from .proxies import (
+from ...calls.guards import MISSING, Check, Read
+from ..foreign import MARKED_CODE, record_opaque
+from ..recording.layouts import laid_out
+from ..recording.plain import COLLECTIONS
+from ..recording.proxies import (
     Bound,
     Cell,
     Function,
@@ -41,12 +32,21 @@ from .proxies import (
     Transformed,
     Transparent,
 )
-from .recorder import Recorder
-from .rules import FOREIGN, HANDLERS, ON_TAPES, RULES, Rule, is_known, name_of
+from ..recording.recorder import Recorder
+from ..recording.rules import FOREIGN, HANDLERS, ON_TAPES, RULES, Rule, is_known, name_of
+from ..recording.traced import Traced
+from ..recording.world import World
+from ..stops import Raised, Unsupported
+from . import iterables, protocols, standard  # noqa: F401 (they register their handlers)
+from .arguments import bind_arguments, check_builtin_call
+from .attributes import CACHED, Attributes, class_of, unusable
+from .caches import call_cached
+from .checking import apply_checked, apply_with_out, rehearsed
+from .containers import call_plain_method, opened
+from .frame import Frame, Generator
+from .namespaces import load_name
+from .objects import construct
 from .special import is_python, python_method
-from .stops import Raised, Unsupported
-from .traced import Traced
-from .world import World
 
 MAX_DEPTH = 100
 

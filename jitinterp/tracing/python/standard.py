@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from ..calls import errstate
-from ..calls.guards import MISSING, Check, Read
+from ...calls import errstate
+from ...calls.guards import MISSING, Check, Read
+from ..recording.plain import COLLECTIONS, is_plain
+from ..recording.proxies import Function, Instance, Internal, Manager, Outside
+from ..recording.rules import handles, is_known
+from ..recording.traced import Form, Traced
+from ..stops import LeftToNumPy, Unsupported, vouched
 from .attributes import class_of
 from .containers import is_container
 from .host import Host
-from .plain import COLLECTIONS, is_plain
-from .proxies import Function, Instance, Internal, Manager, Outside
-from .rules import handles, is_known
 from .special import python_method
-from .stops import LeftToNumPy, Unsupported, vouched
-from .traced import Form, Traced
 
 GETTERS = (operator.itemgetter, operator.attrgetter)
 

@@ -9,11 +9,11 @@ from contextvars import Context
 from functools import partial
 from typing import Any
 
-from ..calls.guards import MISSING, Check, Read
+from ...calls.guards import MISSING, Check, Read
+from ..recording.proxies import Outside
+from ..recording.rules import name_of
+from ..stops import Unsupported
 from .host import Host
-from .proxies import Outside
-from .rules import name_of
-from .stops import Unsupported
 
 
 def call_cached(host: Host, found: Outside, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -1,0 +1,1 @@
+"""An interpreter of CPython bytecode: decoding, frames, attributes, containers and builtins."""
