@@ -32,14 +32,14 @@ _LATE = {
     "plan": "plan",
     "ProfileReport": "profiler",
     "profile": "profiler",
-    "load": "storage",
-    "save": "storage",
+    "load": "files.storage",
+    "save": "files.storage",
 }
 
 if TYPE_CHECKING:
     from . import plan as plan
+    from .files.storage import load, save
     from .profiler import ProfileReport, profile
-    from .storage import load, save
 else:
 
     def __getattr__(name: str) -> object:

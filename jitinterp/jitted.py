@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
-from . import autoreload, settings
-from .compiler import Compiler
-from .explain import explain
+from . import settings
+from .dispatch import autoreload
+from .dispatch.explain import explain
+from .dispatch.trace_cache import Compiler
 from .tracing.recording.proxies import Transformed, Transparent
 from .tracing.tracer import display_name
 from .vm import vectorcall

@@ -12,7 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from jitinterp import compiler, grad, jit, python_op, while_loop
+from jitinterp import grad, jit, python_op, while_loop
+from jitinterp.dispatch import trace_cache
 from jitinterp.kernels.build import kernel_address
 from jitinterp.linker import dispatcher
 from jitinterp.machine import cache
@@ -215,7 +216,8 @@ for f, h in functions.items():
 
 
 @pytest.mark.parametrize(
-    ("owner", "name"), [(compiler, "record"), (compiler, "Specialisation"), (dispatcher, "link")]
+    ("owner", "name"),
+    [(trace_cache, "record"), (trace_cache, "Specialisation"), (dispatcher, "link")],
 )
 def test_running_out_of_memory_while_compiling_is_not_held_against_a_function(
     monkeypatch, owner, name

@@ -250,7 +250,8 @@ def test_a_loop_past_the_budget_falls_back(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["jitinterp.specialisation.compile_graph", "jitinterp.kernels.build.kernel_address"]
+    "name",
+    ["jitinterp.dispatch.specialisation.compile_graph", "jitinterp.kernels.build.kernel_address"],
 )
 def test_a_fault_in_the_compiler_costs_no_answer(name, monkeypatch):
     monkeypatch.setattr(name, lambda *args, **kwargs: 1 / 0)

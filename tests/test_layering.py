@@ -74,7 +74,7 @@ def test_the_ir_depends_on_numpy_alone():
 LATE_NAMES = """
 import sys, jitinterp
 heavy = {"numba", "llvmlite", "hypothesis", "google.protobuf", "onnx"}
-late = {"jitinterp.plan", "jitinterp.profiler", "jitinterp.storage"}
+late = {"jitinterp.plan", "jitinterp.profiler", "jitinterp.files.storage"}
 assert {"plan", *jitinterp.__all__} <= set(dir(jitinterp)) and not hasattr(jitinterp, "absent")
 assert not (heavy | late) & set(sys.modules)
 assert jitinterp.plan.Plan

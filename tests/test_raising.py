@@ -5,8 +5,9 @@ import re
 import numpy as np
 import pytest
 
-from jitinterp import compiler, jit
-from jitinterp.raising import PATIENCE
+from jitinterp import jit
+from jitinterp.dispatch import trace_cache
+from jitinterp.dispatch.raising import PATIENCE
 from jitinterp.tracing.tracer import record
 
 
@@ -21,7 +22,7 @@ def _checked(x, at):
 )
 def test_a_call_that_keeps_raising_is_not_traced_each_time(x, at, monkeypatch):
     g, good, traced = jit(_checked, strict=True), (np.ones(3), np.arange(2)), []
-    monkeypatch.setattr(compiler, "record", lambda *args: traced.append(0) or record(*args))
+    monkeypatch.setattr(trace_cache, "record", lambda *args: traced.append(0) or record(*args))
     g(*good)
     with pytest.raises((ValueError, IndexError)) as expected:
         _checked(x, np.array(at))

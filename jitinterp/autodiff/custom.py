@@ -12,8 +12,8 @@ from ..tracing.python.host import Host
 from ..tracing.recording.rules import handles
 from ..tracing.recording.traced import Form, Traced, ViewOf
 from .custom_backward import BackwardRule
-from .forward import is_variable, name_in_trace, refuse
 from .nested import map_leaves
+from .recording import is_variable, name_in_trace, refuse
 from .tape import as_traced
 
 T = TypeVar("T")

@@ -12,8 +12,8 @@ from ..surface.core import asarray, with_shape
 from ..tracing.python.host import Host
 from ..tracing.recording.traced import Traced, in_python_form
 from ..tracing.stops import Unsupported
-from .forward import is_variable
 from .nested import leaves, leaves_like, map_leaves, refilled
+from .recording import is_variable
 from .tape import read_from_outside
 from .terms import Emitter
 

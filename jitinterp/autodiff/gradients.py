@@ -16,9 +16,9 @@ from ..tracing.recording.proxies import Internal, Transformed
 from ..tracing.recording.rules import handles
 from ..tracing.recording.traced import Form
 from ..tracing.tracer import display_name
-from .forward import Forward, describe, name_in_trace, refuse, run_forward
 from .jacobians import jacobian_blocks
 from .nested import refilled
+from .recording import Forward, describe, name_in_trace, refuse, run_forward
 from .reverse import pull_back
 from .tape import reporting
 

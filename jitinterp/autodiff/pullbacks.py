@@ -24,8 +24,8 @@ from ..tracing.recording.rules import handles
 from ..tracing.recording.traced import Form, Traced, in_python_form
 from ..tracing.stops import Raised
 from ..tracing.tracer import display_name
-from .forward import Forward, name_in_trace, run_forward
 from .nested import leaves_like, map_leaves, refilled
+from .recording import Forward, name_in_trace, run_forward
 from .reverse import pull_back
 from .stages import backward_stage
 from .tape import reporting

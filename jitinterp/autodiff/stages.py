@@ -11,8 +11,8 @@ from jitinterp_ir.dims import symbol, symbols_in
 from ..ops import OPS, Kind
 from ..passes.rewrite import rename
 from ..tracing.recording.traced import Form, Traced
-from .forward import Forward
 from .nested import leaves
+from .recording import Forward
 from .reverse import pull_back
 from .tape import own_arrays, read_from_outside, without_markers
 from .terms import Emitter

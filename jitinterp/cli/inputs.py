@@ -16,8 +16,8 @@ import numpy as np
 from jitinterp_ir import Array
 
 from ..files.atomic import replacing
+from ..files.storage import load
 from ..plan import Workspace
-from ..storage import load
 
 _UNREADABLE = (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 

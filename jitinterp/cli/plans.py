@@ -9,9 +9,9 @@ import numpy as np
 
 from jitinterp_ir.drawing import printable
 
+from ..files.storage import save
 from ..plan import Net, Plan, Step, Workspace
 from ..plan.sharing import shared_writes
-from ..storage import save
 from .inputs import Inputs, UsageError, check_results_path, write_results
 
 

@@ -12,9 +12,9 @@ from typing import Any
 
 from jitinterp_ir import Graph, ParseError
 
+from ..files.storage import load
 from ..graphs import parse
 from ..plan import Net, Plan, Workspace
-from ..storage import load
 from ..tracing.standalone import trace
 from .inputs import Inputs, UsageError
 

@@ -11,9 +11,9 @@ from ..errors import FormatError
 from ..graphs import verify
 from ..ops import OPS, named
 from . import limits
-from .admission import admit
 from .container import Contents
 from .limits import require, short_text, within
+from .refusals import admit
 from .schema import graph_pb2 as pb
 from .tensors import check_extent, dtype_of
 

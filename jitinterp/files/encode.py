@@ -9,9 +9,9 @@ from jitinterp_ir.dims import terms
 
 from ..errors import FormatError
 from . import limits
-from .admission import admit
 from .container import Contents
 from .limits import require, within
+from .refusals import admit
 from .schema import graph_pb2 as pb
 from .tensors import dtype_number
 

@@ -13,14 +13,14 @@ import numpy as np
 from jitinterp_ir import Array
 
 from ..calls.guards import run_guards
-from ..compiler import Compiler
+from ..dispatch.specialisation import Specialisation
+from ..dispatch.trace_cache import Compiler
 from ..interpreter.code import Code
 from ..interpreter.inputs import check_inputs
 from ..interpreter.state import InterpreterState
 from ..linker.dispatcher import Outcome
 from ..linker.sizes import Unlinkable
 from ..machine.lock import LOCK
-from ..specialisation import Specialisation
 from ..tracing.tracer import display_name, record, start_of
 from .native import THREAD, Probe, tick_cost
 from .records import Event, OpInfo, Sample

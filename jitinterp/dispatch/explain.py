@@ -7,15 +7,15 @@ from typing import Any
 
 from jitinterp_ir.printer import to_text
 
-from .calls.guards import Check, run_guards
-from .compiler import Compiler
-from .linker.forms import IN_PYTHON
-from .linker.link import Program, link
-from .linker.sizes import Unlinkable
-from .machine.lock import LOCK
+from ..calls.guards import Check, run_guards
+from ..linker.forms import IN_PYTHON
+from ..linker.link import Program, link
+from ..linker.sizes import Unlinkable
+from ..machine.lock import LOCK
+from ..tracing.tracer import display_name, record
+from ..vm import entry
 from .specialisation import Specialisation
-from .tracing.tracer import display_name, record
-from .vm import entry
+from .trace_cache import Compiler
 
 
 class Explanation(str):

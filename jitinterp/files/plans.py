@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 from jitinterp_ir import Graph
 
 from ..errors import FormatError, PlanError
-from ..files import limits
-from ..files.container import Contents
-from ..files.decode import GraphReader
-from ..files.encode import GraphWriter
-from ..files.limits import require, short_text, within
-from ..files.schema import plan_pb2 as pb
 from ..plan import Net, Plan, Step
 from ..plan.ops import OpList
+from . import limits
+from .container import Contents
+from .decode import GraphReader
+from .encode import GraphWriter
+from .limits import require, short_text, within
+from .schema import plan_pb2 as pb
 
 _STEP_FIELDS = {
     "name": str,

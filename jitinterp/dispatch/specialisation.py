@@ -6,15 +6,15 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from .bytecode.lowering import compile_graph
-from .bytecode.reference import ReferenceStage
-from .calls import errstate, generators
-from .calls.binding import Fixed, Output, Pack, build
-from .calls.guards import run_guards, written_inputs_overlap
-from .interpreter.code import code_of
-from .linker.dispatcher import Dispatcher, Outcome
-from .linker.link import Routine
-from .tracing.tracer import Recording
+from ..bytecode.lowering import compile_graph
+from ..bytecode.reference import ReferenceStage
+from ..calls import errstate, generators
+from ..calls.binding import Fixed, Output, Pack, build
+from ..calls.guards import run_guards, written_inputs_overlap
+from ..interpreter.code import code_of
+from ..linker.dispatcher import Dispatcher, Outcome
+from ..linker.link import Routine
+from ..tracing.tracer import Recording
 
 _BRANCHES = ("guard", "assume", "dimension", "python", "draw")  # another trace may fare better
 

@@ -12,12 +12,12 @@ from jitinterp_ir import Array
 from jitinterp_ir.types import MAX_RANK
 
 from ..errors import FormatError
-from ..files import limits, tensors
-from ..files.container import Contents
-from ..files.limits import require, short_text, within
-from ..files.overlaps import Layout, pack, sharing_groups
-from ..files.schema import workspace_pb2 as pb
 from ..plan import Workspace
+from . import limits, tensors
+from .container import Contents
+from .limits import require, short_text, within
+from .overlaps import Layout, pack, sharing_groups
+from .schema import workspace_pb2 as pb
 
 _PLAIN = "arrays, NumPy scalars, numbers, strings, None, and tuples, lists and dicts of them"
 _BIG_ENDIAN = "arrays that share memory need a little-endian machine"

@@ -8,7 +8,7 @@ Guards then see the new code.
 import sys
 from types import FunctionType
 
-from .tracing.recording.proxies import Transparent
+from ..tracing.recording.proxies import Transparent
 
 _EXTENSION = "IPython.extensions.autoreload"
 

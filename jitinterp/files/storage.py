@@ -6,8 +6,8 @@ from typing import Any
 from jitinterp_ir import Graph
 
 from ..errors import FormatError
-from ..files.atomic import Path
 from ..plan import Net, Plan, Step, Workspace
+from .atomic import Path
 
 _HINTS = [
     (Net | Step, "put it in a Plan"),
@@ -27,9 +27,9 @@ def save(content: Graph | Plan | Workspace, path: Path) -> None:
         raise TypeError(
             f"save takes a Graph, a Plan or a Workspace, not a {type(content).__name__}: {hint}"
         )
-    from ..files.container import Contents, write
-    from ..files.decode import GraphReader
-    from ..files.encode import GraphWriter
+    from .container import Contents, write
+    from .decode import GraphReader
+    from .encode import GraphWriter
     from .plans import read_plan, write_plan
     from .workspaces import write_workspace
 
@@ -53,8 +53,8 @@ def load(path: Path) -> Any:
 
     Raises FormatError if the file is damaged, of another format, too new or past a limit.
     """
-    from ..files.container import read
-    from ..files.decode import GraphReader
+    from .container import read
+    from .decode import GraphReader
     from .plans import read_plan
     from .workspaces import read_workspace
 

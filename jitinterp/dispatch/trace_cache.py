@@ -9,19 +9,19 @@ from weakref import WeakMethod
 
 from jitinterp_ir import Graph, Stage
 
-from . import signals
-from .calls.binding import Binding
-from .errors import FallbackWarning, TraceError
-from .linker.dispatcher import Dispatcher, Outcome
-from .machine.lock import LOCK
+from .. import signals
+from ..calls.binding import Binding
+from ..errors import FallbackWarning, TraceError
+from ..linker.dispatcher import Dispatcher, Outcome
+from ..machine.lock import LOCK
+from ..tracing.recording.proxies import Transformed
+from ..tracing.recording.world import History
+from ..tracing.stops import LeftToNumPy, Unsupported
+from ..tracing.tracer import Recording, display_name, record, start_of
+from ..vm import entry
+from ..vm.opcodes import Counter
 from .raising import RaisingPaths
 from .specialisation import Specialisation
-from .tracing.recording.proxies import Transformed
-from .tracing.recording.world import History
-from .tracing.stops import LeftToNumPy, Unsupported
-from .tracing.tracer import Recording, display_name, record, start_of
-from .vm import entry
-from .vm.opcodes import Counter
 
 MAX_TRACES = 64
 # A function that only ever falls back loads the native loop once it has proved to be hot.

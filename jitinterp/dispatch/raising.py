@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .linker.dispatcher import Outcome
+from ..linker.dispatcher import Outcome
+from ..tracing.stops import Unsupported
+from ..tracing.tracer import Recording
 from .specialisation import Specialisation
-from .tracing.stops import Unsupported
-from .tracing.tracer import Recording
 
 PATIENCE = 50  # errors at one line, before its path is remembered
 MAX_PATHS = 8
