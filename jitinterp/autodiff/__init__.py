@@ -1,6 +1,5 @@
 """Gradients, by reverse mode from graph to graph, before any fusion."""
 
-from . import logsumexp as logsumexp
 from . import rules as rules
 from .custom import custom_vjp, stop_gradient
 from .gradients import grad, hessian, jacobian, value_and_grad

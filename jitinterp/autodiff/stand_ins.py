@@ -14,7 +14,7 @@ from jitinterp_ir import Array
 
 from ..errors import TraceError
 from ..ops import OPS, Kind
-from ..surface.mutation import assign
+from ..surface.numpy.mutation import assign
 from ..tracing.foreign import look_into
 from ..tracing.python.attributes import class_of
 from ..tracing.python.host import Host

@@ -1,21 +1,22 @@
-"""The NumPy surface: a rule for each function, method and operator that the tracer records."""
+"""A rule for each function, method and operator that the tracer records."""
 
-from . import choosing as choosing
-from . import contractions as contractions
-from . import creation as creation
-from . import index_tricks as index_tricks
-from . import indexing as indexing
-from . import joining as joining
-from . import linalg as linalg
-from . import mutation as mutation
-from . import numbers as numbers
-from . import numerics as numerics
-from . import ordering as ordering
-from . import outside as outside
-from . import pointwise as pointwise
-from . import ranges as ranges
-from . import rearranging as rearranging
-from . import reductions as reductions
-from . import shapes as shapes
-from . import signals as signals
-from . import statistics as statistics
+from .numpy import choosing as choosing
+from .numpy import contractions as contractions
+from .numpy import creation as creation
+from .numpy import index_tricks as index_tricks
+from .numpy import indexing as indexing
+from .numpy import joining as joining
+from .numpy import linalg as linalg
+from .numpy import mutation as mutation
+from .numpy import numerics as numerics
+from .numpy import ordering as ordering
+from .numpy import outside as outside
+from .numpy import pointwise as pointwise
+from .numpy import ranges as ranges
+from .numpy import rearranging as rearranging
+from .numpy import reductions as reductions
+from .numpy import shapes as shapes
+from .numpy import signals as signals
+from .numpy import statistics as statistics
+from .python import numbers as numbers
+from .scipy import logsumexp as logsumexp

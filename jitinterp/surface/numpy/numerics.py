@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import method, rule
-from ..tracing.recording.traced import Form, Traced
-from ..tracing.stops import Unsupported
-from .core import (
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import method, rule
+from ...tracing.recording.traced import Form, Traced
+from ...tracing.stops import Unsupported
+from ..core import (
     FLOAT64,
     NO_VALUE,
     as_axes,

@@ -11,17 +11,17 @@ import numpy as np
 
 from jitinterp_ir import DType, Shape
 
-from ..calls.guards import MISSING
-from ..ops import UFUNCS
-from ..tracing.python.checking import rehearsed
-from ..tracing.python.host import Host
-from ..tracing.python.protocols import IN_PLACE
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import handles, leaves, method, rule
-from ..tracing.recording.traced import Form, Traced
-from ..tracing.stops import Unsupported
-from . import core
-from .core import asarray, broadcast_to, call, cast, is_array, op, with_unit_axes
+from ...calls.guards import MISSING
+from ...ops import UFUNCS
+from ...tracing.python.checking import rehearsed
+from ...tracing.python.host import Host
+from ...tracing.python.protocols import IN_PLACE
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import handles, leaves, method, rule
+from ...tracing.recording.traced import Form, Traced
+from ...tracing.stops import Unsupported
+from .. import core
+from ..core import asarray, broadcast_to, call, cast, is_array, op, with_unit_axes
 from .indexing import Selection, has_ellipsis, select
 
 

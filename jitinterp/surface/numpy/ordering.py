@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..ops import UFUNCS
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import method, rule
-from ..tracing.recording.traced import Form, Traced
-from ..tracing.stops import Unsupported
-from .core import (
+from ...ops import UFUNCS
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import method, rule
+from ...tracing.recording.traced import Form, Traced
+from ...tracing.stops import Unsupported
+from ..core import (
     FLOAT64,
     as_axis,
     asarray,

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.libraries import IN_MATH
-from ..tracing.python.attributes import class_of
-from ..tracing.python.decoding import COMPLEX_FOLLOWS_C
-from ..tracing.recording.plain import NUMBERS
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import leaves, method, pure, rule
-from ..tracing.recording.traced import Form, Traced
-from ..tracing.stops import Raised, Unsupported
-from .core import (
+from ...ops.libraries import IN_MATH
+from ...tracing.python.attributes import class_of
+from ...tracing.python.decoding import COMPLEX_FOLLOWS_C
+from ...tracing.recording.plain import NUMBERS
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import leaves, method, pure, rule
+from ...tracing.recording.traced import Form, Traced
+from ...tracing.stops import Raised, Unsupported
+from ..core import (
     BOOL,
     FLOAT64,
     INT64,

@@ -8,10 +8,10 @@ import numpy as np
 
 from jitinterp_ir import Dim
 
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import rule
-from ..tracing.recording.traced import Traced
-from .core import as_axis, asarray, cast, only_default, op, same_shapes
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import rule
+from ...tracing.recording.traced import Traced
+from ..core import as_axis, asarray, cast, only_default, op, same_shapes
 from .indexing import slice_range
 from .shapes import at_least, flatten, transpose
 

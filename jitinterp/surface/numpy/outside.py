@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..calls import generators
-from ..calls.guards import MISSING
-from ..tracing.foreign import record_opaque
-from ..tracing.python.host import Host
-from ..tracing.recording.proxies import Outside
-from ..tracing.recording.rules import FOREIGN, Rule, handles, pure
-from ..tracing.stops import Unsupported
+from ...calls import generators
+from ...calls.guards import MISSING
+from ...tracing.foreign import record_opaque
+from ...tracing.python.host import Host
+from ...tracing.recording.proxies import Outside
+from ...tracing.recording.rules import FOREIGN, Rule, handles, pure
+from ...tracing.stops import Unsupported
 from .pointwise import ufunc_rule
 
 # These have no effect, call no function of the user's, and never return a view.

@@ -7,11 +7,11 @@ import numpy as np
 
 from jitinterp_ir import Dim
 
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import F, adopt, leaves, method, rule, substitute
-from ..tracing.recording.traced import Form, Traced
-from ..tracing.stops import Unsupported
-from .core import (
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import F, adopt, leaves, method, rule, substitute
+from ...tracing.recording.traced import Form, Traced
+from ...tracing.stops import Unsupported
+from ..core import (
     FLOAT64,
     INT64,
     LARGEST_SIZE,

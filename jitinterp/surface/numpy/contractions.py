@@ -9,11 +9,11 @@ import numpy as np
 from jitinterp_ir import Dim
 from jitinterp_ir.dims import product
 
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import method, rule
-from ..tracing.recording.traced import Form, Traced
-from ..tracing.stops import Unsupported
-from .core import (
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import method, rule
+from ...tracing.recording.traced import Form, Traced
+from ...tracing.stops import Unsupported
+from ..core import (
     as_axes,
     as_scalar,
     asarray,

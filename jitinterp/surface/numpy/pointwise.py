@@ -8,14 +8,15 @@ import numpy as np
 
 from jitinterp_ir.types import DTYPES
 
-from ..ops import UFUNCS
-from ..tracing.python.attributes import class_of
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import ATTRIBUTES, method, rule
-from ..tracing.recording.traced import Form, Traced
-from ..tracing.stops import Unsupported
-from . import core, numbers
-from .core import FLOAT64, asarray, call, cast, only_default, op, ufunc
+from ...ops import UFUNCS
+from ...tracing.python.attributes import class_of
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import ATTRIBUTES, method, rule
+from ...tracing.recording.traced import Form, Traced
+from ...tracing.stops import Unsupported
+from .. import core
+from ..core import FLOAT64, asarray, call, cast, only_default, op, ufunc
+from ..python import numbers
 
 OPERATORS: dict[Any, np.ufunc] = {
     operator.add: np.add,

@@ -7,12 +7,12 @@ import numpy as np
 from jitinterp_ir import DType
 from jitinterp_ir.dims import product
 
-from ..ops import REDUCTIONS
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import method, rule
-from ..tracing.recording.traced import Form, Traced
-from ..tracing.stops import Unsupported
-from .core import (
+from ...ops import REDUCTIONS
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import method, rule
+from ...tracing.recording.traced import Form, Traced
+from ...tracing.stops import Unsupported
+from ..core import (
     BOOL,
     FLOAT64,
     INT64,

@@ -7,13 +7,13 @@ import numpy as np
 
 from jitinterp_ir import Dim, Shape
 
-from ..ops.registry import broadcast_shapes
-from ..ops.views import Key, KeyItem
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import method, rule
-from ..tracing.recording.traced import Traced
-from ..tracing.stops import Unsupported
-from .core import (
+from ...ops.registry import broadcast_shapes
+from ...ops.views import Key, KeyItem
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import method, rule
+from ...tracing.recording.traced import Traced
+from ...tracing.stops import Unsupported
+from ..core import (
     INT64,
     as_dim,
     as_scalar,

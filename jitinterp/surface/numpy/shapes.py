@@ -8,14 +8,14 @@ import numpy as np
 from jitinterp_ir import Dim
 from jitinterp_ir.dims import divide_exactly, product
 
-from ..ops.registry import broadcast_shapes
-from ..ops.views import counts_taken, whole
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import ATTRIBUTES, METHODS, method, rule
-from ..tracing.recording.traced import Traced
-from ..tracing.stops import Raised, Unsupported
-from . import core
-from .core import as_axes, as_axis, as_shape, asarray, call, op, with_unit_axes
+from ...ops.registry import broadcast_shapes
+from ...ops.views import counts_taken, whole
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import ATTRIBUTES, METHODS, method, rule
+from ...tracing.recording.traced import Traced
+from ...tracing.stops import Raised, Unsupported
+from .. import core
+from ..core import as_axes, as_axis, as_shape, asarray, call, op, with_unit_axes
 
 
 @rule(np.shape, checked=False)

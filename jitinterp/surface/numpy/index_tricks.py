@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..tracing.python.host import Host
-from ..tracing.recording.rules import handles, rule
-from ..tracing.recording.traced import Traced
-from ..tracing.stops import Unsupported
-from .core import as_dim, asarray, call, convert, result_type
+from ...tracing.python.host import Host
+from ...tracing.recording.rules import handles, rule
+from ...tracing.recording.traced import Traced
+from ...tracing.stops import Unsupported
+from ..core import as_dim, asarray, call, convert, result_type
 from .joining import column_stack
 from .ranges import along, iota, maker
 from .shapes import at_least

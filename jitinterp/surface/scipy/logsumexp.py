@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..surface.core import asarray, call, cast, op, ufunc, where
-from ..tracing.python.host import Host
-from ..tracing.recording.rules import while_differentiating
-from ..tracing.recording.traced import Traced
-from .custom import stop_gradient
+from ...tracing.python.host import Host
+from ...tracing.recording.rules import substitute, while_differentiating
+from ...tracing.recording.traced import Traced
+from ..core import asarray, call, cast, op, ufunc, where
+
+
+def _fixed(argument: Any) -> Any:
+    return substitute(argument, lambda x: op("stop_gradient", x).in_form(x.form))
 
 
 @while_differentiating("scipy.special._logsumexp", "logsumexp")
@@ -30,7 +33,7 @@ def _logsumexp(
     x, weights = asarray(a), None if b is None else asarray(b)
     if any(part is not None and part.dtype.kind == "c" for part in (x, weights)):
         return original(a, axis, b, keepdims, return_sign)
-    found = original(call(stop_gradient, a), axis, call(stop_gradient, b), keepdims, return_sign)
+    found = original(_fixed(a), axis, _fixed(b), keepdims, return_sign)
     value: Traced = found[0] if return_sign else found
     x = cast(x, value.dtype)
     if weights is not None:

@@ -7,12 +7,11 @@ import numpy as np
 from jitinterp_ir import Dim, Shape
 from jitinterp_ir.dims import symbols_in
 
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import method, rule
-from ..tracing.recording.traced import Traced
-from ..tracing.stops import Unsupported
-from .choosing import take
-from .core import (
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import method, rule
+from ...tracing.recording.traced import Traced
+from ...tracing.stops import Unsupported
+from ..core import (
     INT64,
     as_axes,
     as_axis,
@@ -33,6 +32,7 @@ from .core import (
     ufunc,
     with_unit_axes,
 )
+from .choosing import take
 from .indexing import position
 from .joining import concatenate
 from .ranges import iota

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import rule
-from ..tracing.recording.traced import Traced
-from .core import as_axes, as_dim, asarray, call, cast, op, require, ufunc, where
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import rule
+from ...tracing.recording.traced import Traced
+from ..core import as_axes, as_dim, asarray, call, cast, op, require, ufunc, where
 from .ranges import iota, maker
 from .shapes import at_least
 

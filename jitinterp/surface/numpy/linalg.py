@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import rule
-from ..tracing.recording.traced import Traced
-from ..tracing.stops import Unsupported
-from .core import (
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import rule
+from ...tracing.recording.traced import Traced
+from ...tracing.stops import Unsupported
+from ..core import (
     FLOAT64,
     as_axes,
     as_scalar,

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..tracing.recording.recorder import current
-from ..tracing.recording.rules import method, pure, rule, substitute
-from ..tracing.recording.traced import Traced
-from ..tracing.stops import Unsupported
-from .core import as_shape, asarray, broadcast_to, not_negative, op, with_unit_axes
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import method, pure, rule, substitute
+from ...tracing.recording.traced import Traced
+from ...tracing.stops import Unsupported
+from ..core import as_shape, asarray, broadcast_to, not_negative, op, with_unit_axes
 from .shapes import copy_in_order, is_c_contiguous, transpose
 
 pure(np.geomspace)

@@ -1,0 +1,1 @@
+"""Rules for SciPy, which is never imported unless the user has imported it."""
