@@ -1,4 +1,4 @@
-"""Rewrites the last section of docs/onnx.md, by exporting each row of tests/function_cases.py."""
+"""Rewrites the last section of docs/onnx.md, by exporting each row of tests/support/function_cases.py."""
 
 import sys
 import textwrap
@@ -7,7 +7,7 @@ from pathlib import Path
 from jitinterp import ExportError, TraceError, export_onnx, trace
 
 ROOT = Path(__file__).parent.parent
-sys.path.insert(0, str(ROOT / "tests"))
+sys.path.insert(0, str(ROOT / "tests" / "support"))
 from function_cases import CASES  # noqa: E402
 
 PAGE = ROOT / "docs" / "onnx.md"
@@ -41,7 +41,7 @@ def page(refused):
     summary = (
         f"Of the {total} [supported functions](functions.md), PythonOps included, {count} export "
         f"({count / total:.0%}). A function counts if each of its rows in "
-        "`tests/function_cases.py` does. `python tools/list_exports.py` writes this section."
+        "`tests/support/function_cases.py` does. `python tools/list_exports.py` writes this section."
     )
     lines = [textwrap.fill(summary, 100), ""]
     for reason in REASONS.values():

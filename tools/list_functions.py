@@ -1,4 +1,4 @@
-"""Writes docs/functions.md, from what each row of tests/function_cases.py compiles to."""
+"""Writes docs/functions.md, from what each row of tests/support/function_cases.py compiles to."""
 
 import sys
 import textwrap
@@ -12,7 +12,7 @@ from jitinterp.tracing.recording.world import History
 from jitinterp.tracing.tracer import record
 
 ROOT = Path(__file__).parent.parent
-sys.path.insert(0, str(ROOT / "tests"))
+sys.path.insert(0, str(ROOT / "tests" / "support"))
 from function_cases import CASES, Source  # noqa: E402
 
 PAGE = ROOT / "docs" / "functions.md"
@@ -20,7 +20,7 @@ INTRODUCTION = """\
 # Supported functions
 
 These compile under `strict=True`. Each is listed by what a typical call compiles to, mostly on
-float64. `python tools/list_functions.py` writes this page from `tests/function_cases.py`.
+float64. `python tools/list_functions.py` writes this page from `tests/support/function_cases.py`.
 
 Another dtype can move a function from fused to native: complex numbers and float16 run in NumPy's
 own loops. With an option that has no rule, such as `np.pad(x, 1, "median")`, a function becomes a

@@ -12,7 +12,7 @@ from jitinterp.ops import OPS, UFUNCS
 from jitinterp_ir.types import DTYPES
 from onnx_helpers import assert_close, inputs_of, numpy_outputs, runner
 
-LISTING = runpy.run_path(str(Path(__file__).parent.parent / "tools" / "list_exports.py"))
+LISTING = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "list_exports.py"))
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 

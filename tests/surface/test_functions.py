@@ -14,7 +14,7 @@ from jitinterp.tracing.recording.rules import METHODS, RULES
 from jitinterp.vm import entry
 from oracle import assert_same, check, normal, python_calls
 
-LISTING = runpy.run_path(str(Path(__file__).parent.parent / "tools" / "list_functions.py"))
+LISTING = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "list_functions.py"))
 Way = LISTING["Way"]
 ALIASES = {"np.amax", "np.amin", "np.around", "np.asanyarray", "np.degrees", "np.radians"}
 

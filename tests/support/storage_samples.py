@@ -7,7 +7,7 @@ import numpy as np
 from jitinterp import parse, trace
 from jitinterp.plan import Net, Plan, Step, Workspace
 
-PLAN_SAMPLE = Path(__file__).parent / "samples" / "plan1.jit"
+PLAN_SAMPLE = Path(__file__).parents[1] / "samples" / "plan1.jit"
 WORKSPACE_SAMPLE = PLAN_SAMPLE.with_name("workspace1.jit")
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from jitinterp import parse
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXPECTED = {"shards": r"converged after \d+ passes", "deploy": "matches NumPy in onnxruntime"}
 

@@ -16,7 +16,7 @@ from jitinterp_ir import Opaque, Stage, SymbolicDim, Value
 from jitinterp_ir.builder import frozen
 from jitinterp_ir.dims import evaluate, symbol, symbols_in
 
-SAMPLE = Path(__file__).parent / "samples" / "version1.jit"
+SAMPLE = Path(__file__).parents[1] / "samples" / "version1.jit"
 SAMPLE_TEXT = SAMPLE.with_suffix(".txt").read_text("utf-8")
 
 

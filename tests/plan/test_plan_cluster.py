@@ -327,7 +327,7 @@ def test_a_killed_workers_writes_land_once(client, tmp_path):
 
 
 def test_the_example_gives_one_result():
-    command = [sys.executable, Path(__file__).parent.parent / "examples" / "shards.py"]
+    command = [sys.executable, Path(__file__).parents[2] / "examples" / "shards.py"]
     local, remote = (subprocess.check_output(command + more) for more in ([], ["--dask"]))
     assert local.splitlines()[-1] == remote.splitlines()[-1]
 
