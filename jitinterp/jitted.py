@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 from . import settings
 from .dispatch import autoreload
 from .dispatch.explain import explain
-from .dispatch.trace_cache import Compiler
+from .dispatch.trace_cache import TraceCache
 from .tracing.recording.proxies import Transformed, Transparent
 from .tracing.tracer import display_name
 from .vm import vectorcall
@@ -38,7 +38,7 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
     """A function under `jit`."""
 
     # `__call__` is a slot, so that it can hold the native entry where vectorcall is not used.
-    __slots__ = ("__call__", "__dict__", "__weakref__", "_compiler", "_kept_stand_ins")
+    __slots__ = ("__call__", "__dict__", "__weakref__", "_kept_stand_ins", "_traces")
 
     if TYPE_CHECKING:
         __name__: str
@@ -51,32 +51,32 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
         functools.update_wrapper(self, function, updated=("__dict__",) if is_plain else ())
         autoreload.register()
         vectorcall.detach(self)  # in case it is initialised again
-        self._compiler = Compiler(function, strict, fuse, weakref.WeakMethod(self._go_native))
-        self._set_call(function if settings.disabled() else self._compiler.call)
+        self._traces = TraceCache(function, strict, fuse, weakref.WeakMethod(self._go_native))
+        self._set_call(function if settings.disabled() else self._traces.call)
 
     def __del__(self) -> None:
-        """The compiler and its dispatcher refer to each other, and would wait for a collection."""
-        if compiler := getattr(self, "_compiler", None):
-            compiler.dispatcher.free_arena()
+        """The trace cache and its dispatcher refer to each other, and would wait for a collection."""
+        if traces := getattr(self, "_traces", None):
+            traces.dispatcher.free_arena()
 
     def _set_call(self, call: Callable[..., Any]) -> None:
         object.__setattr__(self, "__call__", call)
 
     def _go_native(self, call: Callable[..., Any]) -> None:
-        dispatcher = self._compiler.dispatcher
+        dispatcher = self._traces.dispatcher
         if call is dispatcher.call and call is not self.__call__:
             self._set_call(call)
             dispatcher.serve(self)
 
     @property
     def stats(self) -> Stats:
-        counters = self._compiler.dispatcher.counters
-        traces = sum(known.stop is None for known in self._compiler.kept)
+        counters = self._traces.dispatcher.counters
+        traces = sum(known.stop is None for known in self._traces.kept)
         return Stats(int(counters[Counter.CALLS]), traces, int(counters[Counter.FALLBACKS]))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """The graph, bytecode, kernels and guards for these arguments, and why any part is slow."""
-        return explain(self._compiler, args, kwargs)
+        return explain(self._traces, args, kwargs)
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Jitted[P, R]: ...
@@ -87,7 +87,7 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None or not self.binds:
             return self
-        if self._compiler.dispatcher.is_native:
+        if self._traces.dispatcher.is_native:
             self.__class__ = _method_class()
         return MethodType(self, instance)
 
@@ -98,13 +98,13 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
         """By name if the name leads here, as a function is pickled. Traces are never stored."""
         name: str = getattr(self, "__qualname__", "")
         if _look_up(self.__module__, name) is not self:
-            return _rebuild, (self.__wrapped__, self._compiler.strict, self._compiler.fuse)
+            return _rebuild, (self.__wrapped__, self._traces.strict, self._traces.fuse)
         if self.__module__ != "__main__":
             return name
         return _find_or_make, (self._stand_ins.marker,), self._stand_ins.recipe
 
     def __setstate__(self, recipe: Callable[[], tuple[Any, bool, bool]]) -> None:
-        if not hasattr(self, "_compiler"):
+        if not hasattr(self, "_traces"):
             Jitted.__init__(self, *recipe())
 
     @property
@@ -115,7 +115,7 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
         The recipe is apart from the marker since the function may refer to its own wrapper.
         """
         if not hasattr(self, "_kept_stand_ins"):
-            parts = self.__wrapped__, self._compiler.strict, self._compiler.fuse
+            parts = self.__wrapped__, self._traces.strict, self._traces.fuse
             made = {"marker": lambda: None, "recipe": lambda: parts}
             for role, function in made.items():
                 function.__module__ = self.__module__

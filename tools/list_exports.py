@@ -1,4 +1,4 @@
-"""Rewrites the last section of docs/onnx.md, by exporting each row of tests/support/function_cases.py."""
+"""Rewrites the last section of docs/onnx.md, by exporting each row of the table of cases."""
 
 import sys
 import textwrap
@@ -41,7 +41,8 @@ def page(refused):
     summary = (
         f"Of the {total} [supported functions](functions.md), PythonOps included, {count} export "
         f"({count / total:.0%}). A function counts if each of its rows in "
-        "`tests/support/function_cases.py` does. `python tools/list_exports.py` writes this section."
+        "`tests/support/function_cases.py` does. `python tools/list_exports.py` "
+        "writes this section."
     )
     lines = [textwrap.fill(summary, 100), ""]
     for reason in REASONS.values():

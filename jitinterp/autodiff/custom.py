@@ -30,7 +30,7 @@ def _stop_gradient(host: Host, _: Any, x: Any) -> Any:
     def stop(leaf: Any) -> Any:
         if not isinstance(leaf, Traced) or (leaf.fixed and leaf.form is not Form.ARRAY):
             return leaf
-        result = host.recorder.op("stop_gradient", leaf, examples=[leaf.outline])
+        result = host.recorder.op("stop_gradient", leaf, examples=[leaf.layout])
         if leaf.form is not Form.ARRAY:
             return result.in_form(leaf.form)
         # A plain call gives the array itself, so each of the two must see writes to the other.
@@ -43,7 +43,7 @@ def _stop_gradient(host: Host, _: Any, x: Any) -> Any:
 
 
 def _snapshot(x: Traced) -> Array:
-    return x.example.copy(order="K") if x.root.version else x.outline
+    return x.example.copy(order="K") if x.root.version else x.layout
 
 
 class custom_vjp:

@@ -85,7 +85,7 @@ class BackwardRule:
         if found is None:
             return recorder.op("broadcast", asarray(0, x.dtype), shape=x.shape)
         gradient = asarray(self.host.operand(found), x.dtype)
-        self._check_shape(gradient.outline.shape, x.outline.shape)
+        self._check_shape(gradient.layout.shape, x.layout.shape)
         return with_shape(gradient, x.shape)
 
     def as_call(self) -> tuple[Graph, list[Traced]]:
@@ -96,7 +96,7 @@ class BackwardRule:
             map_leaves(host, lambda x: 0 if isinstance(x, Traced) else None, self.result)
         )
         wanted = host.realise(map_leaves(host, is_variable, self.arguments))
-        forms, shapes = [x.form for x in self.results], [x.outline.shape for x in self.variables]
+        forms, shapes = [x.form for x in self.results], [x.layout.shape for x in self.variables]
         dtypes = [x.dtype for x in self.variables]
 
         def call(*arrays: Array) -> tuple[Array, ...]:

@@ -71,13 +71,13 @@ class Memos:
         return x.value in self._active or x.value in self.variables
 
     def _is_outside(self, x: Traced) -> bool:
-        is_read = x.value.name is not None or x.root.row is not None
+        is_read = x.value.name is not None or x.root.guard is not None
         is_read &= self.arguments.isdisjoint([x.value, x.root.value]) and not self._is_active(x)
         return x.dtype.kind == "f" and (is_read or x.value in self._outside)
 
     def _may_be_kept(self, x: Traced) -> bool:
         """A Python float from outside has become a constant, so it is looked for by value."""
-        if self._is_outside(x) or not x.fixed or x.dtype.kind != "f" or x.outline.size != 1:
+        if self._is_outside(x) or not x.fixed or x.dtype.kind != "f" or x.layout.size != 1:
             return self._is_outside(x)
         number, frames = x.example.item(), self.host.frames
         if any(frame.has_constant(number) for frame in frames):
@@ -91,10 +91,8 @@ class Memos:
 def _is_hit(comparison: _Comparison) -> bool:
     own, kept, is_exact, bound = comparison
     if is_exact:
-        return own.outline.size == kept.outline.size > 0 and bool(
-            (own.example == kept.example).all()
-        )
-    if bound is None or own.outline.size != kept.outline.size:
+        return own.layout.size == kept.layout.size > 0 and bool((own.example == kept.example).all())
+    if bound is None or own.layout.size != kept.layout.size:
         return False
     with np.errstate(all="ignore"):
         limit = TOLERANCE * max(1.0, float(np.max(abs(kept.example), initial=0)))

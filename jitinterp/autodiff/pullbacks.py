@@ -180,7 +180,7 @@ def _inside_a_trace(host: Host, _: Any, f: Any, /, *args: Any, has_aux: Any = Fa
 
     def seed(given: Any, output: Value) -> Traced:
         x = asarray(host.operand(given))
-        _check_seed(x.dtype, x.outline.shape, tuple(map(host.recorder.hint, output.shape)))
+        _check_seed(x.dtype, x.layout.shape, tuple(map(host.recorder.hint, output.shape)))
         return with_shape(asarray(x, output.dtype), output.shape)
 
     def pullback(cotangent: Any, retain_graph: Any = False) -> Any:

@@ -41,7 +41,7 @@ def name_in_trace(function: Any) -> str:
 
 def describe(item: Any) -> str:
     if isinstance(item, Traced) and item.ndim:
-        return f"an array of {item.dtype} and shape {item.outline.shape}"
+        return f"an array of {item.dtype} and shape {item.layout.shape}"
     if isinstance(item, Outside) and hasattr(type(item.object), "dtype"):
         return f"a {class_of(item).__name__} of {item.object.dtype} that cannot be traced"
     return f"of type {class_of(item).__name__}"

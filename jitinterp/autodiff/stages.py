@@ -46,7 +46,7 @@ def backward_stage(forward: Forward) -> Backward:
     results = (x for x in leaves(tape.host, (forward.result, forward.aux)) if isinstance(x, Traced))
     visible = {_owner(x.value, makers) for x in results}
     copies, renamed = Emitter(), dict[Value, Value]()
-    symbols = recorder.late_symbols()
+    symbols = recorder.data_dependent_symbols()
     kept, passed = list[Traced](), list[Traced]()
     inputs = [Value(TensorType(np.dtype(bool), (symbol(name), 0)), name) for name in symbols]
     for value, example in zip(residuals, examples, strict=True):

@@ -27,7 +27,7 @@ class _Memory(NamedTuple):
     """The elements that an array would have in a plain call."""
 
     root: Traced
-    outline: Array
+    layout: Array
     version: int  # of the root. A write moves its example, so only equal versions can be compared
 
 
@@ -44,12 +44,12 @@ class StandIns:
 
     def variable(self, x: Traced) -> Traced:
         stand_in = self.host.recorder.op("reshape", x, shape=x.shape).in_form(x.form)
-        example = stand_in.example.copy(order="K") if x.root.version else stand_in.outline
+        example = stand_in.example.copy(order="K") if x.root.version else stand_in.layout
         stand_in.set(stand_in.value, example, False)
         if x.form is Form.ARRAY:
             self._arrays.append((x, stand_in))
             self._originals[id(stand_in)] = x
-            self._memory[id(stand_in)] = _Memory(x.root, x.outline, x.root.version)
+            self._memory[id(stand_in)] = _Memory(x.root, x.layout, x.root.version)
             self._roots.add(id(x.root))
         return stand_in
 
@@ -83,13 +83,13 @@ class StandIns:
                 self._failure = self._failure or self._refusal()
         if op == "write":
             root = operands[0]
-            if id(root) in self._memory or id(root) in self._roots or root.row is not None:
+            if id(root) in self._memory or id(root) in self._roots or root.guard is not None:
                 self._written[id(root)] = self._memory.get(id(root)) or _Memory(
-                    root, root.outline, -1
+                    root, root.layout, -1
                 )
 
     def _memory_of(self, root: Traced, part: Traced) -> _Memory:
-        return self._memory.get(id(root)) or _Memory(root, part.outline, root.version)
+        return self._memory.get(id(root)) or _Memory(root, part.layout, root.version)
 
     def _misses_a_write(self, root: Traced, part: Traced) -> bool:
         return any(
@@ -100,11 +100,11 @@ class StandIns:
 
     def _overlap(self, a: _Memory, b: _Memory) -> bool:
         if a.root is b.root:
-            return a.version != b.version or np.shares_memory(a.outline, b.outline)
-        if a.root.row is None or b.root.row is None:
+            return a.version != b.version or np.shares_memory(a.layout, b.layout)
+        if a.root.guard is None or b.root.guard is None:
             return False
         objects = self.host.world.objects
-        return np.shares_memory(objects[a.root.row], objects[b.root.row])
+        return np.shares_memory(objects[a.root.guard], objects[b.root.guard])
 
     def _refusal(self) -> TraceError:
         place = f"{location}: " if (location := self.host.location()) else ""

@@ -71,7 +71,7 @@ class Tape:
         for x in (*operands, *opaque):
             if x.value not in self._made and x.value not in self._given:
                 may_change = op == "write" or x.root.version
-                self._given[x.value] = x.example.copy(order="K") if may_change else x.outline
+                self._given[x.value] = x.example.copy(order="K") if may_change else x.layout
         self._made.update(x.value for x in results)
 
     # Backwards.
@@ -100,7 +100,7 @@ class Tape:
                 np.broadcast_to(np.ones((), v.dtype), s)
                 for v, s in zip(wanted, shapes, strict=True)
             ]
-        recorder.deferred.settle()
+        recorder.lazy.settle()
         return evaluate([*self.nodes, *nodes], self._given, wanted, recorder.known_sizes())
 
     def join(

@@ -67,7 +67,7 @@ class ReferenceStage:
     ) -> list[Array]:
         """From the carried values and the inputs, to the outputs and the values to carry on.
 
-        `found` has the objects of the guard rows, for ops that take some.
+        `found` has the objects of the guards, for ops that take some.
         """
         if self._watches:  # in a context of its own, so that its np.errstate ends with it
             return copy_context().run(self._run, arguments, sizes, found)
@@ -154,7 +154,7 @@ def _run_other(
         node = replace(node, op="write", attrs={**node.attrs, "in_place": in_place})
     inputs = [registers[register] for register in operands]
     return apply_checked(
-        node, inputs + [found[row] for row in node.attrs.get("sources", ())], sizes
+        node, inputs + [found[guard] for guard in node.attrs.get("sources", ())], sizes
     )
 
 

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from jitinterp_ir import Array
 
-from .guards import Row
+from .guards import Guard
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +25,9 @@ class Output:
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    """The very object that a guard row read."""
+    """The very object that a guard read."""
 
-    row: int
+    guard: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +71,9 @@ def parts_of(template: Template | None) -> Iterator[Template]:
 
 @dataclass(frozen=True)
 class Binding:
-    """`inputs` gives the row of each graph input. With no `result`, the plain function runs."""
+    """`inputs` gives the guard of each graph input. With no `result`, the plain function runs."""
 
-    rows: tuple[Row, ...]
+    guards: tuple[Guard, ...]
     inputs: tuple[int, ...]
     result: Template | None
 
@@ -87,8 +87,8 @@ def build(template: Template, objects: Sequence[Any], outputs: Sequence[Array]) 
             match part:
                 case Output(index, scalar):
                     built[part] = outputs[index][()] if scalar else outputs[index]
-                case Found(row):
-                    built[part] = objects[row]
+                case Found(guard):
+                    built[part] = objects[guard]
                 case Fixed(value):
                     built[part] = value
                 case Pack(items):

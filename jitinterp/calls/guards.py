@@ -1,7 +1,7 @@
-"""Guards: flat rows that read a call's arguments and outside state, and check what they find.
+"""Guards: flat guards that read a call's arguments and outside state, and check what they find.
 
-A read puts an object in its own row's slot. A check looks at the slot of its `subject`. No row
-runs user code. This module evaluates rows in Python, and the native loop does the same.
+A read puts an object in its own guard's slot. A check looks at the slot of its `subject`. No guard
+runs user code. This module evaluates guards in Python, and the native loop does the same.
 """
 
 import struct
@@ -43,7 +43,7 @@ class Check(Enum):
     CALL = auto()  # the number of positional arguments, and the keywords in order
     ERRSTATE = auto()  # an `errstate.Watch`
     IS = auto()
-    SAME = auto()  # another row, and whether that has this very object
+    SAME = auto()  # another guard, and whether that has this very object
     TYPE = auto()
     EQUAL = auto()  # the same type and value; for a float or a complex, the same bits
     LENGTH = auto()  # of a list or a tuple
@@ -134,9 +134,9 @@ def written_inputs_overlap(inputs: Sequence[Any], written: Sequence[int]) -> boo
     return any(np.may_share_memory(a, b) for a, b in pairs)
 
 
-class Row(NamedTuple):
+class Guard(NamedTuple):
     action: Read | Check
-    subject: int  # the row whose object this one looks at
+    subject: int  # the guard whose object this one looks at
     operand: Any
     label: str  # how the user would write the object
 
@@ -225,12 +225,14 @@ _CHECKS: dict[Check, Callable[[Any, Any], bool]] = {
 }
 
 
-def run_guards(rows: Sequence[Row], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
-    """The object of each row, up to and without the first check that fails."""
+def run_guards(
+    guards: Sequence[Guard], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> list[Any]:
+    """The object of each guard, up to and without the first check that fails."""
     arguments = [*args, *kwargs.values()]
     objects: list[Any] = []
     sizes: dict[str, int] = {}
-    for action, index, operand, _ in rows:
+    for action, index, operand, _ in guards:
         subject = objects[index] if objects else None
         if isinstance(action, Read):
             found = (

@@ -15,7 +15,7 @@ from ..machine.lock import LOCK
 from ..tracing.tracer import display_name, record
 from ..vm import entry
 from .specialisation import Specialisation
-from .trace_cache import Compiler
+from .trace_cache import TraceCache
 
 
 class Explanation(str):
@@ -25,25 +25,25 @@ class Explanation(str):
         return str(self)
 
 
-def explain(compiler: Compiler, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Explanation:
+def explain(traces: TraceCache, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Explanation:
     """It traces afresh and runs nothing, so neither the function's state nor its counts change."""
     with LOCK:
-        sections = list(_sections(compiler, args, kwargs))
+        sections = list(_sections(traces, args, kwargs))
     return Explanation("\n\n".join(f"{title}:\n{indent(text, '  ')}" for title, text in sections))
 
 
 def _sections(
-    compiler: Compiler, args: Sequence[Any], kwargs: Mapping[str, Any]
+    traces: TraceCache, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Iterator[tuple[str, str]]:
-    name = display_name(compiler.function)
-    recording = record(compiler.function, args, kwargs, copy.deepcopy(compiler.history))
-    rows = recording.binding.rows
+    name = display_name(traces.function)
+    recording = record(traces.function, args, kwargs, copy.deepcopy(traces.history))
+    guards = recording.binding.guards
     if recording.stop:
         error = f"\n{recording.stop.__cause__!r}" if recording.raised else ""
         yield "Runs in Python", recording.stop.explain(name, "falls back to NumPy") + error
     else:
-        objects = run_guards(rows, args, kwargs)
-        routine = Specialisation(recording, fuse=compiler.fuse).routine_for(objects)
+        objects = run_guards(guards, args, kwargs)
+        routine = Specialisation(recording, fuse=traces.fuse).routine_for(objects)
         yield "Graph", to_text(recording.graph, brief=True)
         yield "Bytecode", routine.bytecode.disassemble()
         try:
@@ -53,14 +53,14 @@ def _sections(
                 yield "Runs in Python", "all of it, in the reference loop"
         except Unlinkable:
             yield "Runs in Python", "all of it, since these sizes have no native form"
-    guards = [row.describe() for row in rows if isinstance(row.action, Check)]
+    lines = [guard.describe() for guard in guards if isinstance(guard.action, Check)]
     branches = (node for node in recording.graph.nodes if node.op in ("guard", "assume"))
-    guards += [f"{node.attrs['reason']} ({node.location})" for node in branches]
-    yield "Guards", "\n".join(guards)
-    if compiler.retraces:
-        yield "Traced again", "\n".join(f"because {reason}" for reason in compiler.retraces)
-    if compiler.stops:
-        stops = compiler.stops.values()
+    lines += [f"{node.attrs['reason']} ({node.location})" for node in branches]
+    yield "Guards", "\n".join(lines)
+    if traces.retraces:
+        yield "Traced again", "\n".join(f"because {reason}" for reason in traces.retraces)
+    if traces.stops:
+        stops = traces.stops.values()
         yield "Earlier fallbacks", "\n".join(stop.explain(name, "fell back") for stop in stops)
 
 

@@ -22,12 +22,12 @@ _BRANCHES = ("guard", "assume", "dimension", "python", "draw")  # another trace 
 class Specialisation:
     def __init__(self, recording: Recording, *, fuse: bool) -> None:
         self._recording, self._fuse = recording, fuse
-        self.rows, self.stop = recording.binding.rows, recording.stop
+        self.guards, self.stop = recording.binding.guards, recording.stop
         self.has_branches = any(node.op in _BRANCHES for node in recording.graph.nodes)
         self.routine = self._compile(aliased=False)
 
     def routine_for(self, objects: Sequence[Any]) -> Routine:
-        inputs = [objects[row] for row in self.routine.binding.inputs]
+        inputs = [objects[guard] for guard in self.routine.binding.inputs]
         return (
             self._aliased if written_inputs_overlap(inputs, self.routine.stored) else self.routine
         )
@@ -36,8 +36,8 @@ class Specialisation:
         self, dispatcher: Dispatcher | None, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
         """The call's result, or an Outcome. Without a dispatcher, only the reference loop runs."""
-        objects = run_guards(self.rows, args, kwargs)
-        if len(objects) < len(self.rows):
+        objects = run_guards(self.guards, args, kwargs)
+        if len(objects) < len(self.guards):
             return Outcome.REFUSED
         routine = self.routine_for(objects)
         if routine.aliased and not self._recording.allows_overlap:
@@ -70,15 +70,15 @@ class Specialisation:
 
     def has_lost_its_draws(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
         """Whether another thread has taken the numbers that the trace was made with."""
-        objects, streams = run_guards(self.rows, args, kwargs), self._recording.streams
-        is_whole = len(objects) == len(self.rows)
-        return is_whole and any(generators.position(objects[row]) != at for row, at in streams)
+        objects, streams = run_guards(self.guards, args, kwargs), self._recording.streams
+        is_whole = len(objects) == len(self.guards)
+        return is_whole and any(generators.position(objects[guard]) != at for guard, at in streams)
 
     def first_failure(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
         """Why this trace does not serve a call."""
-        passed = len(run_guards(self.rows, args, kwargs))
-        if passed < len(self.rows):
-            return f"the call broke the guard: {self.rows[passed].describe()}"
+        passed = len(run_guards(self.guards, args, kwargs))
+        if passed < len(self.guards):
+            return f"the call broke the guard: {self.guards[passed].describe()}"
         return "the call took another path"
 
     @cached_property
@@ -91,11 +91,11 @@ class Specialisation:
             return Outcome.REFUSED
         inputs, sizes = found
         draws = (node for node in self._recording.graph.nodes if node.op == "draw")
-        rows = {node.attrs["sources"][0] for node in draws}
+        guards = {node.attrs["sources"][0] for node in draws}
         outputs, leases = None, list[generators.Lease]()
         try:
             with suppress(Exception), errstate.raising(self.routine.watched):
-                leases += (generators.Lease(objects[row]) for row in rows)
+                leases += (generators.Lease(objects[guard]) for guard in guards)
                 outputs = self._reference.run(inputs, sizes, objects)
             while leases and (outputs is None or binding.result is None):
                 leases.pop().restore()

@@ -37,7 +37,7 @@ class _Verdict(NamedTuple):
     is_general: bool = False  # the recording is kept, so that calls like this one fall back at once
 
 
-class Compiler:
+class TraceCache:
     """The traces of one jitted function."""
 
     def __init__(
@@ -102,7 +102,7 @@ class Compiler:
         while True:
             kept, dropped = self.kept, list[Specialisation]()
             ordered = sorted(kept, key=lambda known: known.stop is not None)
-            for candidate in [known for known in kept if not known.rows] or ordered:
+            for candidate in [known for known in kept if not known.guards] or ordered:
                 result = self._run(candidate, args, kwargs)
                 if result is Outcome.DROPPED:
                     dropped.append(candidate)
@@ -199,7 +199,7 @@ class Compiler:
                 self.stops[stop.cause, stop.location] = stop
             if verdict.recording is None or not verdict.is_general:
                 self._attempts += 1
-            elif not self._keep(verdict.recording, args, kwargs, fuse=False).rows:
+            elif not self._keep(verdict.recording, args, kwargs, fuse=False).guards:
                 self.dispatcher.clear()  # trying each of them would slow every call
 
 

@@ -19,40 +19,40 @@ MAX_FLAGS = 16  # each costs a further trace of the loop
 
 def refuse_stop_flags(
     host: Host,
-    rows: Sequence[int],
+    guards: Sequence[int],
     regions: tuple[Region, Region],
     retrace: Callable[[], tuple[Region, Region]],
 ) -> None:
-    """`rows` are what the test and the body have read. `retrace` traces both again.
+    """`guards` are what the test and the body have read. `retrace` traces both again.
 
     A flag is a bool, None, 0 or 1 that changes how the loop's end is computed when it is flipped.
     """
     world, found = host.world, host.world.objects
-    flags = [row for row in dict.fromkeys(rows) if _may_be_a_flag(found[row])]
+    flags = [guard for guard in dict.fromkeys(guards) if _may_be_a_flag(found[guard])]
     before = _ending(*regions)
-    for count, row in enumerate(flags):
-        flipped = not found[row] if type(found[row]) is bool else _FLIPPED[found[row]]
+    for count, guard in enumerate(flags):
+        flipped = not found[guard] if type(found[guard]) is bool else _FLIPPED[found[guard]]
         depth, handling = len(host.frames), host.handling
         try:
-            with world.pretending(row, flipped):
+            with world.pretending(guard, flipped):
                 matters = count >= MAX_FLAGS or _ending(*retrace()) != before
         except Effect:
             raise
         except Unsupported as stop:
             matters = stop.before_raise or any(f.is_about_to_raise() for f in host.frames[depth:])
         except Exception as error:
-            matters = isinstance(error, Raised) and found[row] is not None
+            matters = isinstance(error, Raised) and found[guard] is not None
         del host.frames[depth:]
         host.handling = handling
         if matters:
-            raise _may_change(world.rows[row].label)
+            raise _may_change(world.guards[guard].label)
 
 
-def refuse_messages(host: Host, rows: Sequence[int]) -> None:
-    """`rows` are what the test has read. It may wait for a string, or for a list to fill."""
-    for row in rows:
-        if type(item := host.world.objects[row]) is str or (type(item) in _QUEUES and not item):
-            raise _may_change(host.world.rows[row].label)
+def refuse_messages(host: Host, guards: Sequence[int]) -> None:
+    """`guards` are what the test has read. It may wait for a string, or for a list to fill."""
+    for guard in guards:
+        if type(item := host.world.objects[guard]) is str or (type(item) in _QUEUES and not item):
+            raise _may_change(host.world.guards[guard].label)
 
 
 def _may_be_a_flag(item: object) -> bool:

@@ -15,7 +15,7 @@ from ..bytecode.lowering import compile_graph
 from ..bytecode.reference import ReferenceStage
 from ..calls.binding import Binding, Output, Pack, Template
 from ..calls.errstate import Watch
-from ..calls.guards import Check, Read, Row, run_guards
+from ..calls.guards import Check, Guard, Read, run_guards
 from ..graphs import parse, verify
 from ..linker.dispatcher import Dispatcher, Outcome
 from ..linker.link import Routine, link
@@ -101,7 +101,7 @@ def kernel_sources(code: Code) -> list[str]:
             np.empty([evaluate(n, sizes) for n in t.shape], t.dtype) for t in routine.input_types
         ]
         with LOCK, suppress(Unlinkable), np.errstate(all="ignore"):
-            program = link(routine, run_guards(routine.binding.rows, arrays, {}))
+            program = link(routine, run_guards(routine.binding.guards, arrays, {}))
             sources |= dict.fromkeys(program.kernels)
     return list(sources)
 
@@ -155,7 +155,7 @@ class StageRunner:
 
 def _positional(inputs: int, outputs: int) -> Binding:
     """Arrays in, a tuple of arrays out. Watched errors are left to the reference loop."""
-    rows = [Row(Check.CALL, 0, (inputs, ()), ""), Row(Check.ERRSTATE, 0, Watch(0, None), "")]
-    rows += [Row(Read.ARGUMENT, 0, index, f"argument {index}") for index in range(inputs)]
+    guards = [Guard(Check.CALL, 0, (inputs, ()), ""), Guard(Check.ERRSTATE, 0, Watch(0, None), "")]
+    guards += [Guard(Read.ARGUMENT, 0, index, f"argument {index}") for index in range(inputs)]
     results: tuple[Template, ...] = tuple(map(Output, range(outputs)))
-    return Binding(tuple(rows), tuple(range(2, len(rows))), Pack(results))
+    return Binding(tuple(guards), tuple(range(2, len(guards))), Pack(results))

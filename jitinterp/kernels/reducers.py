@@ -6,8 +6,8 @@ import numpy as np
 
 from jitinterp_ir import DType, Node
 
+from .bodies import Body
 from .expressions import cast_template, type_name
-from .nests import Nest
 
 BLOCK = 128
 SCALAR_BLOCK = 16  # as many terms as each of NumPy's eight totals takes
@@ -26,12 +26,12 @@ class Reducer(NamedTuple):
     after_block: tuple[str, ...] = ()
 
 
-def block_size(nest: Nest) -> int:
+def block_size(body: Body) -> int:
     """A long row is taken in blocks. Without vectors, a block of a sum has only one total."""
-    sums = (node.outputs[0].dtype for node in nest.reductions if node.op == "sum")
-    if nest.may_stay_scalar and np.dtype(np.float64) in sums:
+    sums = (node.outputs[0].dtype for node in body.reductions if node.op == "sum")
+    if body.may_stay_scalar and np.dtype(np.float64) in sums:
         return SCALAR_BLOCK
-    return BLOCK << all(node.inputs[0].dtype == np.float32 for node in nest.reductions)
+    return BLOCK << all(node.inputs[0].dtype == np.float32 for node in body.reductions)
 
 
 def term_template(node: Node) -> str:

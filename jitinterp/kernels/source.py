@@ -1,4 +1,4 @@
-"""Writes the numba source of a kernel from its outline."""
+"""Writes the numba source of a kernel from its spec."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -9,10 +9,10 @@ import numpy as np
 
 from jitinterp_ir import Node
 
+from .bodies import BodyInput, reads_of
 from .expressions import template, type_name
-from .nests import Read, reads_of
-from .outline import Loops, Number, Outline, Place, Role
 from .reducers import block_size, combination, identity, row_reducer, term_template
+from .spec import KernelSpec, Loops, Number, Place, Role
 
 _PREFIXES = {Role.SOURCE: "in", Role.TARGET: "out", Role.CONSTANT: "c", Role.LOCAL: "kept"}
 
@@ -32,8 +32,8 @@ for c in range(0, width, 8):
                     {tile}[(r + row) * {width} + c + column] = {x}[at + row + column * {step}]"""
 
 
-def kernel_source(outline: Outline) -> str:
-    return _Writer(outline).write()
+def kernel_source(spec: KernelSpec) -> str:
+    return _Writer(spec).write()
 
 
 def _times(index: str, step: Number) -> list[str]:
@@ -41,24 +41,24 @@ def _times(index: str, step: Number) -> list[str]:
 
 
 class _Writer:
-    def __init__(self, outline: Outline) -> None:
-        self.outline = outline
+    def __init__(self, spec: KernelSpec) -> None:
+        self.spec = spec
         self.lines = ["def kernel(call, part, begin, end):"]
         self.depth = 1
         self.staged: dict[Place, str] = {}
         self.tiles: list[str] = []  # the lines that make them, which go before every loop
         self.borrowed: list[str] = []
         self.counter = count()  # no name is used twice, so each keeps one type
-        self.arrays = [f"{_PREFIXES[array.role]}{k}" for k, array in enumerate(outline.arrays)]
+        self.arrays = [f"{_PREFIXES[array.role]}{k}" for k, array in enumerate(spec.arrays)]
 
     def write(self) -> str:
-        nests, shared = self.outline.nests, self.outline.shared
+        nests, shared = self.spec.nests, self.spec.shared
         can_fail = any(place.indexed for loops in nests for place in loops.places)
         self.read_arguments()
         self.emit(["failed = False"] * can_fail)
         with self.nested(nests[0], range(shared)):
             for loops in nests:
-                if loops.nest.reductions:
+                if loops.body.reductions:
                     with self.nested(loops, range(shared, loops.reduced.start)):
                         along_rows = loops.reduced.stop == len(loops.sizes)
                         (self.reduce_row if along_rows else self.reduce_columns)(loops)
@@ -106,7 +106,7 @@ class _Writer:
         self.line("arguments = words(call)")
         words = count()
         for role in Role:
-            for name, (dtype, own, detail) in zip(self.arrays, self.outline.arrays, strict=True):
+            for name, (dtype, own, detail) in zip(self.arrays, self.spec.arrays, strict=True):
                 if own is role:
                     word = None if role is Role.LOCAL else next(words)
                     kind = type_name(dtype)
@@ -117,7 +117,7 @@ class _Writer:
                         Role.LOCAL: f"local({kind}, {detail})",
                     }
                     self.line(f"{name} = {text[role]}")
-        for name in self.outline.numbers:
+        for name in self.spec.numbers:
             self.line(f"{name} = arguments[{next(words)}]")
 
     def position(self, place: Place, extra: Sequence[str] = ()) -> str:
@@ -134,29 +134,29 @@ class _Writer:
 
     def compute(self, loops: Loops) -> list[str]:
         """Write the work for one element. Returns the term for each reduction."""
-        nest, names = loops.nest, dict[Read, str]()
-        places = dict(zip(nest.reads, loops.places, strict=False))
+        body, names = loops.body, dict[BodyInput, str]()
+        places = dict(zip(body.reads, loops.places, strict=False))
         for read, place in places.items():
-            if self.outline.arrays[place.array].role is Role.CONSTANT:
+            if self.spec.arrays[place.array].role is Role.CONSTANT:
                 names[read] = self.arrays[place.array]
             elif not read.indexed:
                 names[read] = self.let("x", self.element(place))
-        for node in nest.nodes:
+        for node in body.nodes:
             first, *others = reads_of(node)
             if first.indexed:
                 text = self.gather(places[first], [names[read] for read in others])
             else:
                 text = (template(node) or "").format(*(names[read] for read in (first, *others)))
-            names[Read(node.outputs[0])] = self.let("t", text)
-        for store, place in zip(nest.stores, loops.places[len(places) :], strict=False):
-            self.line(f"{self.element(place)} = {names[Read(store.value)]}")
-        terms = [term_template(n).format(names[Read(n.inputs[0])]) for n in nest.reductions]
+            names[BodyInput(node.outputs[0])] = self.let("t", text)
+        for store, place in zip(body.stores, loops.places[len(places) :], strict=False):
+            self.line(f"{self.element(place)} = {names[BodyInput(store.value)]}")
+        terms = [term_template(n).format(names[BodyInput(n.inputs[0])]) for n in body.reductions]
         return [term if term.isidentifier() else self.let("t", term) for term in terms]
 
     def end_pass(self, loops: Loops) -> None:
         """LLVM takes a long body one vector at a time, and the processor waits on each result."""
         is_long = loops.is_long and loops.sizes and isinstance(loops.sizes[-1], str)
-        if is_long and loops.nest.is_heavy:
+        if is_long and loops.body.is_heavy:
             self.line("two_vectors_a_pass()")
 
     def gather(self, table: Place, indices: Sequence[str]) -> str:
@@ -175,7 +175,7 @@ class _Writer:
         staged = [
             place
             for place in loops.places
-            if self.outline.arrays[place.array].role is Role.SOURCE and not place.indexed
+            if self.spec.arrays[place.array].role is Role.SOURCE and not place.indexed
             if place.steps[down] == 1 and place.steps[across] != 0
         ][:MAX_STAGED]
         width = width // max(len(staged), 1) // 8 * 8
@@ -200,7 +200,7 @@ class _Writer:
                         self.compute(loops)
 
     def stage(self, place: Place, height: int, width: int) -> None:
-        dtype, step = self.outline.arrays[place.array].dtype, place.steps[-1]
+        dtype, step = self.spec.arrays[place.array].dtype, place.steps[-1]
         tile = self.new_tile(dtype, height * width)
         outer = self.position(place._replace(steps=place.steps[:-2]))
         corner = self.let("corner", f"{outer} + top + left * {step}")
@@ -218,15 +218,15 @@ class _Writer:
         return tile
 
     def results(self, loops: Loops) -> list[tuple[Node, str]]:
-        reductions = loops.nest.reductions
+        reductions = loops.body.reductions
         places = loops.places[len(loops.places) - len(reductions) :]
         return list(zip(reductions, map(self.element, places), strict=True))
 
     def reduce_row(self, loops: Loops) -> None:
-        last, reductions = len(loops.sizes) - 1, loops.nest.reductions
+        last, reductions = len(loops.sizes) - 1, loops.body.reductions
         is_short = len(loops.reduced) == 1 and isinstance(loops.sizes[last], int)
         is_dense = all(p.steps[last] in (0, 1) and not p.indexed for p in loops.places)
-        is_dense &= (len(loops.reduced) == 1 or loops.is_long) and not loops.nest.may_stay_scalar
+        is_dense &= (len(loops.reduced) == 1 or loops.is_long) and not loops.body.may_stay_scalar
         reducers = {
             next(self.counter): row_reducer(
                 node, is_long=loops.is_long, is_short=is_short, is_dense=is_dense
@@ -244,7 +244,7 @@ class _Writer:
             inner = self.nested(loops, loops.reduced[-1:])
             if any(reducer.after_block for reducer in reducers.values()):
                 first, stop = self.bounds(loops, last)
-                size = block_size(loops.nest)
+                size = block_size(loops.body)
                 stack.enter_context(self.blocks(f"for start in range({first}, {stop}, {size}):"))
                 self.line(f"stop = min_of_numbers({stop}, start + {size})")
                 write("before_block")

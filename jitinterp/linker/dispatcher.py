@@ -84,8 +84,8 @@ class Dispatcher:
         """Link a routine for a call, unless its guards fail or it cannot run natively."""
         if routine in self._broken:
             return None
-        objects = run_guards(routine.binding.rows, args, kwargs)
-        if len(objects) < len(routine.binding.rows) or not entry.is_available():
+        objects = run_guards(routine.binding.guards, args, kwargs)
+        if len(objects) < len(routine.binding.guards) or not entry.is_available():
             return None
         try:
             program = link(routine, objects)

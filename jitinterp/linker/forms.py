@@ -230,7 +230,10 @@ def _nonzero(work: Work, node: Node, inputs: list[View]) -> list[View]:
 
 @form("python", "draw")
 def _python(work: Work, node: Node, inputs: list[View]) -> list[View]:
-    function, found = node.attrs["function"], [Found(row) for row in node.attrs.get("sources", ())]
+    function, found = (
+        node.attrs["function"],
+        [Found(guard) for guard in node.attrs.get("sources", ())],
+    )
     note = f"{IN_PYTHON}{function.label} at {node.location}"
     if node.op == "draw" and found:
         lease = Call(generators.Lease, found[0])

@@ -10,7 +10,7 @@ from jitinterp_ir import Dim, Shape
 from jitinterp_ir.dims import product
 
 from ..vm import abi
-from ..vm.opcodes import Mode, Op
+from ..vm.opcodes import Mode, Opcode
 from .layout import Order, View, pointwise_order
 from .sizes import Sizes
 from .steps import LaunchStep
@@ -107,5 +107,5 @@ def _loop_launch(
     mode = Mode.RELEASE_GIL if is_long and not loop.needs_gil else Mode.HOLD_GIL
     note = f"NumPy's {ufunc.__name__}"
     return LaunchStep(
-        Op.LOOP, loop.function, tuple(views), axes[0].size, 1, mode, call, note, 0, loop
+        Opcode.LOOP, loop.function, tuple(views), axes[0].size, 1, mode, call, note, 0, loop
     )

@@ -148,7 +148,7 @@ def index(view: View, key: Key, sizes: Sizes) -> View:
             strides.append(stride if count in (0, 1) else stride * step)
         positions = positions_read(item)
         if isinstance(item, tuple) and positions:
-            # With a late count of 0 these still hold, for a start that is at the axis's end.
+            # If the count turns out to be 0 these still hold, for a start at the axis's end.
             low, high = positions if item[1] > 0 else positions[::-1]
             sizes.require(low)
             sizes.require(size - 1 - high)
@@ -194,7 +194,7 @@ def reshape(view: View, shape: Shape, sizes: Sizes) -> View | None:
     differences = sum(a != b for a, b in zip(shape, view.shape, strict=False))
     if len(shape) == len(view.shape) and differences <= 1:
         return replace(view, shape=shape)
-    if sizes.is_late(shape + view.shape):
+    if sizes.is_data_dependent(shape + view.shape):
         strides = dense_strides(shape, range(len(shape)), view.dtype.itemsize)
         return replace(view, shape=shape, strides=strides) if view.is_c_contiguous else None
     if 0 in shape:
@@ -243,7 +243,7 @@ def may_overlap(a: View, b: View, sizes: Sizes) -> bool:
     """For two views of one buffer. It errs towards True."""
     if 0 in a.shape or 0 in b.shape:
         return False
-    if sizes.is_late((*a.shape, *a.strides, *b.shape, *b.strides)):
+    if sizes.is_data_dependent((*a.shape, *a.strides, *b.shape, *b.strides)):
         return True
     (a_low, a_high), (b_low, b_high) = extent(a, sizes), extent(b, sizes)
     return not any(isinstance(gap, int) and gap >= 0 for gap in (b_low - a_high, a_low - b_high))

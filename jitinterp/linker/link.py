@@ -13,7 +13,7 @@ from .. import settings
 from ..bytecode.instructions import Bytecode
 from ..calls.binding import Binding
 from ..calls.guards import bind_shape, describe_strides, written_inputs_overlap
-from ..vm.opcodes import Op
+from ..vm.opcodes import Opcode
 from .encoding.assembler import Assembler
 from .encoding.body import BodyEncoder
 from .encoding.prologue import encode_guards, encode_inputs
@@ -23,7 +23,7 @@ from .nests.in_place import write_in_place
 from .nests.rows import join_rows
 from .schedule import schedule_stage
 from .sizes import Sizes, Unlinkable
-from .steps import Step
+from .steps import NativeStep
 from .work import Work
 from .writes import without_needless_undo
 
@@ -48,7 +48,7 @@ class Routine:
 
     def read_inputs(self, objects: Sequence[Any]) -> tuple[list[Array], dict[str, int]] | None:
         """The inputs as arrays, and their sizes. None if one does not fit, as a huge int won't."""
-        arrays = [np.asarray(objects[row]) for row in self.binding.inputs]
+        arrays = [np.asarray(objects[guard]) for guard in self.binding.inputs]
         pairs, sizes = list(zip(self.input_types, arrays, strict=True)), dict[str, int]()
         for kind, array in pairs:  # first, since one input's shape may use a later one's symbol
             bind_shape(kind.shape, array.shape, sizes)
@@ -60,7 +60,7 @@ class Routine:
 class Program:
     routine: Routine
     handle: list[Any]  # what the native loop sees: `opcodes.Table.PROGRAMS` lists these
-    instructions: Sequence[tuple[Op | None, str]]
+    instructions: Sequence[tuple[Opcode | None, str]]
     kernels: Sequence[str]
     arena_bytes: Dim
 
@@ -70,16 +70,16 @@ class Program:
         )
 
 
-Finish: TypeAlias = Callable[[Work, Sequence[Step], Sequence[View]], list[Step]]
+Finish: TypeAlias = Callable[[Work, Sequence[NativeStep], Sequence[View]], list[NativeStep]]
 
 
 def link(routine: Routine, objects: Sequence[Any], finish: Finish | None = None) -> Program:
-    """`objects` are what the guard rows found. Raises Unlinkable if the stage cannot run.
+    """`objects` are what the guards found. Raises Unlinkable if the stage cannot run.
 
     A profiler's `finish` gets the steps and the outputs, and compiles them in its own way.
     """
     binding, types = routine.binding, routine.input_types
-    items = [objects[row] for row in binding.inputs]
+    items = [objects[guard] for guard in binding.inputs]
     if (found := routine.read_inputs(objects)) is None:
         raise Unlinkable
     arrays, sizes, views = found[0], Sizes(found[1]), []
@@ -109,14 +109,14 @@ def link(routine: Routine, objects: Sequence[Any], finish: Finish | None = None)
 
     out = Assembler()
     slots = encode_guards(out, binding)
-    input_slots = [slots[row] for row in binding.inputs]
+    input_slots = [slots[guard] for guard in binding.inputs]
     inputs = list(zip(input_slots, items, types, views, strict=True))
     data = dict(zip(views, encode_inputs(out, inputs, sizes, stored), strict=True))
     if len(extents) > 1:
         ordered = dict.fromkeys([*stored, *extents])
         words = [word for view in ordered for word in (data[view], *extents[view])]
-        out.emit(Op.CHECK_OVERLAP, routine.aliased, len(stored), len(ordered), *words)
-    out.emit(Op.ADMIT)
+        out.emit(Opcode.CHECK_OVERLAP, routine.aliased, len(stored), len(ordered), *words)
+    out.emit(Opcode.ADMIT)
     body = BodyEncoder(out, slots, outputs)
     for view, slot in zip(views, input_slots, strict=True):
         body.memory.add_array(view, slot, data[view])

@@ -8,11 +8,11 @@ from typing import Any
 
 from jitinterp_ir import Dim
 
-from ..vm.opcodes import Mode, Op
+from ..vm.opcodes import Mode, Opcode
 from .layout import View
 
 
-class Step:
+class NativeStep:
     @property
     def used(self) -> tuple[View, ...]:
         """The memory that the step reads or writes."""
@@ -25,10 +25,10 @@ class Step:
 
 
 @dataclass(frozen=True)
-class LaunchStep(Step):
+class LaunchStep(NativeStep):
     """A kernel, or one of NumPy's inner loops. `opcodes.Launch` explains the fields."""
 
-    op: Op
+    op: Opcode
     function: int
     views: tuple[View, ...]
     total: Dim
@@ -48,7 +48,7 @@ class CopyStep(LaunchStep):
 class Call:
     """A call of a Python object, which runs no Python if that is a builtin.
 
-    An argument is a View, which becomes an array; the `Found` object of a guard row; the result
+    An argument is a View, which becomes an array; the `Found` object of a guard; the result
     of another Call, which is made only once; a tuple of arguments; or a constant.
     """
 
@@ -65,7 +65,7 @@ def views_in(argument: Any) -> Iterator[View]:
 
 
 @dataclass(frozen=True)
-class CallStep(Step):
+class CallStep(NativeStep):
     """`results` are the C-ordered arrays that the call returns, each taken by a Call of its own.
 
     `binds` lists the symbols that are read off their shapes. Unless `watch` is None, NumPy raises
@@ -87,7 +87,7 @@ class CallStep(Step):
 
 
 @dataclass(frozen=True)
-class UndoStep(Step):
+class UndoStep(NativeStep):
     """Runs `save` now, and `restore` if the run is dropped later."""
 
     save: LaunchStep | CallStep
@@ -99,7 +99,7 @@ class UndoStep(Step):
 
 
 @dataclass(frozen=True)
-class GuardStep(Step):
+class GuardStep(NativeStep):
     views: tuple[View]
     expect: bool
     note: str
@@ -107,7 +107,7 @@ class GuardStep(Step):
 
 
 @dataclass(frozen=True)
-class CheckStep(Step):
+class CheckStep(NativeStep):
     """A size that is known only now must not be negative."""
 
     dim: Dim
@@ -115,8 +115,8 @@ class CheckStep(Step):
 
 
 @dataclass(frozen=True)
-class SizeStep(Step):
-    """Arithmetic on late sizes `can_fail`, by overflowing. Any other is done before the steps."""
+class SizeStep(NativeStep):
+    """Arithmetic on data-dependent sizes can overflow here. Any other is done before the steps."""
 
     views: tuple[View]
     dim: Dim
@@ -124,7 +124,7 @@ class SizeStep(Step):
 
 
 @dataclass(frozen=True)
-class DefineStep(Step):
+class DefineStep(NativeStep):
     views: tuple[View]
     name: str
     sign: int
@@ -132,7 +132,7 @@ class DefineStep(Step):
 
 
 @dataclass(frozen=True)
-class ControlStep(Step):
+class ControlStep(NativeStep):
     """An instruction of `jumps`. `label` is its place in the bytecode, and `to` another's."""
 
     op: str

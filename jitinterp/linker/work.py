@@ -13,14 +13,14 @@ from ..ops import OPS
 from . import launches, layout
 from .layout import Buffer, View
 from .sizes import Sizes
-from .steps import Call, CallStep, CheckStep, CopyStep, LaunchStep, SizeStep, Step
+from .steps import Call, CallStep, CheckStep, CopyStep, LaunchStep, NativeStep, SizeStep
 
 
 class Work:
     def __init__(self, sizes: Sizes, watched: int) -> None:
         self.sizes = sizes
         self.watched = watched
-        self.steps: list[Step] = []
+        self.steps: list[NativeStep] = []
         self.marks: list[tuple[int, Node]] = []  # each instruction, after the count of steps so far
         self.reserved: set[str] = set()  # the sources that may have to be compiled
         self.kernels: dict[str, int] = {}  # each source, and its number in listings
@@ -51,7 +51,9 @@ class Work:
 
     def put_size(self, dim: Dim, target: View) -> None:
         is_calculated = isinstance(dim, SymbolicDim) and dim.name is None
-        self.steps.append(SizeStep((target,), dim, self.sizes.is_late(dim) and is_calculated))
+        self.steps.append(
+            SizeStep((target,), dim, self.sizes.is_data_dependent(dim) and is_calculated)
+        )
 
     def as_arrays(self, views: Sequence[View]) -> list[View]:
         """The same values, in memory that an array object may point to."""

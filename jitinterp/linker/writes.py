@@ -14,7 +14,7 @@ from ..ops import UFUNCS
 from ..ops.updates import Path
 from . import layout, placement
 from .layout import Buffer, View
-from .steps import Call, CallStep, Step, UndoStep
+from .steps import Call, CallStep, NativeStep, UndoStep
 from .work import Work
 
 
@@ -120,7 +120,7 @@ class Writer:
         return layout.may_overlap(a, b, self.work.sizes)
 
 
-def without_needless_undo(steps: Sequence[Step]) -> list[Step]:
+def without_needless_undo(steps: Sequence[NativeStep]) -> list[NativeStep]:
     """After the last step that can fail, nothing is logged.
 
     That step needs no log of its own either: NumPy checks indices and arguments before it acts.

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 from jitinterp_ir import Dim, DType
 
-from .program import BOOL, INT64, Block, Program, Tensor
+from .program import BOOL, INT64, Block, OnnxProgram, Tensor
 
 
 def _body(
-    program: Program, dtypes: Sequence[DType], build: Callable[..., Sequence[Tensor]]
+    program: OnnxProgram, dtypes: Sequence[DType], build: Callable[..., Sequence[Tensor]]
 ) -> Block:
     outer = program.block
     program.block = inner = Block(dict(outer.sizes))
@@ -19,7 +19,7 @@ def _body(
 
 
 def branch(
-    program: Program,
+    program: OnnxProgram,
     flag: Tensor,
     then: Callable[[], Sequence[Tensor]],
     otherwise: Callable[[], Sequence[Tensor]],
@@ -30,7 +30,7 @@ def branch(
 
 
 def repeat(
-    program: Program,
+    program: OnnxProgram,
     times: Dim | Tensor,
     carry: Sequence[Tensor],
     step: Callable[..., Sequence[Tensor]],
@@ -40,7 +40,7 @@ def repeat(
 
 
 def repeat_while(
-    program: Program,
+    program: OnnxProgram,
     test: Callable[..., Tensor],
     carry: Sequence[Tensor],
     step: Callable[..., Sequence[Tensor]],
@@ -49,7 +49,7 @@ def repeat_while(
 
 
 def _loop(
-    program: Program,
+    program: OnnxProgram,
     times: Tensor | None,
     start: Tensor,
     carry: Sequence[Tensor],

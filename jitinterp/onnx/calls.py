@@ -6,7 +6,7 @@ from typing import Any
 
 from jitinterp_ir import Node, SymbolicDim
 
-from .program import Program, Tensor
+from .program import OnnxProgram, Tensor
 from .routines import ROUTINES, NoForm, Operand
 from .table import form, refusal, refuse_complex
 
@@ -33,7 +33,7 @@ def _orders(term: Any) -> list[tuple[int, ...]]:
     return [term[1:]] if term[0] == "output" else [x for part in term[1:] for x in _orders(part)]
 
 
-def _call(program: Program, node: Node, tensors: Sequence[Tensor]) -> list[Tensor]:
+def _call(program: OnnxProgram, node: Node, tensors: Sequence[Tensor]) -> list[Tensor]:
     name, arguments, keywords, result = node.attrs["function"].spelling
     operands = [Operand(x, value.shape) for x, value in zip(tensors, node.inputs, strict=True)]
     args = [program, *(_argument(term, operands) for term in arguments)]
@@ -48,7 +48,7 @@ def _call(program: Program, node: Node, tensors: Sequence[Tensor]) -> list[Tenso
 
 
 @form("python")
-def _python(program: Program, node: Node, *tensors: Tensor) -> list[Tensor]:
+def _python(program: OnnxProgram, node: Node, *tensors: Tensor) -> list[Tensor]:
     function = node.attrs["function"]
     is_constant = all(x.known is not None for x in tensors)
     if not function.spelling or not (is_constant or function.label in ROUTINES):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from jitinterp_ir import Node
 
 from .blocks import branch, repeat, repeat_while
-from .program import Program, Tensor
+from .program import OnnxProgram, Tensor
 from .table import form, inline, refusal
 
 # How the tracer's reasons begin where the user's code decided on a value. Other guards hold what
@@ -14,7 +14,7 @@ _BRANCHES = ("this condition is ", "this value is ")
 
 
 @form("guard")
-def _guard(program: Program, node: Node, condition: Tensor) -> None:
+def _guard(program: OnnxProgram, node: Node, condition: Tensor) -> None:
     reason = node.attrs.get("reason", "")
     if not reason or reason.startswith(_BRANCHES):
         raise refusal(
@@ -26,18 +26,18 @@ def _guard(program: Program, node: Node, condition: Tensor) -> None:
 
 
 @form("assume")
-def _assume(program: Program, node: Node) -> None:
+def _assume(program: OnnxProgram, node: Node) -> None:
     dim = node.attrs["dim"]
     program.fail_if(program.size(dim) < 0, node.attrs.get("reason") or f"{dim} >= 0")
 
 
 @form("draw")
-def _draw(program: Program, node: Node, *operands: Tensor) -> None:
+def _draw(program: OnnxProgram, node: Node, *operands: Tensor) -> None:
     cause = "ONNX cannot follow the stream of a NumPy generator"
     raise refusal(node, cause, "Draw the numbers outside, and pass them as an argument")
 
 
-def _keep(program: Program, results: list[Tensor], node: Node) -> list[Tensor]:
+def _keep(program: OnnxProgram, results: list[Tensor], node: Node) -> list[Tensor]:
     """ONNX wants an output of each If and Loop. One that has none is there for its checks."""
     if node.outputs:
         return results
@@ -46,7 +46,7 @@ def _keep(program: Program, results: list[Tensor], node: Node) -> list[Tensor]:
 
 
 @form("cond")
-def _cond(program: Program, node: Node, flag: Tensor, *operands: Tensor) -> list[Tensor]:
+def _cond(program: OnnxProgram, node: Node, flag: Tensor, *operands: Tensor) -> list[Tensor]:
     def side(name: str) -> list[Tensor]:
         return inline(program, node.attrs[name], operands) or [program.size(0)]
 
@@ -55,7 +55,7 @@ def _cond(program: Program, node: Node, flag: Tensor, *operands: Tensor) -> list
 
 
 @form("while")
-def _while(program: Program, node: Node, *operands: Tensor) -> list[Tensor]:
+def _while(program: OnnxProgram, node: Node, *operands: Tensor) -> list[Tensor]:
     carried = len(node.outputs)
 
     def run(name: str, state: Sequence[Tensor]) -> list[Tensor]:
@@ -71,7 +71,7 @@ def _while(program: Program, node: Node, *operands: Tensor) -> list[Tensor]:
 
 
 @form("scan")
-def _scan(program: Program, node: Node, *operands: Tensor) -> list[Tensor]:
+def _scan(program: OnnxProgram, node: Node, *operands: Tensor) -> list[Tensor]:
     carried = node.attrs["carried"]
     end = carried + node.attrs["scanned"]
 

@@ -4,7 +4,7 @@ from jitinterp_ir import Dim, Node, Shape
 from jitinterp_ir.dims import product, symbols_in
 
 from .blocks import branch, repeat
-from .program import FLOAT32, FLOAT64, INT64, Program, Tensor, concatenate, where
+from .program import FLOAT32, FLOAT64, INT64, OnnxProgram, Tensor, concatenate, where
 from .selection import length
 from .table import form
 
@@ -19,7 +19,7 @@ def _shielded(x: Tensor) -> Tensor:
 
 
 @form("matmul")
-def _matmul(program: Program, node: Node, a: Tensor, b: Tensor) -> Tensor:
+def _matmul(program: OnnxProgram, node: Node, a: Tensor, b: Tensor) -> Tensor:
     left, right = (value.shape for value in node.inputs)
     shape = node.outputs[0].shape
     a, b = (x.widen() if x.dtype.kind == "f" else x.cast(INT64) for x in (a, b))
@@ -84,7 +84,7 @@ def solve(a: Tensor, b: Tensor, batch: Shape, n: Dim, columns: Dim) -> Tensor:
 
 
 @form("solve")
-def _solve(program: Program, node: Node, a: Tensor, b: Tensor) -> Tensor:
+def _solve(program: OnnxProgram, node: Node, a: Tensor, b: Tensor) -> Tensor:
     n, shape = node.inputs[0].shape[-1], node.outputs[0].shape
     if len(node.inputs[1].shape) == 1:
         b, full = b.unsqueeze(1), (*shape, 1)
@@ -95,7 +95,7 @@ def _solve(program: Program, node: Node, a: Tensor, b: Tensor) -> Tensor:
 
 
 @form("det", "slogdet")
-def _determinant(program: Program, node: Node, a: Tensor) -> list[Tensor]:
+def _determinant(program: OnnxProgram, node: Node, a: Tensor) -> list[Tensor]:
     """As in NumPy, the determinant comes from its logarithm, so no partial product overflows."""
     batch, n = node.outputs[0].shape, node.inputs[0].shape[-1]
     count, axis = product(batch), program.vector([1])
@@ -109,7 +109,7 @@ def _determinant(program: Program, node: Node, a: Tensor) -> list[Tensor]:
 
 
 @form("cholesky")
-def _cholesky(program: Program, node: Node, a: Tensor) -> Tensor:
+def _cholesky(program: OnnxProgram, node: Node, a: Tensor) -> Tensor:
     shape = node.inputs[0].shape
     count, n = product(shape[:-2]), shape[-1]
     flip = [0, 2, 1] if node.attrs["upper"] else [0, 1, 2]

@@ -19,7 +19,7 @@ from . import pointwise as pointwise
 from . import reductions as reductions
 from . import selection as selection
 from . import structure as structure
-from .program import Block, Program, Step, Tensor
+from .program import Block, OnnxNode, OnnxProgram, Tensor
 from .table import COMPLEX, emit_nodes, simplify
 
 OPSET, IR_VERSION = 18, 8
@@ -39,7 +39,7 @@ def build_model(graph: Graph) -> tuple[onnx.ModelProto, list[Array]]:
     wanted = ["output"] if count == 1 else [f"output_{i}" for i in range(count)]
     names = _unique([*wanted, *(f"{node.attrs['input']}_updated" for node in stores)], inputs)
 
-    program = Program([*inputs, *names])
+    program = OnnxProgram([*inputs, *names])
     tensors = {value: Tensor(program, str(value.name), value.dtype) for value in graph.inputs}
     free: set[str] = set()
     for stage in graph.stages:
@@ -52,7 +52,7 @@ def build_model(graph: Graph) -> tuple[onnx.ModelProto, list[Array]]:
         if value.dtype.kind == "c":
             raise ExportError(f"cannot export {name!r} of {graph.name}: {'. '.join(COMPLEX)}.")
     for name, x in zip(names, program.finish([tensors[value] for value in results]), strict=True):
-        program.block.steps.append(Step("Identity", [x.name], [name], {}, name))
+        program.block.steps.append(OnnxNode("Identity", [x.name], [name], {}, name))
 
     model = onnx.ModelProto(ir_version=IR_VERSION, producer_name="jitinterp")
     model.opset_import.add(domain="", version=OPSET)
@@ -76,7 +76,9 @@ def _unique(wanted: Sequence[str], inputs: Sequence[str]) -> list[str]:
     return names
 
 
-def _bind_sizes(program: Program, inputs: Sequence[Value], tensors: dict[Value, Tensor]) -> None:
+def _bind_sizes(
+    program: OnnxProgram, inputs: Sequence[Value], tensors: dict[Value, Tensor]
+) -> None:
     """Runtimes do not compare axes of one name, and would broadcast one of size 1."""
     others = []
     for value in inputs:
@@ -105,7 +107,7 @@ def _declare(name: str, value: Value, free: set[str]) -> onnx.ValueInfoProto:
 
 
 def _fill(
-    proto: onnx.GraphProto, program: Program, block: Block, needed: set[str], depth: int
+    proto: onnx.GraphProto, program: OnnxProgram, block: Block, needed: set[str], depth: int
 ) -> set[str]:
     """Add the steps that the `needed` names depend on. Gives every name that those read."""
     if depth > MAX_DEPTH:

@@ -16,7 +16,7 @@ from jitinterp_ir import DType, Node
 
 from ..ops import UFUNCS
 from . import elementary, floats, integers, trigonometric
-from .program import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, Program, Tensor, where
+from .program import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, OnnxProgram, Tensor, where
 from .table import form, refusal
 
 Rules = dict[str, Callable[..., Any]]
@@ -198,7 +198,7 @@ def convert(x: Tensor, dtype: DType) -> Tensor:
 
 
 @form("chain")
-def _chain(program: Program, node: Node, *operands: Tensor) -> Tensor:
+def _chain(program: OnnxProgram, node: Node, *operands: Tensor) -> Tensor:
     (a, b), keeps = (x.widen() for x in operands), node.attrs.get("keeps")
     is_zero = a.equals(0)
     if keeps != "all":
@@ -207,7 +207,7 @@ def _chain(program: Program, node: Node, *operands: Tensor) -> Tensor:
 
 
 @form(*UFUNCS)
-def _ufunc(program: Program, node: Node, *operands: Tensor) -> Any:
+def _ufunc(program: OnnxProgram, node: Node, *operands: Tensor) -> Any:
     result = apply_ufunc(node.op, *operands)
     if node.op == "power" and result.dtype.kind == "f" and node.inputs[1].shape == ():
         base, exponent = (x.widen() for x in operands)
@@ -217,7 +217,7 @@ def _ufunc(program: Program, node: Node, *operands: Tensor) -> Any:
 
 
 @form("ufunc")
-def _foreign_ufunc(program: Program, node: Node, *operands: Tensor) -> Tensor:
+def _foreign_ufunc(program: OnnxProgram, node: Node, *operands: Tensor) -> Tensor:
     function = node.attrs["function"].object
     name = function.__name__
     if name not in _SPECIAL or getattr(sys.modules.get("scipy.special"), name, 0) is not function:
@@ -227,10 +227,10 @@ def _foreign_ufunc(program: Program, node: Node, *operands: Tensor) -> Tensor:
 
 
 @form("where")
-def _where(program: Program, node: Node, mask: Tensor, yes: Tensor, no: Tensor) -> Tensor:
+def _where(program: OnnxProgram, node: Node, mask: Tensor, yes: Tensor, no: Tensor) -> Tensor:
     return where(mask, yes, no)
 
 
 @form("cast")
-def _cast(program: Program, node: Node, x: Tensor) -> Tensor:
+def _cast(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     return convert(x, node.attrs["dtype"])

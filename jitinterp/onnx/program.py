@@ -30,7 +30,7 @@ def _operator(name: str, dtype: DType | None = None, swap: bool = False) -> Call
 class Tensor:
     """A named ONNX value. Its operators are ONNX's, so `/` truncates integers."""
 
-    program: Program
+    program: OnnxProgram
     name: str
     dtype: DType
     known: Array | None = None  # the value of a constant
@@ -117,7 +117,7 @@ class Tensor:
         return self.cast(FLOAT32).flatten().op("ReduceSum", keepdims=0) > 0
 
 
-class Step(NamedTuple):
+class OnnxNode(NamedTuple):
     """One ONNX node."""
 
     op: str
@@ -132,13 +132,13 @@ class Block:
     """The main graph, or the body of an If or a Loop."""
 
     sizes: dict[Dim, Tensor] = field(default_factory=dict)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[OnnxNode] = field(default_factory=list)
     inputs: list[Tensor] = field(default_factory=list)
     outputs: list[Tensor] = field(default_factory=list)
     checks: list[Tensor] = field(default_factory=list)
 
 
-class Program:
+class OnnxProgram:
     """Nodes go to the innermost open block. All constants belong to the main graph."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
@@ -175,7 +175,7 @@ class Program:
         outputs = [self.fresh(op.lower(), dtype) for dtype in dtypes]
         name = " ".join(filter(None, [outputs[0].name, attrs.pop("note", ""), self.location]))
         names = [x.name if x else "" for x in inputs]
-        self.block.steps.append(Step(op, names, [y.name for y in outputs], attrs, name))
+        self.block.steps.append(OnnxNode(op, names, [y.name for y in outputs], attrs, name))
         return outputs
 
     def op(self, name: str, /, *inputs: Any, dtype: DType | None = None, **attrs: Any) -> Tensor:

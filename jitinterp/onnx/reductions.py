@@ -10,7 +10,7 @@ from ..ops.reductions import reduced_axes
 from .blocks import branch, repeat, repeat_while
 from .integers import ordered
 from .pointwise import apply_ufunc, convert
-from .program import BOOL, FLOAT32, FLOAT64, INT64, UINT64, Program, Tensor, concatenate, where
+from .program import BOOL, FLOAT32, FLOAT64, INT64, UINT64, OnnxProgram, Tensor, concatenate, where
 from .selection import length
 from .table import form
 
@@ -31,7 +31,7 @@ def as_rows(x: Tensor, shape: Shape, axes: Sequence[int]) -> tuple[Tensor, Dim, 
 
 
 @form("sum", "prod")
-def _total(program: Program, node: Node, x: Tensor) -> Tensor:
+def _total(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     axes, dtype, is_sum = node.attrs["axes"], node.outputs[0].dtype, node.op == "sum"
     x = convert(x, dtype)
     if dtype == BOOL:
@@ -49,18 +49,18 @@ def _total(program: Program, node: Node, x: Tensor) -> Tensor:
 
 
 @form("any", "all")
-def _logical(program: Program, node: Node, x: Tensor) -> Tensor:
+def _logical(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     return _any(x, node.attrs["axes"]) if node.op == "any" else ~_any(~x, node.attrs["axes"])
 
 
-def _refuse_empty(program: Program, node: Node) -> None:
+def _refuse_empty(program: OnnxProgram, node: Node) -> None:
     count = product(node.inputs[0].shape[axis] for axis in reduced_axes(node))
     if not isinstance(count, int):
         program.fail_if(program.size(count).equals(0), f"{node.op} has elements to choose from")
 
 
 @form("max", "min")
-def _extreme(program: Program, node: Node, x: Tensor) -> Tensor:
+def _extreme(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     _refuse_empty(program, node)
     axes = node.attrs["axes"]
     best = _reduce(f"Reduce{node.op.title()}", ordered(x), axes)
@@ -70,7 +70,7 @@ def _extreme(program: Program, node: Node, x: Tensor) -> Tensor:
 
 
 @form("argmax", "argmin")
-def _position(program: Program, node: Node, x: Tensor) -> Tensor:
+def _position(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     def search(op: str, keys: Tensor) -> Tensor:
         return keys.op(op, dtype=INT64, axis=node.attrs["axis"], keepdims=0)
 
@@ -83,7 +83,7 @@ def _position(program: Program, node: Node, x: Tensor) -> Tensor:
 
 
 @form("accumulate")
-def _accumulate(program: Program, node: Node, x: Tensor) -> Tensor:
+def _accumulate(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     combine, axis, shape = node.attrs["combine"], node.attrs["axis"], node.inputs[0].shape
     if combine == "add" and (x.dtype.kind != "f" or x.dtype.itemsize > 2):
         return (x if x.dtype.kind == "f" else x.cast(INT64)).op("CumSum", program.size(axis))
@@ -122,7 +122,7 @@ def sort(x: Tensor, axis: int) -> Tensor:
 
 
 @form("sort", "argsort")
-def _sort(program: Program, node: Node, x: Tensor) -> Tensor:
+def _sort(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     return (sort if node.op == "sort" else argsort)(x, node.attrs["axis"])
 
 
@@ -145,7 +145,7 @@ def searchsorted(table: Tensor, keys: Tensor, *, right: bool) -> Tensor:
 
 
 @form("searchsorted")
-def _searchsorted(program: Program, node: Node, table: Tensor, keys: Tensor) -> Tensor:
+def _searchsorted(program: OnnxProgram, node: Node, table: Tensor, keys: Tensor) -> Tensor:
     return searchsorted(table, keys, right=node.attrs["right"])
 
 
@@ -163,7 +163,7 @@ def correlate(x: Tensor, window: Tensor, margin: Dim, size: Dim) -> Tensor:
 
 
 @form("correlate")
-def _correlate(program: Program, node: Node, x: Tensor, window: Tensor) -> Tensor:
+def _correlate(program: OnnxProgram, node: Node, x: Tensor, window: Tensor) -> Tensor:
     (width,), (size,) = node.inputs[1].shape, node.outputs[0].shape
     misfits = (length(window) > length(x)) | length(window).equals(0)
     program.fail_if(misfits, "the window is neither empty nor the longer")

@@ -13,7 +13,7 @@ from jitinterp_ir.dims import product
 from .blocks import branch, repeat
 from .linalg import solve
 from .pointwise import apply_ufunc
-from .program import FLOAT64, INT64, Program, Tensor, concatenate, where
+from .program import FLOAT64, INT64, OnnxProgram, Tensor, concatenate, where
 from .reductions import argsort, as_rows, searchsorted, sort
 from .selection import flatnonzero, length
 
@@ -48,14 +48,14 @@ def _is_plain(item: Any) -> bool:
     return all(map(_is_plain, item)) if type(item) is tuple else not isinstance(item, Operand)
 
 
-def _operand(program: Program, item: Any) -> Operand:
+def _operand(program: OnnxProgram, item: Any) -> Operand:
     if isinstance(item, Operand):
         return item
     _require(_is_plain(item) and np.asarray(item).dtype.kind in "biuf")
     return Operand(program.constant(item), np.shape(item), type(item) is not tuple)
 
 
-def _promoted(program: Program, *items: Any) -> list[Tensor]:
+def _promoted(program: OnnxProgram, *items: Any) -> list[Tensor]:
     tensors = [_operand(program, item).tensor for item in items]
     return [x.cast(np.result_type(*(t.dtype for t in tensors))) for x in tensors]
 
@@ -68,7 +68,7 @@ def _equal(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _quantiles(
-    program: Program, a: Any, q: Operand | None, axis: Any, keepdims: Any, skips_nan: bool
+    program: OnnxProgram, a: Any, q: Operand | None, axis: Any, keepdims: Any, skips_nan: bool
 ) -> Tensor:
     """Linear interpolation between sorted elements. With no `q` it is the median."""
     _require(_is_plain((axis, keepdims)))
@@ -103,13 +103,13 @@ def _quantiles(
 
 def _define_quantiles(prefix: str) -> None:
     @_routine(f"{prefix}median")
-    def median(program: Program, a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
+    def median(program: OnnxProgram, a: Any, axis: Any = None, *, keepdims: Any = False) -> Tensor:
         return _quantiles(program, a, None, axis, keepdims, bool(prefix))
 
     def define(name: str, scale: int) -> None:
         @_routine(prefix + name)
         def quantile(
-            program: Program, a: Any, q: Any, axis: Any = None, *, keepdims: Any = False
+            program: OnnxProgram, a: Any, q: Any, axis: Any = None, *, keepdims: Any = False
         ) -> Tensor:
             x, shape, is_weak = _operand(program, q)
             fractions = (x if x.dtype.kind == "f" else x.cast(FLOAT64)).widen() / scale
@@ -125,7 +125,7 @@ _define_quantiles("nan")
 
 
 @_routine("lexsort")
-def _lexsort(program: Program, keys: Any) -> Tensor:
+def _lexsort(program: OnnxProgram, keys: Any) -> Tensor:
     if isinstance(keys, Operand):
         count = keys.shape[0]
         rows, shape = keys.tensor, keys.shape[1:]
@@ -165,7 +165,7 @@ def _distinct(x: Tensor, equal_nan: bool = True) -> list[Tensor]:
 
 @_routine("unique")
 def _unique(
-    program: Program,
+    program: OnnxProgram,
     ar: Any,
     return_index: Any = False,
     return_inverse: Any = False,
@@ -197,29 +197,29 @@ def _members(x: Tensor, others: Tensor, *, invert: bool) -> Tensor:
 
 
 @_routine("isin")
-def _isin(program: Program, element: Any, test_elements: Any, *, invert: Any = False) -> Tensor:
+def _isin(program: OnnxProgram, element: Any, test_elements: Any, *, invert: Any = False) -> Tensor:
     _require(type(invert) is bool)
     x, items = _promoted(program, element, test_elements)
     return ~_contains(items, x) if invert else _contains(items, x)
 
 
 @_routine("union1d")
-def _union(program: Program, ar1: Any, ar2: Any) -> Tensor:
+def _union(program: OnnxProgram, ar1: Any, ar2: Any) -> Tensor:
     return _distinct(concatenate([x.flatten() for x in _promoted(program, ar1, ar2)]))[0]
 
 
 @_routine("intersect1d")
-def _intersection(program: Program, ar1: Any, ar2: Any) -> Tensor:
+def _intersection(program: OnnxProgram, ar1: Any, ar2: Any) -> Tensor:
     return _members(*_promoted(program, ar1, ar2), invert=False)
 
 
 @_routine("setdiff1d")
-def _difference(program: Program, ar1: Any, ar2: Any) -> Tensor:
+def _difference(program: OnnxProgram, ar1: Any, ar2: Any) -> Tensor:
     return _members(_operand(program, ar1).tensor, _operand(program, ar2).tensor, invert=True)
 
 
 @_routine("setxor1d")
-def _symmetric_difference(program: Program, ar1: Any, ar2: Any) -> Tensor:
+def _symmetric_difference(program: OnnxProgram, ar1: Any, ar2: Any) -> Tensor:
     a, b = _promoted(program, ar1, ar2)
     return sort(concatenate([_members(a, b, invert=True), _members(b, a, invert=True)]), 0)
 
@@ -228,7 +228,7 @@ def _symmetric_difference(program: Program, ar1: Any, ar2: Any) -> Tensor:
 
 
 @_routine("bincount")
-def _bincount(program: Program, x: Any, weights: Any = None, minlength: Any = 0) -> Tensor:
+def _bincount(program: OnnxProgram, x: Any, weights: Any = None, minlength: Any = 0) -> Tensor:
     _require(type(minlength) is int)
     places = _operand(program, x).tensor.cast(INT64)
     program.fail_if((places < 0).any(), "no index is negative")
@@ -239,7 +239,7 @@ def _bincount(program: Program, x: Any, weights: Any = None, minlength: Any = 0)
     return zeros.op("ScatterElements", places, values, reduction="add")
 
 
-def _polynomials(ufunc: str, program: Program, a1: Any, a2: Any) -> Any:
+def _polynomials(ufunc: str, program: OnnxProgram, a1: Any, a2: Any) -> Any:
     _require(all(len(_operand(program, a).shape) <= 1 for a in (a1, a2)))
     a, b = (x.flatten() for x in _promoted(program, a1, a2))
     size = length(a).op("Max", length(b))
@@ -252,7 +252,7 @@ _routine("polysub")(partial(_polynomials, "subtract"))
 
 
 @_routine("resize")
-def _resize(program: Program, a: Any, new_shape: Any) -> Tensor:
+def _resize(program: OnnxProgram, a: Any, new_shape: Any) -> Tensor:
     _require(_is_plain(new_shape))
     shape, flat = np.atleast_1d(new_shape).tolist(), _operand(program, a).tensor.flatten()
     places = program.iota(product(shape)).op("Mod", length(flat).op("Max", 1))
@@ -260,7 +260,7 @@ def _resize(program: Program, a: Any, new_shape: Any) -> Tensor:
 
 
 @_routine("array_equiv")
-def _array_equiv(program: Program, a1: Any, a2: Any) -> Tensor:
+def _array_equiv(program: OnnxProgram, a1: Any, a2: Any) -> Tensor:
     a, b = _promoted(program, a1, a2)
     fits = program.constant(True)
     for pair in zip(*(_operand(program, x).shape[::-1] for x in (a1, a2)), strict=False):
@@ -272,7 +272,7 @@ def _array_equiv(program: Program, a1: Any, a2: Any) -> Tensor:
 
 
 @_routine("ravel_multi_index")
-def _ravel_multi_index(program: Program, multi_index: Any, dims: Any) -> Tensor:
+def _ravel_multi_index(program: OnnxProgram, multi_index: Any, dims: Any) -> Tensor:
     _require(type(multi_index) is type(dims) is tuple and _is_plain(dims))
     flat = program.size(0)
     for item, dim in zip(multi_index, dims, strict=True):
@@ -283,14 +283,14 @@ def _ravel_multi_index(program: Program, multi_index: Any, dims: Any) -> Tensor:
 
 
 @_routine("linalg.tensorsolve")
-def _tensorsolve(program: Program, a: Any, b: Any) -> Tensor:
+def _tensorsolve(program: OnnxProgram, a: Any, b: Any) -> Tensor:
     a, b = _operand(program, a), _operand(program, b)
     matrix, vector = a.tensor.cast(FLOAT64), b.tensor.cast(FLOAT64)
     return solve(matrix, vector, (), product(b.shape), 1).reshape(a.shape[len(b.shape) :])
 
 
 @_routine("linalg.tensorinv")
-def _tensorinv(program: Program, a: Any, ind: Any = 2) -> Tensor:
+def _tensorinv(program: OnnxProgram, a: Any, ind: Any = 2) -> Tensor:
     _require(type(ind) is int)
     x, shape, _ = _operand(program, a)
     n: Dim = product(shape[ind:])

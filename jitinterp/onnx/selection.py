@@ -13,7 +13,7 @@ from ..ops.selection import gathered_shape
 from ..ops.updates import PATH_ATTRIBUTES, Path
 from .blocks import repeat
 from .pointwise import apply_ufunc
-from .program import BOOL, FLOAT16, INT64, Program, Tensor, where
+from .program import BOOL, FLOAT16, INT64, OnnxProgram, Tensor, where
 from .table import FORMS, form, refusal
 
 
@@ -42,24 +42,24 @@ def length(vector: Tensor) -> Tensor:
     return vector.op("Size", dtype=INT64)
 
 
-def _bind(program: Program, node: Node, size: Tensor) -> None:
+def _bind(program: OnnxProgram, node: Node, size: Tensor) -> None:
     program.block.sizes[symbol(node.attrs["binds"][0])] = size
 
 
 @form("gather")
-def _gather(program: Program, node: Node, x: Tensor, *indices: Tensor) -> Tensor:
+def _gather(program: OnnxProgram, node: Node, x: Tensor, *indices: Tensor) -> Tensor:
     return gather(x, node.inputs[0].shape, indices)
 
 
 @form("compress")
-def _compress(program: Program, node: Node, x: Tensor, mask: Tensor) -> Tensor:
+def _compress(program: OnnxProgram, node: Node, x: Tensor, mask: Tensor) -> Tensor:
     places = flatnonzero(mask)
     _bind(program, node, length(places))
     return _merge_leading(x, node.inputs[0].shape, len(node.inputs[1].shape)).take(places)
 
 
 @form("nonzero")
-def _nonzero(program: Program, node: Node, x: Tensor) -> list[Tensor]:
+def _nonzero(program: OnnxProgram, node: Node, x: Tensor) -> list[Tensor]:
     rows = x.cast(BOOL).op("NonZero", dtype=INT64)
     results = [rows.take(axis) for axis in range(len(node.outputs))]
     _bind(program, node, length(results[0]))
@@ -67,7 +67,7 @@ def _nonzero(program: Program, node: Node, x: Tensor) -> list[Tensor]:
 
 
 @form("dimension")
-def _dimension(program: Program, node: Node, x: Tensor) -> None:
+def _dimension(program: OnnxProgram, node: Node, x: Tensor) -> None:
     sign = node.attrs.get("sign", 1)
     size = x * sign
     wrong = "negative" if sign > 0 else "positive"
@@ -76,7 +76,7 @@ def _dimension(program: Program, node: Node, x: Tensor) -> None:
 
 
 def _places(
-    program: Program, node: Node, indices: Sequence[Tensor]
+    program: OnnxProgram, node: Node, indices: Sequence[Tensor]
 ) -> tuple[Tensor, Sequence[Dim | Tensor]]:
     """The flat position in the base of each element that is written, and the shape of those."""
     view = node.inputs[0]
@@ -97,7 +97,9 @@ def _places(
 
 
 @form("write")
-def _write(program: Program, node: Node, base: Tensor, value: Tensor, *indices: Tensor) -> Tensor:
+def _write(
+    program: OnnxProgram, node: Node, base: Tensor, value: Tensor, *indices: Tensor
+) -> Tensor:
     shape, combine = node.inputs[0].shape, node.attrs.get("combine")
     if _strides_differ(node):
         return _write_overlapping(program, node, base)
@@ -143,7 +145,7 @@ def _strides_differ(node: Node) -> bool:
     return strides(source) is None or strides(source) != strides(node.attrs.get("path", ()))
 
 
-def _write_overlapping(program: Program, node: Node, base: Tensor) -> Tensor:
+def _write_overlapping(program: OnnxProgram, node: Node, base: Tensor) -> Tensor:
     """NumPy may read what it has just written, so it is asked where each element ends up."""
     shape = node.inputs[0].shape
     if symbols_in((shape, *node.attrs.values())):

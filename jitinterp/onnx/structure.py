@@ -7,27 +7,27 @@ from jitinterp_ir import Node, Shape
 from jitinterp_ir.dims import symbols_in
 
 from ..ops.views import Key, split_keys, whole
-from .program import Program, Tensor, concatenate
+from .program import OnnxProgram, Tensor, concatenate
 from .table import form
 
 
 @form("constant")
-def _constant(program: Program, node: Node) -> Tensor:
+def _constant(program: OnnxProgram, node: Node) -> Tensor:
     return program.constant(node.attrs["value"])
 
 
 @form("size")
-def _size(program: Program, node: Node) -> Tensor:
+def _size(program: OnnxProgram, node: Node) -> Tensor:
     return program.size(node.attrs["dim"])
 
 
 @form("iota")
-def _iota(program: Program, node: Node) -> Tensor:
+def _iota(program: OnnxProgram, node: Node) -> Tensor:
     return program.iota(node.attrs["size"])
 
 
 @form("copy", "stop_gradient", "store", "custom_gradient")
-def _unchanged(program: Program, node: Node, *operands: Tensor) -> Sequence[Tensor]:
+def _unchanged(program: OnnxProgram, node: Node, *operands: Tensor) -> Sequence[Tensor]:
     return operands[: len(node.outputs)]
 
 
@@ -51,12 +51,12 @@ def index(x: Tensor, shape: Shape, key: Key) -> Tensor:
 
 
 @form("index")
-def _index(program: Program, node: Node, x: Tensor) -> Tensor:
+def _index(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     return index(x, node.inputs[0].shape, node.attrs["key"])
 
 
 @form("split")
-def _split(program: Program, node: Node, x: Tensor) -> list[Tensor]:
+def _split(program: OnnxProgram, node: Node, x: Tensor) -> list[Tensor]:
     axis, sizes, shape = node.attrs["axis"], node.attrs["sizes"], node.inputs[0].shape
     if 0 in sizes:
         return [index(x, shape, key) for key in split_keys(shape, axis, sizes)]
@@ -64,32 +64,32 @@ def _split(program: Program, node: Node, x: Tensor) -> list[Tensor]:
 
 
 @form("reshape")
-def _reshape(program: Program, node: Node, x: Tensor) -> Tensor:
+def _reshape(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     return x.reshape(node.attrs["shape"])
 
 
 @form("broadcast")
-def _broadcast(program: Program, node: Node, x: Tensor) -> Tensor:
+def _broadcast(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     return x.expand(node.attrs["shape"])
 
 
 @form("transpose")
-def _transpose(program: Program, node: Node, x: Tensor) -> Tensor:
+def _transpose(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     return x.transpose(node.attrs["axes"])
 
 
 @form("diagonal")
-def _diagonal(program: Program, node: Node, x: Tensor) -> Tensor:
+def _diagonal(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     *batch, n = node.outputs[0].shape
     return x.reshape([*batch, n * n]).take(program.iota(n) * program.size(n + 1), len(batch))
 
 
 @form("concatenate")
-def _concatenate(program: Program, node: Node, *parts: Tensor) -> Tensor:
+def _concatenate(program: OnnxProgram, node: Node, *parts: Tensor) -> Tensor:
     return concatenate(parts, node.attrs["axis"])
 
 
 @form("stack")
-def _stack(program: Program, node: Node, *parts: Tensor) -> Tensor:
+def _stack(program: OnnxProgram, node: Node, *parts: Tensor) -> Tensor:
     axis = node.attrs["axis"]
     return concatenate([part.unsqueeze(axis) for part in parts], axis)

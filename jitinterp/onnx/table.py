@@ -11,7 +11,7 @@ from ..passes.common_subexpressions import merge_common_subexpressions
 from ..passes.constant_folding import fold_constants
 from ..passes.dead_code import remove_dead_code
 from ..passes.fusion import unfuse
-from .program import Program, Tensor
+from .program import OnnxProgram, Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -49,7 +49,7 @@ def simplify(graph: Graph) -> Graph:
     return remove_dead_code(merge_common_subexpressions(fold_constants(unfuse(graph))))
 
 
-def emit_nodes(program: Program, nodes: Sequence[Node], tensors: dict[Value, Tensor]) -> None:
+def emit_nodes(program: OnnxProgram, nodes: Sequence[Node], tensors: dict[Value, Tensor]) -> None:
     """Export the nodes, and add their outputs to `tensors`."""
     outer, is_watched = program.location, False
     for node in nodes:
@@ -72,7 +72,7 @@ def emit_nodes(program: Program, nodes: Sequence[Node], tensors: dict[Value, Ten
     program.location = outer
 
 
-def inline(program: Program, graph: Graph, operands: Sequence[Tensor]) -> list[Tensor]:
+def inline(program: OnnxProgram, graph: Graph, operands: Sequence[Tensor]) -> list[Tensor]:
     """Export a subgraph into the open block."""
     graph = simplify(graph)
     tensors = dict(zip(graph.inputs, operands, strict=True))

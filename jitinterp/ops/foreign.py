@@ -24,7 +24,7 @@ def _infer_call(
 ) -> list[TensorType]:
     """`types` has a dtype and a shape for each output, and `function` must keep to them.
 
-    After the inputs it is given the objects that the guard rows in `sources` have found. It returns
+    After the inputs it is given the objects that the guards in `sources` have found. It returns
     a tuple of C-ordered arrays. They may be shared, so nothing writes to them.
     `direct` takes the same arguments, and returns the one result as it is, with no Python between.
     """

@@ -18,7 +18,7 @@ from ..errors import PlanError
 from .compiled import CompiledStep, Slot
 from .execution import Execution, Placement, Task
 from .ops import OpList
-from .orders import Order, Outcome, apply_writes, make_order
+from .orders import Order, TaskResult, apply_writes, make_order
 from .parcels import pack_error, unpack_error
 from .remote import run_substep
 from .sharing import check_group, check_plan, shared_writes
@@ -118,7 +118,7 @@ class _Cluster:
         self, execution: Execution, task: Any, order: Order, workspace: Workspace, inputs: list[Any]
     ) -> None:
         try:
-            outcome: Outcome = task.result()
+            outcome: TaskResult = task.result()
             if outcome.error:
                 execution.scope.fail(unpack_error(outcome.error))
             if outcome.writes:

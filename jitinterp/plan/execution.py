@@ -16,7 +16,7 @@ import numpy as np
 from ..errors import PlanError
 from .compiled import CompiledStep, Slot
 from .identities import GLOBAL_WORKSPACE_ID, NODE_ID
-from .ops import Op, OpList, dependencies
+from .ops import NetOp, OpList, dependencies
 from .scope import Crew, Scope, Stopped
 from .workspace import Workspace
 
@@ -41,7 +41,7 @@ class Observer:
         """Takes what that observer unpickles as, when it comes back."""
 
     # If set, this is called with the net, the op and its inputs, in place of the op.
-    around_op: Callable[[OpList, Op, list[Any]], Any] | None = None
+    around_op: Callable[[OpList, NetOp, list[Any]], Any] | None = None
 
 
 class Placement(Protocol):
@@ -165,7 +165,7 @@ class Execution:
     # Nets.
 
     def _run_ops(
-        self, net: OpList, ops: Sequence[Op], workspace: Workspace, path: tuple[str, ...]
+        self, net: OpList, ops: Sequence[NetOp], workspace: Workspace, path: tuple[str, ...]
     ) -> None:
         scope, around = self.scope, self.observer.around_op
         for op in ops:
@@ -204,7 +204,7 @@ class Execution:
             self.scope.forget(key)
 
     def _run_dag(
-        self, net: OpList, ops: Sequence[Op], workspace: Workspace, path: tuple[str, ...]
+        self, net: OpList, ops: Sequence[NetOp], workspace: Workspace, path: tuple[str, ...]
     ) -> None:
         waiting = dict(enumerate(dependencies(ops, workspace.home)))
         followers: list[list[int]] = [[] for _ in ops]
@@ -260,11 +260,11 @@ def _says_stop(workspace: Workspace, blob: str) -> bool:
     return bool(value)
 
 
-def _is_nothing(op: Op, result: Any) -> bool:
+def _is_nothing(op: NetOp, result: Any) -> bool:
     return result is None or (type(result) is tuple and not result and op.function is not op.source)
 
 
-def _unpacked(op: Op, result: Any) -> Sequence[Any]:
+def _unpacked(op: NetOp, result: Any) -> Sequence[Any]:
     if isinstance(result, tuple | list) and len(result) == len(op.outputs):
         return result
     found = (

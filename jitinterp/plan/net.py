@@ -9,7 +9,7 @@ from jitinterp_ir import Graph
 
 from ..errors import PlanError
 from ..tracing.tracer import display_name
-from .ops import Op, OpList
+from .ops import NetOp, OpList
 from .plan import Plan
 from .workspace import Workspace, checked_names
 
@@ -48,7 +48,7 @@ class Net(OpList):
         if not isinstance(name, str | None):
             raise TypeError(f"net {self.name!r}: an op's name must be a string, not {name!r}")
         name = name or (op.name if isinstance(op, Graph) else display_name(op))
-        entry = Op(
+        entry = NetOp(
             op, checked_names(inputs, "inputs"), checked_names(outputs, "outputs"), name, cancel
         )
         if problem := _problem(entry):
@@ -61,7 +61,7 @@ class Net(OpList):
         Plan(self).run(workspace)
 
 
-def _problem(op: Op) -> str | None:
+def _problem(op: NetOp) -> str | None:
     if len(set(op.outputs)) < len(op.outputs):
         return f"the outputs {list(op.outputs)} repeat a name"
     if not isinstance(graph := op.source, Graph):

@@ -13,7 +13,7 @@ from ..interpreter.code import Code
 from .ordering import must_follow
 
 
-class Op:
+class NetOp:
     """One entry of a net. `source` is what the user gave."""
 
     def __init__(
@@ -59,7 +59,7 @@ class OpList(Drawable):
 
     def __init__(self, name: str, type: str) -> None:
         self.name, self.type = name, type
-        self.ops: tuple[Op, ...] = ()
+        self.ops: tuple[NetOp, ...] = ()
 
     def _drawing(self) -> Drawing:
         drawing = Drawing(self.name)
@@ -71,12 +71,12 @@ class OpList(Drawable):
         return "\n  ".join([f"net {self.name}{kind}", *map(str, self.ops)])
 
 
-def dependencies(ops: Sequence[Op], key: Callable[[str], Any] = str) -> list[set[int]]:
+def dependencies(ops: Sequence[NetOp], key: Callable[[str], Any] = str) -> list[set[int]]:
     """For each op, the earlier ones that it must follow. `key` tells which names are one blob."""
     return must_follow((list(map(key, op.inputs)), list(map(key, op.outputs))) for op in ops)
 
 
-def draw_ops(drawing: Drawing, ops: Sequence[Op], start: Sequence[int]) -> list[int]:
+def draw_ops(drawing: Drawing, ops: Sequence[NetOp], start: Sequence[int]) -> list[int]:
     """Adds the ops after the boxes in `start`, and returns those that nothing follows."""
     boxes: list[int] = []
     needs = dependencies(ops)

@@ -39,7 +39,7 @@ class Order:
 
 
 @dataclass
-class Outcome:
+class TaskResult:
     writes: bytes | None = None  # pickled `Writes`
     error: bytes | None = None
     notes: list[str] = field(default_factory=list)

@@ -19,7 +19,7 @@ from ..errors import PlanCancelled, PlanError
 from .compiled import Slot
 from .execution import Execution, Observer
 from .imprints import Imprint
-from .orders import Order, Outcome, Writes
+from .orders import Order, TaskResult, Writes
 from .parcels import Parcel, pack_error, unpack_error
 from .scope import Crew, Scope, Stopped
 from .sharing import describe, ops_of
@@ -127,16 +127,18 @@ def _visiting(run: str) -> Iterator[_Visit]:
             visit.tasks.remove(task)
 
 
-def run_substep(packed: bytes, definition: Parcel, *parcels: Parcel) -> Outcome:
+def run_substep(packed: bytes, definition: Parcel, *parcels: Parcel) -> TaskResult:
     secede()  # concurrent substeps all run at once, however few threads the workers have
     order: Order = pickle.loads(packed)
     with _visiting(order.run) as visit, np.errstate(**order.errstate):
         if visit.scope.is_stopped or visit.stop.is_set():
-            return Outcome(error=visit.error)
+            return TaskResult(error=visit.error)
         return _perform(visit, order, definition, parcels)
 
 
-def _perform(visit: _Visit, order: Order, definition: Parcel, parcels: Sequence[Parcel]) -> Outcome:
+def _perform(
+    visit: _Visit, order: Order, definition: Parcel, parcels: Sequence[Parcel]
+) -> TaskResult:
     source = definition.shared()
     writable = order.writable(source)
     inputs = [x.open(writable=flag) for x, flag in zip(parcels, writable, strict=True)]
@@ -148,7 +150,7 @@ def _perform(visit: _Visit, order: Order, definition: Parcel, parcels: Sequence[
     workspace = Workspace(blobs | dict.fromkeys(order.unread, object())).child(order.forwarded)
     before = workspace.snapshot()
 
-    scope, crew, outcome = visit.scope, Crew(), Outcome()
+    scope, crew, outcome = visit.scope, Crew(), TaskResult()
     execution = Execution(
         scope,
         crew,

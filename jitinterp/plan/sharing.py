@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from typing import Any
 
 from ..errors import PlanError
-from .ops import Op, OpList
+from .ops import NetOp, OpList
 from .step import Step, is_reporter, walk
 from .workspace import Workspace
 
 Key = Callable[[str], Any]  # tells which names are one blob
 
 
-def ops_of(child: OpList | Step) -> Iterator[Op]:
+def ops_of(child: OpList | Step) -> Iterator[NetOp]:
     return (op for net in walk(child) if isinstance(net, OpList) for op in net.ops)
 
 

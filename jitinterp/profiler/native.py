@@ -15,7 +15,7 @@ from ..linker.layout import View
 from ..linker.link import Routine, link
 from ..linker.nests.groups import compile_kernels
 from ..linker.sizes import Unlinkable
-from ..linker.steps import Step
+from ..linker.steps import NativeStep
 from ..linker.work import Work
 from ..machine.lock import LOCK
 from ..vm import entry
@@ -39,28 +39,30 @@ class Probe:
     ) -> None:
         self.ops: list[Described] = []
         self.peak_bytes, self._clock, self._first = 0, clock, first
-        objects = run_guards(routine.binding.rows, args, kwargs)
-        if len(objects) < len(routine.binding.rows) or not entry.is_available():
+        objects = run_guards(routine.binding.guards, args, kwargs)
+        if len(objects) < len(routine.binding.guards) or not entry.is_available():
             raise Unlinkable
         with LOCK:
             self.call: Callable[..., Any] = alone(link(routine, objects, self._add_ticks))
 
-    def _add_ticks(self, work: Work, steps: Sequence[Step], outputs: Sequence[View]) -> list[Step]:
+    def _add_ticks(
+        self, work: Work, steps: Sequence[NativeStep], outputs: Sequence[View]
+    ) -> list[NativeStep]:
         self.ops, self.peak_bytes = (
             describe(work, steps, self._first),
             peak_bytes(work, steps, outputs),
         )
         self.ticks, numbers = Ticks(len(self.ops), self._clock), iter(range(len(self.ops)))
-        ticked: list[Step] = []
+        ticked: list[NativeStep] = []
         for step in steps:
             ticked += [self.ticks.step(next(numbers)), step] if is_op(step) else [step]
         return compile_kernels(work, [*ticked, self.ticks.step(None)])
 
-    def samples(self, rows: Array, origin: int) -> dict[int, Sample]:
+    def samples(self, guards: Array, origin: int) -> dict[int, Sample]:
         """Of the ops that a call reached, from what its ticks left."""
         found = {}
         for k, (op, (start, end, time, calls)) in enumerate(
-            zip(self.ops, rows.tolist(), strict=True)
+            zip(self.ops, guards.tolist(), strict=True)
         ):
             if calls:
                 times = (t / NANOSECONDS for t in (start - origin, end - origin, time))

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..plan import Plan, Step, Workspace
 from ..plan.execution import Observer
-from ..plan.ops import Op, OpList, dependencies
+from ..plan.ops import NetOp, OpList, dependencies
 from ..plan.step import walk
 from ..tracing.tracer import start_of
 from .copies import copied
@@ -57,7 +57,7 @@ def plan_runs(target: OpList | Plan, workspace: Workspace, clock: Clock, client:
     return run
 
 
-def _info(net: OpList, op: Op, earlier: set[int]) -> OpInfo:
+def _info(net: OpList, op: NetOp, earlier: set[int]) -> OpInfo:
     line = start_of(getattr(op.source, "__wrapped__", op.source))
     return OpInfo(
         f"{net.name}/{op.name}", op.name, ((line, 1.0),) if line else (), tuple(sorted(earlier))
@@ -78,11 +78,11 @@ class _Watcher(Observer):
         self.events: list[Event] = []
         self.peak = self._live = self._pending = 0
         self._blobs: dict[tuple[str, ...], int] = {}
-        self._numbers: dict[Op, int] = {}
+        self._numbers: dict[NetOp, int] = {}
         self._threads: dict[int, str] = {}
         self._changed = threading.Condition()
 
-    def around_op(self, net: OpList, op: Op, inputs: list[Any]) -> Any:
+    def around_op(self, net: OpList, op: NetOp, inputs: list[Any]) -> Any:
         with self._changed:
             if op not in self._numbers:
                 self._numbers |= {x: k for k, x in enumerate(net.ops, self.firsts[net.name])}
@@ -108,7 +108,7 @@ class _Watcher(Observer):
         return result
 
     def _note(
-        self, op: Op, start: int, end: int, thread: str, inputs: list[Any], result: Any
+        self, op: NetOp, start: int, end: int, thread: str, inputs: list[Any], result: Any
     ) -> None:
         first, last = ((moment - self.origin) / NANOSECONDS for moment in (start, end))
         made, number = array_bytes(result), self._numbers[op]

@@ -80,4 +80,4 @@ def _one_run(
             f"profile takes a function, a graph or a plan, not a {type(target).__name__}"
         )
     jitted = target if isinstance(target, Jitted) else jit(target)
-    return function_runs(jitted._compiler, args, kwargs, clock)
+    return function_runs(jitted._traces, args, kwargs, clock)

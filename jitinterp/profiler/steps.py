@@ -12,7 +12,7 @@ from ..kernels.expressions import cost
 from ..linker.layout import Buffer, View
 from ..linker.nests.groups import KernelStep
 from ..linker.sizes import Sizes
-from ..linker.steps import CallStep, CopyStep, LaunchStep, Step, UndoStep
+from ..linker.steps import CallStep, CopyStep, LaunchStep, NativeStep, UndoStep
 from ..linker.work import Work
 from ..plan.ordering import must_follow
 from .records import OpInfo
@@ -26,12 +26,12 @@ class Described(NamedTuple):
     moved_bytes: int
 
 
-def is_op(step: Step) -> bool:
+def is_op(step: NativeStep) -> bool:
     """Guards, sizes and jumps take a few nanoseconds, which count to the op before."""
     return isinstance(step, KernelStep | LaunchStep | CallStep | UndoStep)
 
 
-def describe(work: Work, steps: Sequence[Step], first: int) -> list[Described]:
+def describe(work: Work, steps: Sequence[NativeStep], first: int) -> list[Described]:
     """Of the steps that are ops, which are numbered from `first`."""
     marks = pairwise([*work.marks, (len(work.steps), None)])
     origins = {id(step): node for (a, node), (b, _) in marks for step in work.steps[a:b]}
@@ -51,13 +51,13 @@ def describe(work: Work, steps: Sequence[Step], first: int) -> list[Described]:
 
 
 def _accesses(
-    step: Step, origin: Node | None, filled: Collection[Buffer]
+    step: NativeStep, origin: Node | None, filled: Collection[Buffer]
 ) -> tuple[list[View], list[View]]:
     """What a step reads, and what it writes."""
-    if isinstance(step, KernelStep) and step.sweeps:
-        every = [a for s in step.sweeps for a in s.accesses if a.view.buffer not in step.local]
+    if isinstance(step, KernelStep) and step.nests:
+        every = [a for s in step.nests for a in s.accesses if a.view.buffer not in step.local]
         reads, writes = ([a.view for a in every if a.is_written is w] for w in (False, True))
-        again = {a.view.buffer for a in every if a.is_written and len(step.sweeps) > 1}
+        again = {a.view.buffer for a in every if a.is_written and len(step.nests) > 1}
         return [view for view in reads if view.buffer not in again], writes
     used = list(step.used)
     writes = [view for view in used if view.buffer.is_temporary and view.buffer not in filled]
@@ -69,8 +69,8 @@ def _accesses(
     return [view for view in used if view not in writes], writes
 
 
-def _identify(step: Step, origin: Node | None) -> OpInfo:
-    nests = [sweep.nest for sweep in step.sweeps] if isinstance(step, KernelStep) else []
+def _identify(step: NativeStep, origin: Node | None) -> OpInfo:
+    nests = [nest.body for nest in step.nests] if isinstance(step, KernelStep) else []
     nodes = [node for nest in nests for node in (*nest.nodes, *nest.reductions)]
     whole = list(origin.attrs["body"].nodes) if origin and origin.op == "fused" else [origin]
     lines = _shares(nodes) or _shares([node for node in whole if node])
@@ -115,7 +115,7 @@ def _bytes(views: Sequence[View], sizes: Sizes) -> int:
     return total
 
 
-def peak_bytes(work: Work, steps: Sequence[Step], outputs: Sequence[View]) -> int:
+def peak_bytes(work: Work, steps: Sequence[NativeStep], outputs: Sequence[View]) -> int:
     """Of the temporaries and results that are live at once."""
     first: dict[Buffer, int] = {}
     last: dict[Buffer, int] = {}

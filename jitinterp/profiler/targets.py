@@ -14,7 +14,7 @@ from jitinterp_ir import Array
 
 from ..calls.guards import run_guards
 from ..dispatch.specialisation import Specialisation
-from ..dispatch.trace_cache import Compiler
+from ..dispatch.trace_cache import TraceCache
 from ..interpreter.code import Code
 from ..interpreter.inputs import check_inputs
 from ..interpreter.state import InterpreterState
@@ -34,21 +34,19 @@ _NOT_NATIVE = "The native loop cannot run this call, so only the whole of it is 
 
 
 def function_runs(
-    compiler: Compiler, args: Sequence[Any], kwargs: Mapping[str, Any], clock: Clock
+    traces: TraceCache, args: Sequence[Any], kwargs: Mapping[str, Any], clock: Clock
 ) -> OneRun:
     """It traces afresh, as `explain` does, so the function's own traces and counts stay."""
-    function, name = compiler.function, display_name(compiler.function)
+    function, name = traces.function, display_name(traces.function)
     with LOCK:
-        recording = record(function, args, kwargs, copy.deepcopy(compiler.history))
-    objects = run_guards(recording.binding.rows, args, kwargs)
-    stop = next((known.stop for known in compiler.kept if not known.rows), recording.stop)
-    note = stop.explain(name, compiler.slow_path) if stop else _NOT_NATIVE
+        recording = record(function, args, kwargs, copy.deepcopy(traces.history))
+    objects = run_guards(recording.binding.guards, args, kwargs)
+    stop = next((known.stop for known in traces.kept if not known.guards), recording.stop)
+    note = stop.explain(name, traces.slow_path) if stop else _NOT_NATIVE
     if not stop:
-        routine = Specialisation(recording, fuse=compiler.fuse).routine_for(objects)
+        routine = Specialisation(recording, fuse=traces.fuse).routine_for(objects)
         written = [objects[routine.binding.inputs[place]] for place in routine.stored]
-        earlier = tuple(
-            x.explain(name, "fell back in another call") for x in compiler.stops.values()
-        )
+        earlier = tuple(x.explain(name, "fell back in another call") for x in traces.stops.values())
         try:
             probe = Probe(routine, args, kwargs, clock)
         except Unlinkable:
@@ -130,9 +128,9 @@ def _native_runs(
                 instead()  # a dropped run undoes its draws, so the next would only repeat it
         return partial(summarise, [probe.ticks.take() for probe in probes], start, end, is_dropped)
 
-    def summarise(rows: Sequence[Array], start: int, end: int, is_dropped: bool) -> ProfileReport:
+    def summarise(guards: Sequence[Array], start: int, end: int, is_dropped: bool) -> ProfileReport:
         samples: dict[int, Sample] = {}
-        for probe, own in zip(probes, rows, strict=True):
+        for probe, own in zip(probes, guards, strict=True):
             samples |= probe.samples(own, start)
         if is_dropped:
             why = "Runs that took another path than the traced one were dropped."

@@ -13,7 +13,7 @@ from jitinterp_ir import Array
 
 from ..kernels.build import kernel_address
 from ..linker.steps import LaunchStep
-from ..vm.opcodes import Mode, Op
+from ..vm.opcodes import Mode, Opcode
 
 NANOSECONDS = 10**9
 
@@ -70,7 +70,7 @@ class Ticks:
         address = ctypes.cast(self.clock.function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
         call = (*places, address, self.clock.which)
         return LaunchStep(
-            Op.KERNEL, kernel_address(_SOURCE), (), 1, 1, Mode.HOLD_GIL, call, "tick", 0, self
+            Opcode.KERNEL, kernel_address(_SOURCE), (), 1, 1, Mode.HOLD_GIL, call, "tick", 0, self
         )
 
     def take(self) -> Array:

@@ -120,7 +120,7 @@ def with_slope_of(value: Traced, smooth: Traced) -> Any:
     """`value`, with the derivatives of `smooth`, which must be finite. It needs a tape."""
 
     def fixed(x: Traced) -> Traced:
-        return op("stop_gradient", x, examples=[x.outline])
+        return op("stop_gradient", x, examples=[x.layout])
 
     return ufunc(np.add, fixed(value), ufunc(np.subtract, smooth, fixed(smooth)))
 
@@ -154,7 +154,7 @@ def not_negative(shape: Shape) -> Shape:
     """Guards the sizes that a caller asks for, since the array's own node may be dead code."""
     if not all(current().at_least(size, 0) for size in shape):
         raise ValueError("a size is negative")
-    if not set(current().late_symbols()).isdisjoint(symbols_in(shape)):
+    if not set(current().data_dependent_symbols()).isdisjoint(symbols_in(shape)):
         if not current().at_least(LARGEST_SIZE, product(shape)):
             raise ValueError("the array is too big")
     return shape

@@ -14,7 +14,7 @@ from ..graphs import GraphBuilder
 
 T = TypeVar("T")
 
-Step = Callable[["Draft", Value], Value | Sequence[Value]]
+DraftStep = Callable[["Draft", Value], Value | Sequence[Value]]
 
 MAX_ELEMENTS = 400  # a larger value is not built on, so that sizes cannot run away
 

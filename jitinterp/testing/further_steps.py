@@ -14,7 +14,7 @@ from jitinterp_ir.dims import product, symbol
 from ..graphs import GraphBuilder
 from ..ops import UFUNCS
 from ..ops.sequences import CORRELATION_MODES
-from .draft import DTYPES, SIZES, Draft, Step
+from .draft import DTYPES, SIZES, Draft, DraftStep
 
 _UFUNC_GROUPS = 12
 _BOOL, _INT, _FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
@@ -167,7 +167,7 @@ def _scan(d: Draft, x: Value) -> Sequence[Value]:
 
 
 # Each step, and how often it is drawn.
-FURTHER_STEPS: dict[Step, int] = {
+FURTHER_STEPS: dict[DraftStep, int] = {
     _any_ufunc: 5,
     _along_axis: 3,
     _matrix: 3,

@@ -18,7 +18,7 @@ from jitinterp_ir import Array, Dim, Graph, Value
 from jitinterp_ir.dims import product
 
 from ..ops.views import KeyItem, whole
-from .draft import DTYPES, MAX_ELEMENTS, SIZES, Draft, Step
+from .draft import DTYPES, MAX_ELEMENTS, SIZES, Draft, DraftStep
 from .further_steps import FURTHER_STEPS
 
 _MAX_STEPS = 12  # in each stage
@@ -79,7 +79,7 @@ def _graphs(draw: st.DrawFn, max_stages: int, all_ops: bool) -> tuple[Graph, tup
 
 
 @st.composite
-def _step(draw: st.DrawFn, draft: Draft, steps: Sequence[Step]) -> None:
+def _step(draw: st.DrawFn, draft: Draft, steps: Sequence[DraftStep]) -> None:
     step = steps[draw(st.integers(0, len(steps) - 1))]
     made = step(draft, draft.earlier())
     draft.values += [made] if isinstance(made, Value) else made
@@ -238,7 +238,7 @@ def _constant(d: Draft, x: Value) -> Value:
 
 
 # Each step, and how often it is drawn. Kernels are made of runs of the first two.
-_STEPS: dict[Step, int] = {
+_STEPS: dict[DraftStep, int] = {
     _unary: 4,
     _binary: 4,
     _where: 1,

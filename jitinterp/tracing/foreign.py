@@ -217,13 +217,13 @@ def record_opaque(
     is_suspect = bool(symbols_in(tuple(x.shape for x in inputs.values())))
     attrs = _result_types(host, label, arrays, sized_by_values, is_suspect)
     call: Callable[..., Any] = caller
-    if stand_in and not inputs and shape.kind is None and not kinds[0][1] and world.keeps_rows:
+    if stand_in and not inputs and shape.kind is None and not kinds[0][1] and world.keeps_guards:
         # A draw of one result from constants has fixed types, so nothing need come between.
         attrs["direct"] = Opaque(
             label, operator.methodcaller(function.__name__, *args[1:], **kwargs)
         )
-    if found and world.keeps_rows:
-        attrs["sources"] = tuple(x.row for x in found.values())
+    if found and world.keeps_guards:
+        attrs["sources"] = tuple(x.guard for x in found.values())
     elif found:
         call = lambda *given: caller(*given, *objects)  # noqa: E731
     outputs = recorder.node(
@@ -275,7 +275,7 @@ def _spell_result(part: trees.Structure, orders: Iterator[Order]) -> Any:
 def _result_types(
     host: Host, label: str, arrays: Sequence[Array], sized_by_values: bool, is_suspect: bool
 ) -> dict[str, Any]:
-    """The attributes that give the outputs' types, with a late symbol for each size that varies."""
+    """The attributes that give the outputs' types, with a new symbol for each size that varies."""
     place = (label, host.recorder.builder.location)
     varying = {
         (index, axis): size
@@ -284,9 +284,12 @@ def _result_types(
         if sized_by_values or host.world.size_varies((*place, index, axis), size, is_suspect)
     }
     attrs = host.recorder.new_symbols(list(varying.values()))
-    late = dict(zip(varying, map(symbol, attrs.get("binds", ())), strict=True))
+    found = dict(zip(varying, map(symbol, attrs.get("binds", ())), strict=True))
     types = tuple(
-        (array.dtype, tuple(late.get((index, axis), size) for axis, size in enumerate(array.shape)))
+        (
+            array.dtype,
+            tuple(found.get((index, axis), size) for axis, size in enumerate(array.shape)),
+        )
         for index, array in enumerate(arrays)
     )
     return {**attrs, "types": types}

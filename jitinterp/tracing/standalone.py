@@ -33,21 +33,21 @@ class _BadAxes(BaseException):
 class _FrozenWorld(World):
     """Only what is found while the arguments are flattened becomes an input."""
 
-    keeps_rows = False
+    keeps_guards = False
 
     def __init__(self, recorder: Recorder, dynamic_axes: DynamicAxes) -> None:
         super().__init__(recorder, History())
         self.is_flattening = False
         self.unused_axes = dict(dynamic_axes)
 
-    def is_input(self, row: int, number: int | float | complex) -> bool:
+    def is_input(self, guard: int, number: int | float | complex) -> bool:
         return self.is_flattening and type(number) is not int
 
-    def numeric(self, row: int, item: Any, shape: Shape) -> Traced:
+    def numeric(self, guard: int, item: Any, shape: Shape) -> Traced:
         if self.is_flattening:
-            return self.input(row, item, shape)
+            return self.input(guard, item, shape)
         constant = self.recorder.constant(np.asarray(item), form_of(item))
-        constant.root.row = row
+        constant.root.guard = guard
         return constant
 
     def size_varies(self, key: Hashable, size: int, is_suspect: bool) -> bool:
@@ -102,7 +102,7 @@ def _trace(
     try:
         with tracing(tracer, heeds_filters=False):
             result = call_traced(
-                tracer, f, args, kwargs, lambda rows: _flatten_arguments(tracer, rows)
+                tracer, f, args, kwargs, lambda guards: _flatten_arguments(tracer, guards)
             )
             tracer.world.store_writes()
             tracer.recorder.builder.output(*[x.value for x in _flatten_result(tracer, result)])
@@ -137,12 +137,12 @@ def _in_signature_order(f: Callable[..., Any], kwargs: Mapping[str, Any]) -> dic
     return {name: kwargs[name] for name in names if name in kwargs} | dict(kwargs)
 
 
-def _flatten_arguments(tracer: Interpreter, rows: list[int]) -> None:
+def _flatten_arguments(tracer: Interpreter, guards: list[int]) -> None:
     world = tracer.world
     assert isinstance(world, _FrozenWorld)
     world.is_flattening = True
-    for row in rows:
-        list(_leaves(tracer, world.value(row)))
+    for guard in guards:
+        list(_leaves(tracer, world.value(guard)))
     world.is_flattening = False
     if world.unused_axes:
         names = ", ".join(x.value.name or "" for x in world.inputs)

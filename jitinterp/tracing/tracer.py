@@ -13,7 +13,7 @@ from jitinterp_ir import Graph, Location
 from .. import settings
 from ..calls import errstate, filters
 from ..calls.binding import Binding
-from ..calls.guards import Check, Row
+from ..calls.guards import Check, Guard
 from ..ops import OPS
 from .python.interpreter import Interpreter
 from .recording.results import template_for
@@ -71,8 +71,8 @@ def record(
     elif recorder.next_stage:
         graph = Graph(graph.name, (*graph.stages, recorder.next_stage))
     settings.debug("trace", graph.name, graph.__repr__)
-    inputs = tuple(x.row for x in world.inputs if x.row is not None)
-    binding = Binding(world.finished_rows(), inputs, result)
+    inputs = tuple(x.guard for x in world.inputs if x.guard is not None)
+    binding = Binding(world.finished_guards(), inputs, result)
     allows_overlap = not (recorder.has_scalar_views or recorder.has_gradients)
     watched, streams = errstate.watched(recorder.filtered), tuple(world.streams.items())
     return Recording(graph, binding, watched, stop, raised, is_certain, allows_overlap, streams)
@@ -94,14 +94,14 @@ def call_traced(
     prepare: Callable[[list[Any]], None] = lambda values: None,
 ) -> Any:
     world = tracer.world
-    world.add(Row(Check.CALL, 0, (len(args), tuple(kwargs)), ""))
+    world.add(Guard(Check.CALL, 0, (len(args), tuple(kwargs)), ""))
     watch = errstate.Watch(tracer.recorder.watched, tracer.recorder.filtered)
-    world.add(Row(Check.ERRSTATE, 0, watch, ""))
+    world.add(Guard(Check.ERRSTATE, 0, watch, ""))
     labels = [*_positional_names(function, len(args)), *kwargs]
     found = enumerate(zip([*args, *kwargs.values()], labels, strict=True))
-    rows = [world.argument(index, item, label) for index, (item, label) in found]
-    prepare(rows)
-    values = list(map(world.value, rows))
+    guards = [world.argument(index, item, label) for index, (item, label) in found]
+    prepare(guards)
+    values = list(map(world.value, guards))
     keywords = dict(zip(kwargs, values[len(args) :], strict=True))
     callee = world.known(function, display_name(function))
     return tracer.call(callee, *values[: len(args)], **keywords)

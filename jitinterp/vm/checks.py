@@ -6,17 +6,17 @@ from ..machine.compiler import constants, native
 from ..machine.memory import address_at, inline_this, load_byte, scratch, words
 from . import abi, capi, opcodes
 
-Op = constants(opcodes.Op)
+Opcode = constants(opcodes.Opcode)
 Relation = constants(opcodes.Relation)
 
 
 @native
 def look_up(code: int, subject: int, name: int) -> Any:
-    if code == Op.CHECK_ITEM:
+    if code == Opcode.CHECK_ITEM:
         return capi.dict_item(subject, name)
     return (
         capi.function_code(subject)
-        if code == Op.CHECK_CODE
+        if code == Opcode.CHECK_CODE
         else capi.class_attribute(subject, name)
     )
 
@@ -24,22 +24,22 @@ def look_up(code: int, subject: int, name: int) -> Any:
 @native
 def read(code: int, x: Any, objects: Any) -> Any:
     subject = objects[x[1]]
-    if code == Op.RESULT or code == Op.ATTRIBUTE or code == Op.CELL:  # new references
-        if code == Op.RESULT:
+    if code == Opcode.RESULT or code == Opcode.ATTRIBUTE or code == Opcode.CELL:  # new references
+        if code == Opcode.RESULT:
             item = capi.vectorcall(subject, 0, 0, 0)
-        elif code == Op.ATTRIBUTE:
+        elif code == Opcode.ATTRIBUTE:
             item = capi.attribute(subject, x[2])
         else:
             item = capi.cell_contents(subject)
-        if item or (code == Op.RESULT and not capi.clear_own_error()):
+        if item or (code == Opcode.RESULT and not capi.clear_own_error()):
             return item
-    elif code == Op.ITEM:
+    elif code == Opcode.ITEM:
         item = capi.dict_item(subject, x[2])
-    elif code == Op.CODE:
+    elif code == Opcode.CODE:
         item = capi.function_code(subject)
-    elif code == Op.LIST_ITEM:
+    elif code == Opcode.LIST_ITEM:
         item = capi.list_item(subject, x[2])
-    elif code == Op.TUPLE_ITEM:
+    elif code == Opcode.TUPLE_ITEM:
         item = capi.tuple_item(subject, x[2])
     else:
         item = capi.class_attribute(subject, x[2])
@@ -62,27 +62,27 @@ def check_name(x: Any) -> Any:
 
 @native
 def check(code: int, x: Any, objects: Any, numbers: Any) -> Any:
-    if code == Op.CHECK_TRUTH:
+    if code == Opcode.CHECK_TRUTH:
         return (load_byte(numbers[x[0]] + x[1]) != 0) == (x[2] != 0)
-    if code == Op.CHECK_OVERLAP:
+    if code == Opcode.CHECK_OVERLAP:
         return any_overlap(x[1], x[2], words(address_at(x, 3)), numbers) == (x[0] != 0)
-    if code == Op.CHECK_NUMBER:
+    if code == Opcode.CHECK_NUMBER:
         number, relation = numbers[x[0]], x[1]
         if relation == Relation.NOT_NEGATIVE:
             return number >= 0
         return (number == 0) == (relation == Relation.ZERO)
     subject, expected = objects[x[0]], x[1]
-    if code == Op.CHECK_IS:
+    if code == Opcode.CHECK_IS:
         return subject == expected
-    if code == Op.CHECK_TYPE:
+    if code == Opcode.CHECK_TYPE:
         return capi.type_of(subject) == expected
-    if code == Op.CHECK_SAME:
+    if code == Opcode.CHECK_SAME:
         return (subject == objects[x[1]]) == (x[2] != 0)
-    if code == Op.CHECK_LENGTH:
+    if code == Opcode.CHECK_LENGTH:
         return words(subject)[abi.OBJECT_SIZE] == expected
-    if code == Op.CHECK_DTYPE:
+    if code == Opcode.CHECK_DTYPE:
         return is_array(subject, expected, x[2])
-    if code == Op.CHECK_KEYS:
+    if code == Opcode.CHECK_KEYS:
         keys = capi.dict_keys(subject)
         if not keys:
             capi.clear_error()
@@ -91,7 +91,7 @@ def check(code: int, x: Any, objects: Any, numbers: Any) -> Any:
         return same
     if capi.type_of(subject) != capi.type_of(expected):
         return False
-    if code == Op.CHECK_EQUAL:
+    if code == Opcode.CHECK_EQUAL:
         return capi.equal(subject, expected)
     same = True
     for word in range(abi.SCALAR_VALUE, abi.SCALAR_VALUE + x[2]):
@@ -184,7 +184,7 @@ def fits(item: int, x: Any) -> Any:
 
 @native
 def bind(code: int, x: Any, subject: int, numbers: Any) -> Any:
-    if code == Op.ADOPT:
+    if code == Opcode.ADOPT:
         if not is_array(subject, x[2], 1) or capi.array_int(subject, abi.ARRAY_RANK) != x[3]:
             return False
         for axis in range(x[3]):
@@ -192,7 +192,7 @@ def bind(code: int, x: Any, subject: int, numbers: Any) -> Any:
                 return False
         numbers[x[0]] = capi.array_data(subject)
         return capi.array_int(subject, abi.ARRAY_FLAGS) & abi.C_CONTIGUOUS != 0
-    if code == Op.READ_SIZE:
+    if code == Opcode.READ_SIZE:
         if capi.type_of(subject) != capi.ndarray_type():
             return False
         if capi.array_int(subject, abi.ARRAY_RANK) <= x[2]:

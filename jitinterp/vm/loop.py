@@ -21,7 +21,7 @@ Counter = constants(opcodes.Counter)
 Header = constants(opcodes.Header)
 Launch = constants(opcodes.Launch)
 Mode = constants(opcodes.Mode)
-Op = constants(opcodes.Op)
+Opcode = constants(opcodes.Opcode)
 Table = constants(opcodes.Table)
 
 # What a program gives instead of an object. RAISED is C's NULL, with the Python error set.
@@ -100,79 +100,79 @@ def run(program: int, table: Any, arguments: int, count: int, keywords: int) -> 
     frame[Header.OUTCOME] = REFUSED
     while True:
         code, x = op[0], words(address_at(op, FIRST_OPERAND))
-        if code == Op.BIND_ARRAY:
+        if code == Opcode.BIND_ARRAY:
             if not fits(objects[x[1]], x):
                 break
             numbers[x[0]] = capi.array_data(objects[x[1]])
-        elif code == Op.KERNEL:
+        elif code == Opcode.KERNEL:
             if not launch(op, frame, numbers):
                 break
-        elif code == Op.CHECK_NAME:
+        elif code == Opcode.CHECK_NAME:
             if words(x[0])[abi.DICT_VERSION] != x[3] and not check_name(x):
                 break
-        elif code == Op.CHECK_WORD:
+        elif code == Opcode.CHECK_WORD:
             if words(x[0])[0] != x[1]:
                 break
-        elif code == Op.CHECK_CALL:
+        elif code == Opcode.CHECK_CALL:
             if count != x[0] or (keywords != x[1] and not capi.equal(keywords, x[1])):
                 break
             borrowed, index = words(address_at(objects, x[3])), x[2]
             while index:
                 index -= 1
                 borrowed[index] = words(arguments)[index]
-        elif code == Op.CHECK_ERRSTATE:
+        elif code == Opcode.CHECK_ERRSTATE:
             capi.context_get(capi.errstate_variable(), 0, address_at(found, 0))
             capi.decref(found[0])  # the context, or else the variable, still holds it
             if found[0] != x[1] and watched_flags(found[0], x[2]) != x[0]:
                 break
             if x[3] and not are_filters_as_before(x) and not check_filters(x, frame):
                 break
-        elif code == Op.BIND_SCALAR:
+        elif code == Opcode.BIND_SCALAR:
             if capi.type_of(objects[x[1]]) != x[2]:
                 break
             numbers[x[0]] = address_at(words(objects[x[1]]), abi.SCALAR_VALUE)
-        elif code == Op.ADMIT:
+        elif code == Opcode.ADMIT:
             frame[Header.OUTCOME] = DROPPED
-        elif code == Op.NEW_ARRAY:
+        elif code == Opcode.NEW_ARRAY:
             item = new_array(x[2], words(address_at(x, 4)), x[3], 0, 0)
             if not fill(frame, objects, x[0], item):
                 break
             numbers[x[1]] = capi.array_data(item)
-        elif code == Op.BOX_WORD:
+        elif code == Opcode.BOX_WORD:
             item = capi.new_object(x[3])
             if not fill(frame, objects, x[0], item):
                 break
             words(item)[abi.SCALAR_VALUE] = words(numbers[x[1]] + x[2])[0]
-        elif code == Op.LEASE:
+        elif code == Opcode.LEASE:
             if not lease_arena(x, frame, objects, numbers, capi.list_items(table[Table.ARENA])):
                 break
-        elif code == Op.PATCH:
+        elif code == Opcode.PATCH:
             frame[x[0]] = numbers[x[1]]
-        elif code == Op.RETURN:
+        elif code == Opcode.RETURN:
             frame[Header.OUTCOME] = capi.owned(objects[x[0]])
             break
-        elif code == Op.JUMP:
+        elif code == Opcode.JUMP:
             frame[Header.PASSES] += 1
             if frame[Header.PASSES] % PASSES_BETWEEN_SIGNALS == 0 and not pause(frame):
                 break
             op = words(address_at(frame, x[0]))
             continue
-        elif code == Op.JUMP_UNLESS:
+        elif code == Opcode.JUMP_UNLESS:
             if not load_byte(numbers[x[0]] + x[1]):
                 op = words(address_at(frame, x[2]))
                 continue
-        elif code == Op.DEFER:
-            x[0] = frame[Header.DEFERRED]
-            frame[Header.DEFERRED] = address_at(op, 0)
+        elif code == Opcode.UNDO:
+            x[0] = frame[Header.LAST_UNDO]
+            frame[Header.LAST_UNDO] = address_at(op, 0)
             op = words(address_at(op, op[1]))  # so that the instruction after it is skipped
         elif not run_other(op, frame, objects, numbers):
             break
         op = words(address_at(op, op[1]))
     result = frame[Header.OUTCOME]
-    if frame[Header.DEFERRED]:
-        if result == DROPPED and not undo(frame[Header.DEFERRED], objects, numbers):
+    if frame[Header.LAST_UNDO]:
+        if result == DROPPED and not undo(frame[Header.LAST_UNDO], objects, numbers):
             result = RAISED
-        frame[Header.DEFERRED] = 0
+        frame[Header.LAST_UNDO] = 0
     if frame[Header.ARENA]:
         give_back(capi.list_items(table[Table.ARENA]), capi.owned(frame[Header.ARENA]))
         frame[Header.ARENA] = 0
@@ -192,20 +192,20 @@ def run_other(op: Any, frame: Any, objects: Any, numbers: Any) -> Any:
     """Returns whether the program goes on."""
     code, x = op[0], words(address_at(op, FIRST_OPERAND))
     if code <= LAST_MAKER:
-        if code <= Op.CODE:
+        if code <= Opcode.CODE:
             item = read(code, x, objects)
         else:
             item = make(code, x, op[1] - FIRST_OPERAND, objects, numbers)
-        return fill(frame, objects, x[0], item) and (code != Op.CALL or handle_signals(frame))
-    if code <= Op.CHECK_CODE:
+        return fill(frame, objects, x[0], item) and (code != Opcode.CALL or handle_signals(frame))
+    if code <= Opcode.CHECK_CODE:
         return look_up(code, objects[x[0]], x[1]) == x[2]
-    if code <= Op.CHECK_TRUTH:
+    if code <= Opcode.CHECK_TRUTH:
         return check(code, x, objects, numbers)
-    if code <= Op.BIND_INT:
+    if code <= Opcode.BIND_INT:
         return bind(code, x, objects[x[1]], numbers)
-    if code <= Op.PUT:
+    if code <= Opcode.PUT:
         return calculate(code, x, numbers)
-    if code == Op.LOOP:
+    if code == Opcode.LOOP:
         return launch_in_parts(op, frame, numbers)
     frame[Header.OUTCOME] = PLAIN
     return False
@@ -276,18 +276,18 @@ def handle_signals(frame: Any) -> bool:
 
 
 @native
-def undo(deferred: int, objects: Any, numbers: Any) -> Any:
-    while deferred:
-        marker = words(deferred)
+def undo(last: int, objects: Any, numbers: Any) -> Any:
+    while last:
+        marker = words(last)
         op = words(address_at(marker, marker[1]))
-        if op[0] == Op.CALL:
+        if op[0] == Opcode.CALL:
             item = capi.call(op[FIRST_OPERAND + 1], objects[op[FIRST_OPERAND + 2]], 0)
             if not item:
                 return False
             capi.release(item)
         else:
             capi.run_launch(address_at(op, 0), address_at(numbers, 0))
-        deferred = marker[FIRST_OPERAND]
+        last = marker[FIRST_OPERAND]
     return True
 
 
@@ -318,16 +318,16 @@ def new_array(dtype: int, layout: Any, c_order: int, data: int, flags: int) -> A
 
 @native
 def make(code: int, x: Any, length: int, objects: Any, numbers: Any) -> Any:
-    if code == Op.VIEW:
+    if code == Opcode.VIEW:
         base, data, dtype, may_write = objects[x[1]], numbers[x[2]] + x[3], x[4], x[5]
         flags = capi.array_int(base, abi.ARRAY_FLAGS) & abi.WRITEABLE * may_write
         item = new_array(dtype, words(address_at(x, 6)), 0, data, flags)
         if item and capi.set_base(item, capi.owned(base)) < 0:
             capi.release(item)
             item = RAISED
-    elif code == Op.BOX:
+    elif code == Opcode.BOX:
         item = capi.new_scalar(numbers[x[1]] + x[2], x[3], 0)
-    elif code == Op.TUPLE:
+    elif code == Opcode.TUPLE:
         item = capi.new_tuple(length - 1)
         for index in range(length - 1 if item else 0):
             capi.set_tuple_item(item, index, capi.owned(objects[x[1 + index]]))
@@ -356,17 +356,17 @@ def lease_arena(x: Any, frame: Any, objects: Any, numbers: Any, idle: Any) -> An
 
 @native
 def calculate(code: int, x: Any, numbers: Any) -> Any:
-    if code == Op.DEFINE:
+    if code == Opcode.DEFINE:
         numbers[x[0]] = words(numbers[x[1]] + x[2])[0] * x[3]
         return 0 <= numbers[x[0]] < LARGEST_SIZE
-    if code == Op.PUT:
+    if code == Opcode.PUT:
         words(numbers[x[0]] + x[1])[0] = x[2]
         return True
     a, b = numbers[x[1]], numbers[x[2]]
-    if code == Op.DIVIDE:
+    if code == Opcode.DIVIDE:
         numbers[x[0]] = a // b
         return True
-    if code == Op.ADD:
+    if code == Opcode.ADD:
         numbers[x[0]] = a + b
         return abs(float(a) + float(b)) < LARGEST_SIZE
     numbers[x[0]] = a * b

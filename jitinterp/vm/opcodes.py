@@ -6,14 +6,14 @@ and its operands. Below, `o` is an object slot, which owns a reference unless it
 a number slot; `at` is two words, a number slot and an offset, that add up to an address; and a
 capital name is an object's address, kept alive by the program. A SETTING is an np.errstate.
 
-A check that fails ends the program with no effect, once the deferred instructions that it has
+A check that fails ends the program with no effect, once the undo instructions that it has
 passed have run, last first.
 """
 
 from enum import IntEnum, auto
 
 
-class Op(IntEnum):
+class Opcode(IntEnum):
     # Reads. Each fills an object slot.
     ITEM = auto()  # o, dict, KEY
     LIST_ITEM = auto()  # o, list, index
@@ -63,7 +63,7 @@ class Op(IntEnum):
     MULTIPLY = auto()  # n, n, n; overflow fails
     DIVIDE = auto()  # n, n, n; floors
     PATCH = auto()  # word, n: set an operand of a later instruction
-    DEFINE = auto()  # n, at, sign: a late symbol; a negative one fails
+    DEFINE = auto()  # n, at, sign: a data-dependent symbol; a negative one fails
     PUT = auto()  # at, value
     # Work. Both have the layout of `Launch`. A kernel fails by returning anything but 0.
     KERNEL = auto()
@@ -71,13 +71,13 @@ class Op(IntEnum):
     # Control.
     JUMP = auto()  # word
     JUMP_UNLESS = auto()  # at, word
-    DEFER = auto()  # the previous DEFER, set in the run: the next LOOP or CALL undoes an effect
+    UNDO = auto()  # the previous UNDO, set in the run: the next LOOP or CALL undoes an effect
     ADMIT = auto()  # the program fits this call: a failure from here on is a dropped run
     RETURN = auto()  # o
     RUN_PLAIN = auto()  # have the original function called
 
 
-LAST_MAKER = int(Op.LEASE)
+LAST_MAKER = int(Opcode.LEASE)
 FIRST_OPERAND = 2
 
 
@@ -94,7 +94,7 @@ class Header(IntEnum):
     OUTCOME = 2  # what the program gives if it ends now
     FILLED = 3  # the object slots from this one on are empty
     ARENA = 4  # the one that is leased, or 0
-    DEFERRED = 5  # the last DEFER that was passed, or 0
+    LAST_UNDO = 5  # the last UNDO that was passed, or 0
     PASSES = 6  # jumps taken
     CODE = 7
 

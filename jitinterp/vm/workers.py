@@ -22,7 +22,7 @@ from .opcodes import WORKER_WORDS
 Launch = constants(opcodes.Launch)
 LoopCall = constants(opcodes.LoopCall)
 Mode = constants(opcodes.Mode)
-Op = constants(opcodes.Op)
+Opcode = constants(opcodes.Opcode)
 Pool = constants(opcodes.Pool)
 
 # A worker's words, and its states.
@@ -79,7 +79,7 @@ def run_part(launch: int, part: int) -> int:
         begin = part * share + min(part, extra)
         end = begin + share + (part < extra)
     call = address_at(op, Launch.OPERANDS + 2 * op[Launch.COUNT])
-    if op[0] == Op.LOOP:
+    if op[0] == Opcode.LOOP:
         return run_inner_loops(op, words(call), begin, end)
     return int(capi.call_kernel(op[Launch.FUNCTION], call, part, begin, end) == 0)
 
@@ -200,7 +200,7 @@ def run_launch(launch: int, number_slots: int) -> int:
         atomic_swap(busy, 0)
     if thread:
         capi.take_gil(thread)
-    if op[0] == Op.LOOP and capi.current_error():
+    if op[0] == Opcode.LOOP and capi.current_error():
         capi.clear_error()
         return False
     return good

@@ -230,7 +230,7 @@ def test_running_out_of_memory_while_compiling_is_not_held_against_a_function(
         patch.setattr(owner, name, fail)
         g(x)
     assert_same(g(x), x + x)
-    assert g._compiler.dispatcher.is_native
+    assert g._traces.dispatcher.is_native
 
 
 def test_a_function_runs_when_no_thread_can_start(monkeypatch):

@@ -26,7 +26,7 @@ def run(function, *arguments):
             assert_same(g(*ours), function(*theirs))
         assert_same(ours, theirs)
     assert python_calls(g, *ours) == []
-    return g._compiler.dispatcher.programs[-1]
+    return g._traces.dispatcher.programs[-1]
 
 
 def launches(program):

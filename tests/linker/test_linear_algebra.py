@@ -18,7 +18,7 @@ def solve(a, b):
 
 
 def instructions(g):
-    return [op.name for op, _ in g._compiler.dispatcher.programs[-1].instructions if op]
+    return [op.name for op, _ in g._traces.dispatcher.programs[-1].instructions if op]
 
 
 def by_columns(x):
@@ -92,7 +92,7 @@ def test_a_long_stack_is_shared_among_threads_with_the_same_bits(f):
             results.append(g(a, b))
     finally:
         jitinterp.set_num_threads(before)
-    assert "parts" in g._compiler.dispatcher.programs[-1].listing()
+    assert "parts" in g._traces.dispatcher.programs[-1].listing()
     np.testing.assert_array_equal(*results)
     np.testing.assert_allclose(results[0], f(a, b), atol=1e-12)
 

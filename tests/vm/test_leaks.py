@@ -62,7 +62,7 @@ def test_calls_that_raise_leak_no_reference():
 def test_dropping_a_function_frees_its_arena_and_holds_no_argument(size):
     g, x = jit(lambda x: (x + x) @ x[0], strict=True), np.ones((size, size))
     g(x), g(x)
-    arena, argument = weakref.ref(g._compiler.dispatcher._idle_arena[0]), weakref.ref(x)
+    arena, argument = weakref.ref(g._traces.dispatcher._idle_arena[0]), weakref.ref(x)
     del x
     gc.collect()
     assert argument() is None

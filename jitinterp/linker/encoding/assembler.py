@@ -8,20 +8,20 @@ import numpy as np
 from jitinterp_ir import Array, Dim, SymbolicDim
 from jitinterp_ir.dims import Factor
 
-from ...vm.opcodes import FIRST_OPERAND, Header, Op
+from ...vm.opcodes import FIRST_OPERAND, Header, Opcode
 
 _PATCH_LENGTH = FIRST_OPERAND + 2
-_DEFER_LENGTH = FIRST_OPERAND + 1
+_UNDO_LENGTH = FIRST_OPERAND + 1
 
 
 class Assembler:
     def __init__(self) -> None:
         self.words: list[int] = [0] * Header.CODE
-        self.listing: list[tuple[Op | None, str]] = []
+        self.listing: list[tuple[Opcode | None, str]] = []
         self.referenced: list[Any] = []
         self._scoped: list[ChainMap[Any, Any]] = []
         self.symbols: ChainMap[str, int] = self.scoped()  # the number slot of each
-        self._computed: ChainMap[Dim | tuple[Op, int, int], int] = self.scoped()
+        self._computed: ChainMap[Dim | tuple[Opcode, int, int], int] = self.scoped()
         self._objects = 0
         self._unowned: list[int] = []  # what the negative slots start with, from -1 down
         self._constants: dict[int, int] = {}
@@ -46,7 +46,7 @@ class Assembler:
         self._labels[name] = len(self.words)
         self.listing.append((None, f"{name}:"))
 
-    def jump(self, op: Op, label: int, *operands: Dim) -> None:
+    def jump(self, op: Opcode, label: int, *operands: Dim) -> None:
         self.emit(op, *operands, 0, note=f"to {label}")
         self._jumps[len(self.words) - 1] = label
 
@@ -54,23 +54,23 @@ class Assembler:
         self.symbols[name] = self.new_number()
         return self.symbols[name]
 
-    def emit(self, op: Op, *operands: Dim, note: str = "", deferred: bool = False) -> None:
-        """A deferred instruction runs only if the run is dropped later."""
+    def emit(self, op: Opcode, *operands: Dim, note: str = "", is_undo: bool = False) -> None:
+        """An undo instruction runs only if the run is dropped later."""
         patches = [
             (k, self.number(x)) for k, x in enumerate(operands) if isinstance(x, SymbolicDim)
         ]
         first = len(self.words) + _PATCH_LENGTH * len(patches) + FIRST_OPERAND
         for k, slot in patches:
-            self.emit(Op.PATCH, first + _DEFER_LENGTH * deferred + k, slot)
-        if deferred:
-            self.emit(Op.DEFER, 0)
+            self.emit(Opcode.PATCH, first + _UNDO_LENGTH * is_undo + k, slot)
+        if is_undo:
+            self.emit(Opcode.UNDO, 0)
         self.words += [op, FIRST_OPERAND + len(operands)]
         self.words += [0 if isinstance(x, SymbolicDim) else x for x in operands]
         self.listing.append((op, note))
 
-    def make(self, op: Op, *operands: Dim, note: str = "", deferred: bool = False) -> int:
+    def make(self, op: Opcode, *operands: Dim, note: str = "", is_undo: bool = False) -> int:
         """Emit an instruction that fills the next object slot, and return the slot."""
-        self.emit(op, self._objects, *operands, note=note, deferred=deferred)
+        self.emit(op, self._objects, *operands, note=note, is_undo=is_undo)
         self._objects += 1
         return self._objects - 1
 
@@ -116,17 +116,19 @@ class Assembler:
             slots += [self.number(scale)] if scale != 1 or not factors else []
             term = slots[0]
             for slot in slots[1:]:
-                term = self._calculate(Op.MULTIPLY, term, slot)
-            total = term if total is None else self._calculate(Op.ADD, total, term)
+                term = self._calculate(Opcode.MULTIPLY, term, slot)
+            total = term if total is None else self._calculate(Opcode.ADD, total, term)
         assert total is not None
         return total
 
     def _factor(self, factor: Factor) -> int:
         if isinstance(factor, str):
             return self.symbols[factor]
-        return self._calculate(Op.DIVIDE, self.number(factor.dividend), self.number(factor.divisor))
+        return self._calculate(
+            Opcode.DIVIDE, self.number(factor.dividend), self.number(factor.divisor)
+        )
 
-    def _calculate(self, op: Op, a: int, b: int) -> int:
+    def _calculate(self, op: Opcode, a: int, b: int) -> int:
         if (op, a, b) not in self._computed:
             self._computed[op, a, b] = self.new_number()
             self.emit(op, self._computed[op, a, b], a, b)

@@ -10,7 +10,7 @@ from jitinterp_ir.dims import symbols_in
 from ...calls import errstate
 from ...calls.binding import Apply, Fixed, Found, Output, Pack, Template, parts_of
 from ...vm import abi
-from ...vm.opcodes import Mode, Op, Relation
+from ...vm.opcodes import Mode, Opcode, Relation
 from ..layout import View
 from ..sizes import Sizes
 from ..steps import (
@@ -21,8 +21,8 @@ from ..steps import (
     DefineStep,
     GuardStep,
     LaunchStep,
+    NativeStep,
     SizeStep,
-    Step,
     UndoStep,
 )
 from .assembler import Assembler
@@ -30,60 +30,66 @@ from .memory_plan import Memory
 
 
 class BodyEncoder:
-    def __init__(self, out: Assembler, rows: Mapping[int, int], outputs: Sequence[View]) -> None:
-        self.out, self.rows, self.outputs = out, rows, outputs
+    def __init__(self, out: Assembler, guards: Mapping[int, int], outputs: Sequence[View]) -> None:
+        self.out, self.guards, self.outputs = out, guards, outputs
         self.memory = Memory(out)
         self._built: dict[Template | Call, int] = {}
         self._checked: ChainMap[Any, bool] = out.scoped()
 
-    def encode(self, steps: Sequence[Step], result: Template | None, sizes: Sizes) -> None:
+    def encode(self, steps: Sequence[NativeStep], result: Template | None, sizes: Sizes) -> None:
         wanted = [part for part in parts_of(result) if isinstance(part, Output)]
         separate = [self.outputs[part.index] for part in wanted if not part.scalar]
         for step in steps:
             lends = isinstance(step, CallStep) and step.lends
-            separate += [view for view in step.used if lends or sizes.is_late(view.buffer.bytes)]
+            separate += [
+                view for view in step.used if lends or sizes.is_data_dependent(view.buffer.bytes)
+            ]
         last = [self.outputs[part.index] for part in wanted]
         last += [view for step in steps if isinstance(step, UndoStep) for view in step.used]
         self.memory.plan([*(step.used for step in steps), last], dict.fromkeys(separate))
         for step in steps:  # an overflow drops the run, so it must come before any write
-            if isinstance(step, SizeStep) and symbols_in(step.dim) and not sizes.is_late(step.dim):
+            if (
+                isinstance(step, SizeStep)
+                and symbols_in(step.dim)
+                and not sizes.is_data_dependent(step.dim)
+            ):
                 self.out.number(step.dim)
         for step in steps:
             self._step(step)
         if result is None:
-            self.out.emit(Op.RUN_PLAIN)
+            self.out.emit(Opcode.RUN_PLAIN)
         else:
-            self.out.emit(Op.RETURN, self._build(result))
+            self.out.emit(Opcode.RETURN, self._build(result))
 
-    def _step(self, step: Step, deferred: bool = False) -> None:
+    def _step(self, step: NativeStep, is_undo: bool = False) -> None:
         out, at = self.out, self.memory.at
         match step:
             case LaunchStep(op, function, views, total, parts, mode, call, note, watch, owner):
                 out.address(owner)
                 places = [word for view in views for word in at(view)]
-                if op is Op.KERNEL and mode is Mode.HOLD_GIL and parts == 1 and not watch:
+                if op is Opcode.KERNEL and mode is Mode.HOLD_GIL and parts == 1 and not watch:
                     mode = Mode.DIRECT
                 words = (function, total, parts, mode, watch, len(views), *places)
                 note += f", in {parts} parts" if mode is Mode.THREADS else ""
-                out.emit(op, *words, *[0] * len(views), *call, note=note, deferred=deferred)
+                out.emit(op, *words, *[0] * len(views), *call, note=note, is_undo=is_undo)
             case CallStep():
-                self._call(step.call, step, deferred)
+                self._call(step.call, step, is_undo)
                 for part, view in step.results:
                     self._adopt(self._call(part, CallStep(part, "")), view, step.binds)
             case UndoStep(save, restore):
                 self._step(save)
-                self._step(restore, deferred=True)
+                self._step(restore, is_undo=True)
             case GuardStep((view,), expect, note):
-                out.emit(Op.CHECK_TRUTH, *at(view), expect, note=note)
+                out.emit(Opcode.CHECK_TRUTH, *at(view), expect, note=note)
             case CheckStep(dim) if dim not in self._checked:
                 self._checked[dim] = True
                 out.emit(
-                    Op.CHECK_NUMBER, out.number(dim), Relation.NOT_NEGATIVE, note=f"{dim} >= 0"
+                    Opcode.CHECK_NUMBER, out.number(dim), Relation.NOT_NEGATIVE, note=f"{dim} >= 0"
                 )
             case SizeStep((view,), dim):
-                out.emit(Op.PUT, *at(view), dim)
+                out.emit(Opcode.PUT, *at(view), dim)
             case DefineStep((view,), name, sign):
-                out.emit(Op.DEFINE, out.new_symbol(name), *at(view), sign, note=name)
+                out.emit(Opcode.DEFINE, out.new_symbol(name), *at(view), sign, note=name)
             case ControlStep():
                 self._control(step)
 
@@ -94,16 +100,16 @@ class BodyEncoder:
                 self.memory.at(view)
             out.open_scope()
         elif step.op == "jump":
-            out.jump(Op.JUMP, step.to)
+            out.jump(Opcode.JUMP, step.to)
         elif step.op == "jump_unless":
-            out.jump(Op.JUMP_UNLESS, step.to, *self.memory.at(step.views[0]))
+            out.jump(Opcode.JUMP_UNLESS, step.to, *self.memory.at(step.views[0]))
         else:
             out.close_scope()
             out.label(step.label)
             if step.op != "leave":
                 out.open_scope()
 
-    def _call(self, call: Call, step: CallStep, deferred: bool = False) -> int:
+    def _call(self, call: Call, step: CallStep, is_undo: bool = False) -> int:
         out = self.out
         if call not in self._built:
             arguments, setting = self._argument(call.arguments, step), 0
@@ -111,7 +117,7 @@ class BodyEncoder:
                 with errstate.raising(step.watch):
                     setting = out.address(abi.errstate_setting())
             operands = (out.address(call.function), arguments, step.may_fail, setting)
-            self._built[call] = out.make(Op.CALL, *operands, note=step.note, deferred=deferred)
+            self._built[call] = out.make(Opcode.CALL, *operands, note=step.note, is_undo=is_undo)
         return self._built[call]
 
     def _argument(self, item: Any, step: CallStep) -> int:
@@ -120,26 +126,26 @@ class BodyEncoder:
         if isinstance(item, Call):
             return self._call(item, step)
         if isinstance(item, Found):
-            return self.rows[item.row]
+            return self.guards[item.guard]
         if type(item) is tuple and not all(type(part) is int for part in item):
-            return self.out.make(Op.TUPLE, *[self._argument(part, step) for part in item])
+            return self.out.make(Opcode.TUPLE, *[self._argument(part, step) for part in item])
         return self.out.constant(item)
 
     def _adopt(self, slot: int, view: View, binds: Sequence[str]) -> None:
         out = self.out
         for axis, dim in enumerate(view.shape):
             if isinstance(dim, SymbolicDim) and dim.name in binds and dim.name not in out.symbols:
-                out.emit(Op.READ_SIZE, out.new_symbol(str(dim)), slot, axis, note=str(dim))
+                out.emit(Opcode.READ_SIZE, out.new_symbol(str(dim)), slot, axis, note=str(dim))
         data, kind = out.new_number(), (out.address(view.dtype), len(view.shape), *view.shape)
-        out.emit(Op.ADOPT, data, slot, *kind, note=f"{view.dtype} {view.shape}")
+        out.emit(Opcode.ADOPT, data, slot, *kind, note=f"{view.dtype} {view.shape}")
         self.memory.add_array(view, slot, data)
 
     def _box(self, view: View) -> int:
         out, at, dtype = self.out, self.memory.at(view), view.dtype
         is_word = dtype.kind in "fiu" and dtype.itemsize == abi.WORD_BYTES
         if is_word and dtype.type.__basicsize__ == (abi.SCALAR_VALUE + 1) * abi.WORD_BYTES:
-            return out.make(Op.BOX_WORD, *at, out.address(dtype.type))
-        return out.make(Op.BOX, *at, out.address(dtype))
+            return out.make(Opcode.BOX_WORD, *at, out.address(dtype.type))
+        return out.make(Opcode.BOX, *at, out.address(dtype))
 
     def _build(self, part: Template) -> int:
         if part in self._built:
@@ -150,14 +156,14 @@ class BodyEncoder:
                 slot = self._box(self.outputs[index])
             case Output(index):
                 slot = self.memory.array(self.outputs[index])
-            case Found(row):
-                slot = self.rows[row]
+            case Found(guard):
+                slot = self.guards[guard]
             case Fixed(value):
                 slot = out.constant(value)
             case Pack(items):
-                slot = out.make(Op.TUPLE, *[self._build(item) for item in items])
+                slot = out.make(Opcode.TUPLE, *[self._build(item) for item in items])
             case Apply(function, arguments):
                 packed, note = self._build(arguments), getattr(function, "__name__", "")
-                slot = out.make(Op.CALL, out.address(function), packed, False, 0, note=note)
+                slot = out.make(Opcode.CALL, out.address(function), packed, False, 0, note=note)
         self._built[part] = slot
         return slot

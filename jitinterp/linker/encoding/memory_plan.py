@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from jitinterp_ir import Dim
 from jitinterp_ir.dims import product, symbols_in
 
-from ...vm.opcodes import Op
+from ...vm.opcodes import Opcode
 from ..layout import Buffer, View
 from .arena import plan_arena
 from .assembler import Assembler
@@ -40,7 +40,7 @@ class Memory:
         self.arena_bytes = plan.bytes
         if plan.offsets:
             data = self.out.new_number()
-            owner = self.out.make(Op.LEASE, data, plan.bytes, note=f"{plan.bytes} bytes")
+            owner = self.out.make(Opcode.LEASE, data, plan.bytes, note=f"{plan.bytes} bytes")
             self._owners.update(dict.fromkeys(plan.offsets, owner))
             self._starts.update({buffer: (data, offset) for buffer, offset in plan.offsets.items()})
 
@@ -62,7 +62,9 @@ class Memory:
                 self._owners[view.buffer] = out.constant(view.buffer.constant)
             kind = (out.address(view.dtype), view.writeable)
             layout = (len(view.shape), *view.shape, *view.strides)
-            self._arrays[view] = out.make(Op.VIEW, self._owners[view.buffer], *at, *kind, *layout)
+            self._arrays[view] = out.make(
+                Opcode.VIEW, self._owners[view.buffer], *at, *kind, *layout
+            )
         return self._arrays[view]
 
     def _allocate(self, buffer: Buffer) -> None:
@@ -73,7 +75,9 @@ class Memory:
         view = next(filter(_fills, known), None) or View(buffer, dtype, (count,), (dtype.itemsize,))
         data, note = self.out.new_number(), f"{view.dtype} {view.shape}"
         layout = (view.is_c_contiguous, len(view.shape), *view.shape, *view.strides)
-        slot = self.out.make(Op.NEW_ARRAY, data, self.out.address(view.dtype), *layout, note=note)
+        slot = self.out.make(
+            Opcode.NEW_ARRAY, data, self.out.address(view.dtype), *layout, note=note
+        )
         self.add_array(view, slot, data)
 
 

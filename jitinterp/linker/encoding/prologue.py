@@ -10,18 +10,18 @@ import numpy as np
 from jitinterp_ir import SymbolicDim, TensorType
 
 from ...calls.binding import Binding
-from ...calls.guards import MISSING, Check, Read, Row
+from ...calls.guards import MISSING, Check, Guard, Read
 from ...vm import abi
-from ...vm.opcodes import Op
+from ...vm.opcodes import Opcode
 from ..layout import View
 from ..sizes import Sizes
 from .assembler import Assembler
 
 # Most reads are of a name that must be the very object it was. One instruction does both.
 _READ_AND_CHECK = {
-    Read.ITEM: Op.CHECK_ITEM,
-    Read.CLASS_ATTRIBUTE: Op.CHECK_CLASS_ATTRIBUTE,
-    Read.CODE: Op.CHECK_CODE,
+    Read.ITEM: Opcode.CHECK_ITEM,
+    Read.CLASS_ATTRIBUTE: Opcode.CHECK_CLASS_ATTRIBUTE,
+    Read.CODE: Opcode.CHECK_CODE,
 }
 _FIELDS: dict[tuple[Read, type], int] = {
     (Read.CODE, FunctionType): abi.FUNCTION_CODE,
@@ -30,17 +30,19 @@ _FIELDS: dict[tuple[Read, type], int] = {
 
 
 def encode_guards(out: Assembler, binding: Binding) -> dict[int, int]:
-    """Returns the object slot of each row that reads."""
-    rows, slots, inputs = binding.rows, dict[int, int](), set(binding.inputs)
+    """Returns the object slot of each guard that reads."""
+    guards, slots, inputs = binding.guards, dict[int, int](), set(binding.inputs)
     pinned = {
-        row.subject: row.operand
-        for row in rows
-        if row.action is Check.IS and _can_pin(rows, rows[row.subject])
+        guard.subject: guard.operand
+        for guard in guards
+        if guard.action is Check.IS and _can_pin(guards, guards[guard.subject])
     }
-    known = {k: row.operand for k, row in enumerate(rows) if row.action is Read.OBJECT} | pinned
+    known = {
+        k: guard.operand for k, guard in enumerate(guards) if guard.action is Read.OBJECT
+    } | pinned
     first_argument = None
-    for index, row in enumerate(rows):
-        action, operand, subject = row.action, row.operand, slots.get(row.subject, 0)
+    for index, guard in enumerate(guards):
+        action, operand, subject = guard.action, guard.operand, slots.get(guard.subject, 0)
         if action is Read.OBJECT:
             slots[index] = out.constant(operand)
         elif action is Read.ARGUMENT:
@@ -48,60 +50,63 @@ def encode_guards(out: Assembler, binding: Binding) -> dict[int, int]:
             slots[index] = first_argument + operand
         elif isinstance(action, Read) and index in pinned:
             slots[index] = out.constant(pinned[index])
-            _check_read(out, row, subject, known.get(row.subject), pinned[index])
+            _check_read(out, guard, subject, known.get(guard.subject), pinned[index])
         elif isinstance(action, Read):
             is_position = action in (Read.LIST_ITEM, Read.TUPLE_ITEM)
             key = operand if is_position else out.address(operand)
-            slots[index] = out.make(Op[action.name], subject, key, note=row.label)
-        if isinstance(action, Read) or (action is Check.IS and row.subject in pinned):
+            slots[index] = out.make(Opcode[action.name], subject, key, note=guard.label)
+        if isinstance(action, Read) or (action is Check.IS and guard.subject in pinned):
             continue
-        op, operands = Op.CHECK_EQUAL, [subject, out.address(operand)]
+        op, operands = Opcode.CHECK_EQUAL, [subject, out.address(operand)]
         if action is Check.CALL:
             positional, keywords = operand
             count = positional + len(keywords or ())
             first_argument, names = out.borrowed(count), out.address(keywords) if keywords else 0
-            op, operands = Op.CHECK_CALL, [positional, names, count, first_argument]
+            op, operands = Opcode.CHECK_CALL, [positional, names, count, first_argument]
         elif action is Check.ERRSTATE:
             flags, filtered = operand
             expected = [0, 0] if filtered is None else [filtered, out.address(filtered)]
             setting = out.address(abi.errstate_setting())
-            op, operands = Op.CHECK_ERRSTATE, [flags, setting, *expected, 0, 0]
+            op, operands = Opcode.CHECK_ERRSTATE, [flags, setting, *expected, 0, 0]
         elif action is Check.SAME:
-            op, operands = Op.CHECK_SAME, [subject, slots[operand[0]], operand[1]]
+            op, operands = Opcode.CHECK_SAME, [subject, slots[operand[0]], operand[1]]
         elif action is Check.LENGTH:
-            op, operands = Op.CHECK_LENGTH, [subject, operand]
+            op, operands = Opcode.CHECK_LENGTH, [subject, operand]
         elif action is Check.EQUAL and type(operand) in (float, complex):
-            op, operands = Op.CHECK_BITS, [*operands, 1 if type(operand) is float else 2]
-        elif row.subject in inputs and action in (Check.ARRAY, Check.TYPE):
+            op, operands = Opcode.CHECK_BITS, [*operands, 1 if type(operand) is float else 2]
+        elif guard.subject in inputs and action in (Check.ARRAY, Check.TYPE):
             continue  # binding the input checks all this and more
-        elif action is Check.TYPE and row.subject in known:
-            address = abi.word_address(known[row.subject], abi.OBJECT_TYPE)
-            op, operands = Op.CHECK_WORD, [address, out.address(operand)]
+        elif action is Check.TYPE and guard.subject in known:
+            address = abi.word_address(known[guard.subject], abi.OBJECT_TYPE)
+            op, operands = Opcode.CHECK_WORD, [address, out.address(operand)]
         elif action is Check.ARRAY:
-            op, operands = Op.CHECK_DTYPE, [subject, out.address(operand.dtype), operand.aligned]
+            op, operands = (
+                Opcode.CHECK_DTYPE,
+                [subject, out.address(operand.dtype), operand.aligned],
+            )
         else:
-            op = Op[f"CHECK_{action.name}"]
-        out.emit(op, *operands, note=row.label)
+            op = Opcode[f"CHECK_{action.name}"]
+        out.emit(op, *operands, note=guard.label)
     return slots
 
 
-def _can_pin(rows: Sequence[Row], read: Row) -> bool:
+def _can_pin(guards: Sequence[Guard], read: Guard) -> bool:
     if read.action is Read.CELL:
-        return rows[read.subject].action is Read.OBJECT
+        return guards[read.subject].action is Read.OBJECT
     return read.action in _READ_AND_CHECK
 
 
-def _check_read(out: Assembler, row: Row, slot: int, subject: object, found: object) -> None:
+def _check_read(out: Assembler, guard: Guard, slot: int, subject: object, found: object) -> None:
     """`subject` is the object in `slot` if that is the same in every call, and otherwise None."""
-    assert isinstance(row.action, Read)
-    expected, key = 0 if found is MISSING else out.address(found), out.address(row.operand)
-    is_name = row.action is Read.ITEM and type(subject) is dict and type(row.operand) is str
+    assert isinstance(guard.action, Read)
+    expected, key = 0 if found is MISSING else out.address(found), out.address(guard.operand)
+    is_name = guard.action is Read.ITEM and type(subject) is dict and type(guard.operand) is str
     if is_name and abi.HAS_DICT_VERSIONS:
-        out.emit(Op.CHECK_NAME, out.address(subject), key, expected, 0, note=row.label)
-    elif (word := _FIELDS.get((row.action, type(subject)))) is not None:
-        out.emit(Op.CHECK_WORD, abi.word_address(subject, word), expected, note=row.label)
+        out.emit(Opcode.CHECK_NAME, out.address(subject), key, expected, 0, note=guard.label)
+    elif (word := _FIELDS.get((guard.action, type(subject)))) is not None:
+        out.emit(Opcode.CHECK_WORD, abi.word_address(subject, word), expected, note=guard.label)
     else:
-        out.emit(_READ_AND_CHECK[row.action], slot, key, expected, note=row.label)
+        out.emit(_READ_AND_CHECK[guard.action], slot, key, expected, note=guard.label)
 
 
 def encode_inputs(
@@ -114,9 +119,9 @@ def encode_inputs(
     for slot, _, kind, _ in inputs:
         for axis, dim in enumerate(kind.shape):
             if isinstance(dim, SymbolicDim) and dim.name and dim.name not in out.symbols:
-                out.emit(Op.READ_SIZE, out.new_symbol(dim.name), slot, axis, note=dim.name)
+                out.emit(Opcode.READ_SIZE, out.new_symbol(dim.name), slot, axis, note=dim.name)
     for dim, relation in sizes.assumptions:
-        out.emit(Op.CHECK_NUMBER, out.number(dim), relation, note=f"{dim} is {relation.name}")
+        out.emit(Opcode.CHECK_NUMBER, out.number(dim), relation, note=f"{dim} is {relation.name}")
     data = []
     for slot, item, _, view in inputs:
         data.append(out.new_number())
@@ -124,9 +129,9 @@ def encode_inputs(
             layout = (len(view.shape), *chain(*zip(view.shape, view.strides, strict=True)))
             note = f"{view.dtype} {view.shape}, strides {view.strides}"
             kinds = (out.address(view.dtype), abi.ALIGNED | abi.WRITEABLE * (view in stored))
-            out.emit(Op.BIND_ARRAY, data[-1], slot, *kinds, *layout, note=note)
+            out.emit(Opcode.BIND_ARRAY, data[-1], slot, *kinds, *layout, note=note)
         elif type(item) is int:
-            out.emit(Op.BIND_INT, data[-1], slot, 0)
+            out.emit(Opcode.BIND_INT, data[-1], slot, 0)
         else:
-            out.emit(Op.BIND_SCALAR, data[-1], slot, out.address(type(item)))
+            out.emit(Opcode.BIND_SCALAR, data[-1], slot, out.address(type(item)))
     return data

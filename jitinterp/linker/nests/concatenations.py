@@ -1,6 +1,6 @@
 """Reads a concatenation without making it, as a stencil over `np.roll` or `np.pad` does.
 
-The nest is cut into boxes, in each of which every operand lies in one piece.
+The body is cut into boxes, in each of which every operand lies in one piece.
 """
 
 from collections.abc import Iterator, Sequence

@@ -8,17 +8,17 @@ from jitinterp_ir import Graph, Node, Shape, Stage, TensorType, Value
 from jitinterp_ir.dims import product
 
 from ...kernels import build
-from ...kernels.nests import Nest, Store, split_into_nests
+from ...kernels.bodies import Body, BodyOutput, split_into_bodies
 from ...ops import OPS, Kind
 from ...ops.reductions import SEARCHES, reduced_axes
-from ...vm.opcodes import Op
+from ...vm.opcodes import Opcode
 from .. import layout, placement
 from ..launches import KernelPlan, count_parts
 from ..layout import Buffer, Order, View
-from ..steps import LaunchStep, Step
+from ..steps import LaunchStep, NativeStep
 from ..work import Work
 from . import concatenations
-from .loop_nests import Sweep, make_sweep
+from .loop_nests import LoopNest, make_nest
 from .specs import plan_kernel
 
 # Bounds the time to link. Further groups run op by op, in NumPy's loops.
@@ -29,12 +29,12 @@ ROWS_PER_PART = 16  # keeps the partial results of a reduction small beside its 
 
 
 @dataclass(frozen=True)
-class KernelStep(Step):
+class KernelStep(NativeStep):
     """A launch whose kernel is not compiled yet, since a later pass may change it."""
 
     plan: KernelPlan
     views: tuple[View, ...]
-    sweeps: tuple[Sweep, ...] = ()
+    nests: tuple[LoopNest, ...] = ()
     shared: int = 0
     local: Collection[Buffer] = ()
     reached: tuple[View, ...] = ()  # through `views`, one of which may stand for several
@@ -48,17 +48,19 @@ class KernelStep(Step):
         return self.plan.can_fail
 
 
-def schedule_group(work: Work, body: Graph, inputs: Sequence[View]) -> list[View] | None:
+def schedule_group(work: Work, group: Graph, inputs: Sequence[View]) -> list[View] | None:
     """The group's outputs, or None if kernels cannot run it."""
     # Inner values get a layout too, which the outputs' follow. No step uses their memory.
-    views = dict(zip(body.inputs, inputs, strict=True))
+    views = dict(zip(group.inputs, inputs, strict=True))
     pieces: dict[Value, list[View]] = {}
     joined: dict[Value, concatenations.Pieces] = {}
-    for node in body.nodes:
+    for node in group.nodes:
         (result,) = node.outputs
         (views[result],) = placement.allocate(node, [views[v] for v in node.inputs], work.sizes)
-        if node.op == "concatenate" and result not in body.outputs:
-            if 0 in views[result].shape or any(work.sizes.is_late(v.shape) for v in node.inputs):
+        if node.op == "concatenate" and result not in group.outputs:
+            if 0 in views[result].shape or any(
+                work.sizes.is_data_dependent(v.shape) for v in node.inputs
+            ):
                 return None
             axis = node.attrs["axis"]
             parts = [
@@ -73,10 +75,10 @@ def schedule_group(work: Work, body: Graph, inputs: Sequence[View]) -> list[View
         elif node.op == "gather":
             # NumPy checks the indices even if there is nothing to read.
             table = views[node.inputs[0]].shape
-            if 0 in table + views[result].shape or work.sizes.is_late(table):
+            if 0 in table + views[result].shape or work.sizes.is_data_dependent(table):
                 return None
-    if all(_schedule_nest(work, nest, views, pieces, joined) for nest in split_into_nests(body)):
-        return [views[value] for value in body.outputs]
+    if all(_schedule_body(work, body, views, pieces, joined) for body in split_into_bodies(group)):
+        return [views[value] for value in group.outputs]
     return None
 
 
@@ -87,86 +89,86 @@ def _is_stretched(view: View) -> bool:
 def schedule_alone(work: Work, node: Node, inputs: Sequence[View], output: View) -> bool:
     """A kernel for one node. Returns False if there is no room for it."""
     views = dict(zip(node.inputs, inputs, strict=True))
-    body = Graph("kernel", (Stage(tuple(views), (node,), node.outputs),))
-    return _schedule_nest(
-        work, split_into_nests(body)[0], views | {node.outputs[0]: output}, {}, {}
+    group = Graph("kernel", (Stage(tuple(views), (node,), node.outputs),))
+    return _schedule_body(
+        work, split_into_bodies(group)[0], views | {node.outputs[0]: output}, {}, {}
     )
 
 
-def _schedule_nest(
+def _schedule_body(
     work: Work,
-    nest: Nest,
+    body: Body,
     views: dict[Value, View],
     pieces: dict[Value, list[View]],
     joined: dict[Value, concatenations.Pieces],
 ) -> bool:
-    def place(store: Store) -> View:
+    def place(store: BodyOutput) -> View:
         return views[store.output] if store.piece is None else pieces[store.output][store.piece]
 
-    shape, sizes = work.sizes.settle(nest.shape), work.sizes
-    targets = [place(store) for store in nest.stores]
-    leader = views[nest.reductions[0].inputs[0]] if nest.reductions else targets[0]
-    results = [views[node.outputs[0]] for node in nest.reductions]
-    targets += [layout.with_unit_axes(x, reduced_axes(nest.reductions[0])) for x in results]
+    shape, sizes = work.sizes.settle(body.shape), work.sizes
+    targets = [place(store) for store in body.stores]
+    leader = views[body.reductions[0].inputs[0]] if body.reductions else targets[0]
+    results = [views[node.outputs[0]] for node in body.reductions]
+    targets += [layout.with_unit_axes(x, reduced_axes(body.reductions[0])) for x in results]
     if all(0 in target.shape for target in targets):
         return True
-    operands = [views[read.value] for read in nest.reads] + targets
+    operands = [views[read.value] for read in body.reads] + targets
     order = layout.pointwise_order(shape, [leader], sizes)
-    if any(read.value in joined for read in nest.reads):
+    if any(read.value in joined for read in body.reads):
         cut = [
-            joined.get(read.value) or concatenations.whole(views[read.value]) for read in nest.reads
+            joined.get(read.value) or concatenations.whole(views[read.value]) for read in body.reads
         ]
         return _schedule_boxes(
-            work, nest, shape, order, [*cut, *map(concatenations.whole, targets)]
+            work, body, shape, order, [*cut, *map(concatenations.whole, targets)]
         )
-    sweep = make_sweep(nest, shape, order, operands)
-    parts = count_parts(product(shape), sweep.element_cost, sizes)
+    nest = make_nest(body, shape, order, operands)
+    parts = count_parts(product(shape), nest.element_cost, sizes)
     is_long, rows = parts > 1, list[View]()
-    if is_long and sweep.reduced and not sweep.free_axes:
+    if is_long and nest.reduced and not nest.free_axes:
         # Each part's result is a row, laid out as the result is. A second kernel reduces the rows.
-        sweep, parts, rows = _with_partial_results(work, sweep, parts, results)
-    step = kernel_step(work, [sweep], parts, is_long=is_long)
+        nest, parts, rows = _with_partial_results(work, nest, parts, results)
+    step = kernel_step(work, [nest], parts, is_long=is_long)
     if step is None:
         return False
     work.steps.append(step)
-    return all(map(_reduce_rows, [work] * len(rows), nest.reductions, rows, results))
+    return all(map(_reduce_rows, [work] * len(rows), body.reductions, rows, results))
 
 
 def _schedule_boxes(
-    work: Work, nest: Nest, shape: Shape, order: Order, operands: Sequence[concatenations.Pieces]
+    work: Work, body: Body, shape: Shape, order: Order, operands: Sequence[concatenations.Pieces]
 ) -> bool:
     """All the thin boxes along the edges share one kernel."""
     sizes = work.sizes
-    if sizes.is_late(shape):
+    if sizes.is_data_dependent(shape):
         return False
     marks = concatenations.cuts(shape, operands, sizes)
     if math.prod(len(axis) - 1 for axis in marks) > MAX_BOXES:
         return False
     for box, views in concatenations.boxes(marks, operands, sizes):
         is_thin = sizes.hint(product(box)) * THIN <= sizes.hint(product(shape))
-        sweep = make_sweep(nest, box, order, views, is_general=is_thin)
-        parts = count_parts(product(box), sweep.element_cost, sizes)
-        if not (step := kernel_step(work, [sweep], parts, is_long=parts > 1)):
+        nest = make_nest(body, box, order, views, is_general=is_thin)
+        parts = count_parts(product(box), nest.element_cost, sizes)
+        if not (step := kernel_step(work, [nest], parts, is_long=parts > 1)):
             return False
-        work.steps.append(replace(step, sweeps=()))
+        work.steps.append(replace(step, nests=()))
     return True
 
 
 def _with_partial_results(
-    work: Work, sweep: Sweep, parts: int, results: Sequence[View]
-) -> tuple[Sweep, int, list[View]]:
-    terms = product(sweep.shape[axis] for axis in sweep.reduced)
+    work: Work, nest: LoopNest, parts: int, results: Sequence[View]
+) -> tuple[LoopNest, int, list[View]]:
+    terms = product(nest.shape[axis] for axis in nest.reduced)
     while parts > 1 and not work.sizes.at_least(terms, parts * ROWS_PER_PART):
         parts //= 4
-    has_search = any(node.op in SEARCHES for node in sweep.nest.reductions)
-    if parts == 1 or has_search or sweep.nest.has_float_product:
-        return sweep, 1, []
-    accesses, rows = list(sweep.accesses), []
+    has_search = any(node.op in SEARCHES for node in nest.body.reductions)
+    if parts == 1 or has_search or nest.body.has_float_product:
+        return nest, 1, []
+    accesses, rows = list(nest.accesses), []
     for k, x in enumerate(results, len(accesses) - len(results)):
         size = x.buffer.bytes
         rows.append(View(Buffer(size * parts), x.dtype, (parts, *x.shape), (size, *x.strides)))
         accesses[k] = accesses[k]._replace(view=rows[-1], part_stride=size)
-    return replace(sweep, accesses=tuple(accesses)), parts, rows
+    return replace(nest, accesses=tuple(accesses)), parts, rows
 
 
 def _reduce_rows(work: Work, reduction: Node, rows: View, result: View) -> bool:
@@ -177,7 +179,7 @@ def _reduce_rows(work: Work, reduction: Node, rows: View, result: View) -> bool:
 
 def kernel_step(
     work: Work,
-    sweeps: Sequence[Sweep],
+    nests: Sequence[LoopNest],
     parts: int,
     *,
     is_long: bool,
@@ -185,13 +187,9 @@ def kernel_step(
     local: Collection[Buffer] = (),
 ) -> KernelStep | None:
     """None if there is no room for the kernel."""
-    plan, views = plan_kernel(
-        sweeps, work.sizes, parts, is_long=is_long, shared=shared, local=local
-    )
-    reached = tuple(
-        a.view for sweep in sweeps for a in sweep.accesses if a.view.buffer not in local
-    )
-    step = KernelStep(plan, tuple(views), tuple(sweeps), shared, local, reached)
+    plan, views = plan_kernel(nests, work.sizes, parts, is_long=is_long, shared=shared, local=local)
+    reached = tuple(a.view for nest in nests for a in nest.accesses if a.view.buffer not in local)
+    step = KernelStep(plan, tuple(views), tuple(nests), shared, local, reached)
     return step if _reserve(work, plan.source) else None
 
 
@@ -208,12 +206,14 @@ def _reserve(work: Work, source: str) -> bool:
     return source in work.reserved
 
 
-def compile_kernels(work: Work, steps: Sequence[Step]) -> list[Step]:
+def compile_kernels(work: Work, steps: Sequence[NativeStep]) -> list[NativeStep]:
     def launch(step: KernelStep) -> LaunchStep:
         plan = step.plan
         note = f"kernel {work.kernels.setdefault(plan.source, len(work.kernels))}"
         geometry = (plan.total, plan.parts, plan.mode, plan.call)
         function = build.kernel_address(plan.source)
-        return LaunchStep(Op.KERNEL, function, step.views, *geometry, note, can_fail=plan.can_fail)
+        return LaunchStep(
+            Opcode.KERNEL, function, step.views, *geometry, note, can_fail=plan.can_fail
+        )
 
     return [launch(step) if isinstance(step, KernelStep) else step for step in steps]

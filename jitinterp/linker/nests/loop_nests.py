@@ -7,8 +7,8 @@ from typing import NamedTuple
 from jitinterp_ir import Dim, Shape
 from jitinterp_ir.dims import product
 
+from ...kernels.bodies import Body, BodyInput
 from ...kernels.expressions import cost
-from ...kernels.nests import Nest, Read
 from ...ops.reductions import SEARCHES, reduced_axes
 from ..layout import Order, View
 
@@ -18,7 +18,7 @@ GATHER_COST = 10
 
 
 class Access(NamedTuple):
-    """`strides` are along the sweep's axes. `indexed` has a table's other sizes and strides."""
+    """`strides` are along the nest's axes. `indexed` has a table's other sizes and strides."""
 
     view: View
     strides: Shape
@@ -28,13 +28,13 @@ class Access(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sweep:
+class LoopNest:
     """`shape` has the axes in the order of the loops, and none of size 1 unless it is reduced."""
 
-    nest: Nest
+    body: Body
     shape: Shape
     reduced: range
-    accesses: tuple[Access, ...]  # one for each operand of the nest
+    accesses: tuple[Access, ...]  # one for each operand of the body
     is_general: bool = False  # its kernel assumes nothing of the layout, and so serves many
 
     @property
@@ -45,28 +45,28 @@ class Sweep:
     @property
     def element_cost(self) -> int:
         moving = sum(any(access.strides) for access in self.accesses)
-        work = sum(GATHER_COST if node.op == "gather" else cost(node) for node in self.nest.nodes)
-        return work + OPERAND_COST * moving + len(self.nest.reductions) + 1
+        work = sum(GATHER_COST if node.op == "gather" else cost(node) for node in self.body.nodes)
+        return work + OPERAND_COST * moving + len(self.body.reductions) + 1
 
 
-def make_sweep(
-    nest: Nest, shape: Shape, order: Order, views: Sequence[View], *, is_general: bool = False
-) -> Sweep:
-    """`views` are the nest's operands, a reduction's result with its reduced axes kept."""
+def make_nest(
+    body: Body, shape: Shape, order: Order, views: Sequence[View], *, is_general: bool = False
+) -> LoopNest:
+    """`views` are the body's operands, a reduction's result with its reduced axes kept."""
     axes = [axis for axis in order if shape[axis] != 1 or is_general]
     loops: Sequence[int | None] = axes
     reduced = range(0)
-    if nest.reductions:
-        along = [axis for axis in axes if axis in reduced_axes(nest.reductions[0])]
+    if body.reductions:
+        along = [axis for axis in axes if axis in reduced_axes(body.reductions[0])]
         size = product(shape[axis] for axis in along)
         goes_last = isinstance(size, int) and size <= SHORT
-        goes_last |= any(node.op in SEARCHES for node in nest.reductions)
+        goes_last |= any(node.op in SEARCHES for node in body.reductions)
         inner = [] if goes_last else axes[axes.index(along[-1]) + 1 :] if along else []
         outer = [axis for axis in axes if axis not in along + inner]
         loops = [*outer, *along, *inner] if along else [*outer, None]
         reduced = range(len(outer), len(loops) - len(inner))
 
-    def access(view: View, read: Read | None) -> Access:
+    def access(view: View, read: BodyInput | None) -> Access:
         indexed, skipped = (read.indexed, read.skipped) if read else (0, 0)
         own = view.steps_over(view.shape)
         steps = (0,) * len(shape) + own[indexed:] + (0,) * skipped
@@ -74,6 +74,6 @@ def make_sweep(
         table = tuple(zip(view.shape[:indexed], own, strict=False))
         return Access(view, strides, read is None, table)
 
-    reads = [*nest.reads, *[None] * (len(views) - len(nest.reads))]
+    reads = [*body.reads, *[None] * (len(views) - len(body.reads))]
     sizes = tuple(1 if axis is None else shape[axis] for axis in loops)
-    return Sweep(nest, sizes, reduced, tuple(map(access, views, reads)), is_general)
+    return LoopNest(body, sizes, reduced, tuple(map(access, views, reads)), is_general)

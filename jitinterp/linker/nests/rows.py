@@ -1,6 +1,6 @@
 """Joins kernels that follow one another over the same rows, so that a row passes the cache once.
 
-A softmax is three sweeps: for the maximum, the sum and the quotient. Joined, each row goes through
+A softmax is three nests: for the maximum, the sum and the quotient. Joined, each row goes through
 all three before the next is read, and a temporary that no one else reads shrinks to one row.
 """
 
@@ -14,31 +14,31 @@ from jitinterp_ir.dims import product, symbols_in
 from ..launches import FEW_PARTS, count_parts
 from ..layout import Buffer, View
 from ..sizes import Sizes
-from ..steps import Step
+from ..steps import NativeStep
 from ..work import Work
 from .groups import KernelStep, kernel_step
-from .loop_nests import Access, Sweep
+from .loop_nests import Access, LoopNest
 from .specs import CACHE_LINE
 
-MAX_SWEEPS = 12
+MAX_NESTS = 12
 MAX_NODES = 160
 MAX_ROW_BYTES = 1 << 18  # of one temporary, so that a few stay in the second-level cache
 MAX_LOCAL_BYTES = 256
 
 
-def join_rows(work: Work, steps: Sequence[Step], outputs: Sequence[View]) -> list[Step]:
+def join_rows(work: Work, steps: Sequence[NativeStep], outputs: Sequence[View]) -> list[NativeStep]:
     uses = count_uses(steps, outputs)
-    joined: list[Step] = []
+    joined: list[NativeStep] = []
     start = 0
     while start < len(steps):
         chain: list[KernelStep] = []
         best, shared = 1, 0
-        for step in steps[start : start + MAX_SWEEPS]:
-            if not (isinstance(step, KernelStep) and step.sweeps and _follows(chain, step)):
+        for step in steps[start : start + MAX_NESTS]:
+            if not (isinstance(step, KernelStep) and step.nests and _follows(chain, step)):
                 break
             chain.append(step)
             if len(chain) > 1:
-                if not (found := _shared_axes([link.sweeps[0] for link in chain], work.sizes)):
+                if not (found := _shared_axes([link.nests[0] for link in chain], work.sizes)):
                     break
                 best, shared = len(chain), found
         one = _join(work, chain[:best], shared, uses) if shared else None
@@ -47,7 +47,7 @@ def join_rows(work: Work, steps: Sequence[Step], outputs: Sequence[View]) -> lis
     return joined
 
 
-def count_uses(steps: Sequence[Step], outputs: Sequence[View]) -> Counter[Buffer]:
+def count_uses(steps: Sequence[NativeStep], outputs: Sequence[View]) -> Counter[Buffer]:
     """In how many steps each buffer is used. Being an output counts as one."""
     uses = Counter({view.buffer for view in outputs})
     for step in steps:
@@ -57,23 +57,23 @@ def count_uses(steps: Sequence[Step], outputs: Sequence[View]) -> Counter[Buffer
 
 def _follows(chain: Sequence[KernelStep], step: KernelStep) -> bool:
     buffers = {view.buffer for link in chain for view in link.views if view.shape}
-    nodes = sum(len(link.sweeps[0].nest.nodes) for link in (*chain, step))
+    nodes = sum(len(link.nests[0].body.nodes) for link in (*chain, step))
     return not chain or (nodes <= MAX_NODES and any(view.buffer in buffers for view in step.views))
 
 
-def _shared_axes(sweeps: Sequence[Sweep], sizes: Sizes) -> int:
-    """The most outer axes that the sweeps can share, each keeping to one row of what is written."""
-    if any(sizes.is_late(sweep.shape) or 0 in sweep.shape for sweep in sweeps):
+def _shared_axes(nests: Sequence[LoopNest], sizes: Sizes) -> int:
+    """The most outer axes that the nests can share, each keeping to one row of what is written."""
+    if any(sizes.is_data_dependent(nest.shape) or 0 in nest.shape for nest in nests):
         return 0
-    every = [access for sweep in sweeps for access in sweep.accesses]
+    every = [access for nest in nests for access in nest.accesses]
     written = {access.view.buffer for access in every if access.is_written}
-    most = min(min(s.free_axes for s in sweeps), max(len(s.shape) for s in sweeps) - 1)
+    most = min(min(s.free_axes for s in nests), max(len(s.shape) for s in nests) - 1)
     for shared in range(most, 0, -1):
-        outer = sweeps[0].shape[:shared]
-        if all(sweep.shape[:shared] == outer for sweep in sweeps):
+        outer = nests[0].shape[:shared]
+        if all(nest.shape[:shared] == outer for nest in nests):
             if all(_keeps_to_row(a, outer, sizes) for a in every if a.view.buffer in written):
                 is_shareable = sizes.at_least(product(outer), FEW_PARTS)
-                return shared if is_shareable or _parts(sweeps, sizes) == 1 else 0
+                return shared if is_shareable or _parts(nests, sizes) == 1 else 0
     return 0
 
 
@@ -88,17 +88,17 @@ def _keeps_to_row(access: Access, outer: Shape, sizes: Sizes) -> bool:
     return is_tiled and sizes.at_least(MAX_ROW_BYTES, row)
 
 
-def _parts(sweeps: Sequence[Sweep], sizes: Sizes) -> int:
-    work = sum(product(sweep.shape) * sweep.element_cost for sweep in sweeps)
+def _parts(nests: Sequence[LoopNest], sizes: Sizes) -> int:
+    work = sum(product(nest.shape) * nest.element_cost for nest in nests)
     return count_parts(work, 1, sizes)
 
 
 def _join(
     work: Work, chain: Sequence[KernelStep], shared: int, uses: Counter[Buffer]
 ) -> KernelStep | None:
-    sweeps = [link.sweeps[0] for link in chain]
-    parts, inside = _parts(sweeps, work.sizes), count_uses(chain, ())
-    every = [access for sweep in sweeps for access in sweep.accesses]
+    nests = [link.nests[0] for link in chain]
+    parts, inside = _parts(nests, work.sizes), count_uses(chain, ())
+    every = [access for nest in nests for access in nest.accesses]
     rows: dict[Buffer, tuple[Buffer, Dim]] = {}  # for a temporary: its stand-in, and part stride
     for access in every:
         buffer, row = access.view.buffer, access.strides[shared - 1]
@@ -120,6 +120,6 @@ def _join(
         view = replace(access.view, buffer=buffer)
         return access._replace(view=view, strides=strides, part_stride=part_stride)
 
-    sweeps = [replace(sweep, accesses=tuple(map(shrink, sweep.accesses))) for sweep in sweeps]
+    nests = [replace(nest, accesses=tuple(map(shrink, nest.accesses))) for nest in nests]
     local = {buffer for buffer, part_stride in rows.values() if part_stride == 0}
-    return kernel_step(work, sweeps, parts, is_long=parts > 1, shared=shared, local=local)
+    return kernel_step(work, nests, parts, is_long=parts > 1, shared=shared, local=local)

@@ -10,15 +10,15 @@ from dataclasses import replace
 from jitinterp_ir import Dim
 from jitinterp_ir.dims import product
 
-from ...kernels.nests import Nest
-from ...kernels.outline import Array, Loops, Number, Outline, Place, Role
+from ...kernels.bodies import Body
 from ...kernels.reducers import BLOCK, block_size
 from ...kernels.source import kernel_source
+from ...kernels.spec import Argument, KernelSpec, Loops, Number, Place, Role
 from ...vm.opcodes import Mode
 from ..launches import Axis, KernelPlan, merge_axes
 from ..layout import Buffer, View
 from ..sizes import Sizes
-from .loop_nests import SHORT, Access, Sweep
+from .loop_nests import SHORT, Access, LoopNest
 
 TILE = (128, 200)
 MIN_TILED = 64
@@ -26,7 +26,7 @@ CACHE_LINE = 64
 
 
 def plan_kernel(
-    sweeps: Sequence[Sweep],
+    nests: Sequence[LoopNest],
     sizes: Sizes,
     parts: int,
     *,
@@ -34,23 +34,21 @@ def plan_kernel(
     shared: int = 0,
     local: Collection[Buffer] = (),
 ) -> tuple[KernelPlan, list[View]]:
-    """The kernel and its operands. The sweeps run inside their first `shared` axes.
+    """The kernel and its operands. The nests run inside their first `shared` axes.
 
     The `local` buffers are small enough for the stack, and no one else reads them.
     """
-    every = [access for sweep in sweeps for access in sweep.accesses]
-    outer = merge_axes(sweeps[0].shape, range(shared), [access.strides for access in every])
-    arguments = _Arguments(sweeps, local)
+    every = [access for nest in nests for access in nest.accesses]
+    outer = merge_axes(nests[0].shape, range(shared), [access.strides for access in every])
+    arguments = _Arguments(nests, local)
     outer_sizes = [arguments.size(axis, loop) for loop, axis in enumerate(outer)]
     nests, first, total = [], 0, outer[0].size if outer else None
-    for sweep in sweeps:
-        own = slice(first, first := first + len(sweep.accesses))
+    for nest in nests:
+        own = slice(first, first := first + len(nest.accesses))
         axes = [axis._replace(strides=axis.strides[own]) for axis in outer]
-        axes += _inner_axes(sweep, shared)
+        axes += _inner_axes(nest, shared)
         tile = (
-            None
-            if shared or sweep.reduced or sweep.is_general
-            else _arrange_tiles(axes, sweep, sizes)
+            None if shared or nest.reduced or nest.is_general else _arrange_tiles(axes, nest, sizes)
         )
         total = total if total is not None else axes[0].size if axes else 1
         inner_sizes = [arguments.size(axes[loop], loop) for loop in range(len(outer), len(axes))]
@@ -58,43 +56,43 @@ def plan_kernel(
             inner_sizes[0], total = arguments.size(axes[0], 1), (total + tile[0] - 1) // tile[0]
         places = tuple(
             arguments.place(access, [axis.strides[k] for axis in axes])
-            for k, access in enumerate(sweep.accesses)
+            for k, access in enumerate(nest.accesses)
         )
         along = [loop for loop, axis in enumerate(axes) if axis.reduced]
         reduced = range(along[0], along[-1] + 1) if along else range(0)
         terms = product(axis.size for axis in [axes[loop] for loop in along] or axes[-1:])
-        has_blocks = _has_blocks(sweep.nest, terms, sizes)
+        has_blocks = _has_blocks(nest.body, terms, sizes)
         loop_sizes = (*outer_sizes, *inner_sizes)
-        nests.append(Loops(sweep.nest, loop_sizes, places, reduced, has_blocks, tile))
-    outline = Outline(tuple(arguments.arrays), tuple(arguments.numbers), tuple(nests), len(outer))
+        nests.append(Loops(nest.body, loop_sizes, places, reduced, has_blocks, tile))
+    spec = KernelSpec(tuple(arguments.arrays), tuple(arguments.numbers), tuple(nests), len(outer))
     mode = Mode.THREADS if is_long else Mode.HOLD_GIL
     call, can_fail = arguments.words(), any(access.indexed for access in every)
-    plan = KernelPlan(kernel_source(outline), total or 0, parts, mode, call, can_fail)
+    plan = KernelPlan(kernel_source(spec), total or 0, parts, mode, call, can_fail)
     return plan, arguments.operands()
 
 
-def _has_blocks(nest: Nest, terms: Dim, sizes: Sizes) -> bool:
+def _has_blocks(body: Body, terms: Dim, sizes: Sizes) -> bool:
     """Asking ties the program to a range of sizes, so it is asked only if the source would tell."""
-    if not (nest.reductions or nest.is_heavy):
+    if not (body.reductions or body.is_heavy):
         return False
-    return sizes.is_late(terms) or sizes.at_least(terms, min(BLOCK, block_size(nest)) + 1)
+    return sizes.is_data_dependent(terms) or sizes.at_least(terms, min(BLOCK, block_size(body)) + 1)
 
 
-def _inner_axes(sweep: Sweep, shared: int) -> list[Axis]:
-    strides = [access.strides for access in sweep.accesses]
-    if sweep.is_general:
-        return list(map(Axis, sweep.shape, zip(*strides, strict=True)))
-    axes = merge_axes(sweep.shape, range(shared, len(sweep.shape)), strides, sweep.reduced)
-    if sweep.reduced and not any(axis.reduced for axis in axes):
+def _inner_axes(nest: LoopNest, shared: int) -> list[Axis]:
+    strides = [access.strides for access in nest.accesses]
+    if nest.is_general:
+        return list(map(Axis, nest.shape, zip(*strides, strict=True)))
+    axes = merge_axes(nest.shape, range(shared, len(nest.shape)), strides, nest.reduced)
+    if nest.reduced and not any(axis.reduced for axis in axes):
         axes.append(Axis(1, (0,) * len(strides), True))
     return axes
 
 
-def _arrange_tiles(axes: list[Axis], sweep: Sweep, sizes: Sizes) -> tuple[int, int] | None:
+def _arrange_tiles(axes: list[Axis], nest: LoopNest, sizes: Sizes) -> tuple[int, int] | None:
     """If an operand is dense along an outer loop only, make that the last but one, and tile."""
     if len(axes) < 2 or not sizes.at_least(axes[-1].size, MIN_TILED):
         return None
-    for k, access in enumerate(sweep.accesses):
+    for k, access in enumerate(nest.accesses):
         steps = [abs(sizes.hint(axis.strides[k])) for axis in axes]
         if steps[-1] > CACHE_LINE and access.view.dtype.itemsize in steps:
             axes.insert(-1, axes.pop(steps.index(access.view.dtype.itemsize)))
@@ -103,15 +101,15 @@ def _arrange_tiles(axes: list[Axis], sweep: Sweep, sizes: Sizes) -> tuple[int, i
 
 
 class _Arguments:
-    def __init__(self, sweeps: Sequence[Sweep], local: Collection[Buffer]) -> None:
-        self.arrays: list[Array] = []
+    def __init__(self, nests: Sequence[LoopNest], local: Collection[Buffer]) -> None:
+        self.arrays: list[Argument] = []
         self.numbers: dict[str, Dim] = {}
         self._starts: list[Access] = []  # of each array
         self._steps: dict[tuple[int, int, Dim], Number] = {}
         self._local = local
-        self._written = [a for sweep in sweeps for a in sweep.accesses if a.is_written]
-        self._has_classes_by_buffer = len(sweeps) > 1
-        self._is_general = sweeps[0].is_general
+        self._written = [a for nest in nests for a in nest.accesses if a.is_written]
+        self._has_classes_by_buffer = len(nests) > 1
+        self._is_general = nests[0].is_general
 
     def size(self, axis: Axis, loop: int) -> Number:
         return self._number("size", axis.size) if loop else "end"
@@ -162,7 +160,7 @@ class _Arguments:
             access = Access(replace(view, offset=0), ())
         elif view.buffer.constant is not None and view.buffer.constant.size == 1:
             if not access.indexed and view.dtype == view.buffer.constant.dtype:
-                return self._add(access, Array(view.dtype, Role.CONSTANT)), 0
+                return self._add(access, Argument(view.dtype, Role.CONSTANT)), 0
         found = (k for k, start in enumerate(self._starts) if _are_interleaved(start, access))
         array = next(found, None)
         if array is None:
@@ -173,21 +171,21 @@ class _Arguments:
             self.arrays[array] = self._describe(access)
         return array, offset
 
-    def _add(self, start: Access, array: Array) -> int:
+    def _add(self, start: Access, array: Argument) -> int:
         self._starts.append(start)
         self.arrays.append(array)
         return len(self.arrays) - 1
 
-    def _describe(self, access: Access) -> Array:
+    def _describe(self, access: Access) -> Argument:
         view = access.view
         if view.buffer in self._local:
             assert isinstance(view.buffer.bytes, int)
-            return Array(view.dtype, Role.LOCAL, view.buffer.bytes // view.dtype.itemsize)
+            return Argument(view.dtype, Role.LOCAL, view.buffer.bytes // view.dtype.itemsize)
         for number, written in enumerate(self._written):
             if written.view.buffer is view.buffer:
                 if self._has_classes_by_buffer or written is access or _is_twin(written, access):
-                    return Array(view.dtype, Role.TARGET, number)
-        return Array(view.dtype, Role.SOURCE)
+                    return Argument(view.dtype, Role.TARGET, number)
+        return Argument(view.dtype, Role.SOURCE)
 
 
 def _is_twin(a: Access, b: Access) -> bool:

@@ -55,7 +55,7 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Traced:
 
 def _guard_zero_factor(factor: Traced, array: Traced) -> None:
     """`np.dot` scales by one element with BLAS, for which zero times an infinity is zero."""
-    is_scaling = factor.outline.size == 1 and product(array.shape) != 1 and array.ndim
+    is_scaling = factor.layout.size == 1 and product(array.shape) != 1 and array.ndim
     if not is_scaling or array.dtype.kind not in "fc":
         return
     if max(factor.ndim, array.ndim) <= 2 and not (factor.fixed and factor.example.all()):

@@ -78,7 +78,7 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) 
     dims = x.shape if shape is None else not_negative(as_shape(shape))
     order = list(range(len(dims)))
     if len(dims) == x.ndim > 1 and not is_c_contiguous(x):
-        order.sort(key=lambda axis: -abs(x.outline.strides[axis]))
+        order.sort(key=lambda axis: -abs(x.layout.strides[axis]))
     if order == sorted(order):
         result = op("copy", broadcast_to(fill, dims), order="C")
     else:

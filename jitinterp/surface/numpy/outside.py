@@ -60,7 +60,7 @@ def _draw(host: Host, name: str, generator: Any, args: Any, kwargs: dict[str, An
             "it draws inside a branch or a loop body", "Draw first, and pass the numbers in"
         )
     stand_in = copy.deepcopy(generator.object, host.world.copies)
-    host.world.streams.setdefault(generator.row, generators.position(stand_in))
+    host.world.streams.setdefault(generator.guard, generators.position(stand_in))
     args, kwargs = host.operand(args), host.operand(kwargs)
     host.recorder.builder.location = host.location()
     label = f"{kind.__name__}.{name}"

@@ -76,11 +76,11 @@ def memory_order(x: Traced, order: Any) -> list[int]:
     if order in ("C", "F", None) or x.ndim < 2:
         return axes[::-1] if order == "F" else axes
     _fix_layout(x)
-    if x.outline.flags.c_contiguous or x.outline.flags.f_contiguous:
-        return axes if x.outline.flags.c_contiguous else axes[::-1]
-    if order == "K" and 0 in x.outline.strides:
+    if x.layout.flags.c_contiguous or x.layout.flags.f_contiguous:
+        return axes if x.layout.flags.c_contiguous else axes[::-1]
+    if order == "K" and 0 in x.layout.strides:
         raise Unsupported("it passes order='K' for a broadcast array")
-    return axes if order == "A" else sorted(axes, key=lambda i: -abs(x.outline.strides[i]))
+    return axes if order == "A" else sorted(axes, key=lambda i: -abs(x.layout.strides[i]))
 
 
 def copy_in_order(x: Traced, order: Any) -> Traced:
@@ -123,14 +123,14 @@ def is_c_contiguous(x: Traced) -> bool:
     current().reads_layout = True
     if current().sizes and current().may_fix_sizes:
         _guard_gaps(x)
-    return bool(x.outline.flags.c_contiguous)
+    return bool(x.layout.flags.c_contiguous)
 
 
 def _guard_gaps(x: Traced) -> None:
     """Sizes open and close gaps too: `a[:, :k]` has none if it takes every column, or one row."""
     recorder = current()
     recorder.guard_reshapes_behind(x)
-    if not x.outline.flags.c_contiguous or min(x.outline.shape, default=2) < 2:
+    if not x.layout.flags.c_contiguous or min(x.layout.shape, default=2) < 2:
         for dim in x.shape:
             if not recorder.at_least(dim, 2):
                 recorder.fix(dim)
@@ -140,7 +140,7 @@ def _guard_gaps(x: Traced) -> None:
             for count, dim in zip(counts, x.view.parent.shape, strict=True):
                 recorder.equal(count, dim)
         x = x.view.parent
-    if not x.outline.flags.forc:
+    if not x.layout.flags.forc:
         for dim in x.shape[1:]:
             recorder.fix(dim)
 
@@ -181,7 +181,7 @@ def _tolist(x: Traced) -> Any:
 @rule(np.isfortran)
 def _isfortran(a: Traced) -> bool:
     _fix_layout(a)
-    return bool(a.outline.flags.fnc)
+    return bool(a.layout.flags.fnc)
 
 
 @rule(np.transpose)

@@ -23,7 +23,7 @@ import numpy as np
 from jitinterp_ir import Location
 
 from ... import signals
-from ...calls.guards import MISSING, Check, Row
+from ...calls.guards import MISSING, Check, Guard
 from ...errors import TraceError
 from ..foreign import MARKED_CODE
 from ..python.arguments import bind_arguments
@@ -33,7 +33,7 @@ from ..python.interpreter import LIBRARY_FOLDERS, Interpreter
 from ..python.iterables import Stepper
 from ..python.special import python_method
 from ..recording.budget import Budget, LoopStart
-from ..recording.lazy_examples import Deferred
+from ..recording.lazy_examples import LazyExamples
 from ..recording.plain import ITERATORS
 from ..recording.proxies import Bound, Function, Internal, Outside, Proxy, Transformed
 from ..recording.traced import Traced
@@ -69,7 +69,7 @@ class _NoBudget(Budget):
         pass
 
 
-class _NothingDeferred(Deferred):
+class _EagerExamples(LazyExamples):
     def put_off(self, function: Callable[..., Any], operands: Sequence[Any], shape: Any) -> Any:
         return np.asarray(function(*operands))
 
@@ -80,10 +80,10 @@ class LiveInterpreter(Interpreter):
     def __init__(self, name: str) -> None:
         super().__init__(name, LiveWorld, may_fix_sizes=True)
         self.recorder.is_live = True
-        self.recorder.deferred = _NothingDeferred()
+        self.recorder.lazy = _EagerExamples()
         self.budget = self.recorder.budget = _NoBudget()
         self.attributes = LiveAttributes(self)
-        self.world.add(Row(Check.CALL, 0, None, ""))
+        self.world.add(Guard(Check.CALL, 0, None, ""))
         self.real = RealCalls(self, self.world)
         self.steps = 0  # counts what may have had an effect, after which no call is made again
         self.failure: TraceError | None = None

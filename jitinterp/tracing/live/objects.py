@@ -110,8 +110,8 @@ class Realiser:
         return real
 
     def _traced(self, x: Traced) -> Any:
-        if x.row is not None:
-            return self.world.objects[x.row]
+        if x.guard is not None:
+            return self.world.objects[x.guard]
         if x.form is not Form.ARRAY:
             return self._keep(x, x.real()) if is_inexact(x) else x.real()
         if x.view:

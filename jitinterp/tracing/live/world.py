@@ -13,7 +13,7 @@ import numpy as np
 
 from jitinterp_ir import Array, Location, Opaque, Shape
 
-from ...calls.guards import READS, Check, Read, Row
+from ...calls.guards import READS, Check, Guard, Read
 from ..recording.proxies import Outside
 from ..recording.recorder import Recorder
 from ..recording.rules import form_of
@@ -66,7 +66,7 @@ def snapshot(x: Traced) -> Traced:
 
 
 class LiveWorld(World):
-    """Reads are never cached or guarded. Each object has one row, which keeps its id in use."""
+    """Reads are never cached or guarded. Each object has one guard, which keeps its id in use."""
 
     def __init__(self, recorder: Recorder) -> None:
         super().__init__(recorder, History())
@@ -74,23 +74,23 @@ class LiveWorld(World):
         self.escapes: dict[int, Escape] = {}  # by the id of an object that came of one
         self.concurrent: Escape | None = None  # to other threads, which may store results anywhere
         self.twins: dict[int, Traced] = {}  # by the id of the real object
-        self._rows: dict[int, int] = {}
+        self._guards: dict[int, int] = {}
         self._outsides: dict[int, Outside] = {}
         self._links: dict[int, Link] = {}  # by the id of the root
         self._allocations: dict[int, list[Link]] = {}
         self._dirty: dict[Link, None] = {}
 
-    # Rows.
+    # Guards.
 
-    def add(self, row: Row, found: Any = None) -> int:
-        self.rows.append(row)
+    def add(self, guard: Guard, found: Any = None) -> int:
+        self.guards.append(guard)
         self.objects.append(found)
-        return len(self.rows) - 1
+        return len(self.guards) - 1
 
-    def row_of(self, item: Any, label: str) -> int:
-        if id(item) not in self._rows:
-            self._rows[id(item)] = self.add(Row(Read.OBJECT, 0, None, label[-80:]), item)
-        return self._rows[id(item)]
+    def guard_of(self, item: Any, label: str) -> int:
+        if id(item) not in self._guards:
+            self._guards[id(item)] = self.add(Guard(Read.OBJECT, 0, None, label[-80:]), item)
+        return self._guards[id(item)]
 
     def read(self, action: Read, subject: int, operand: Any, label: str) -> int:
         owner = self.objects[subject]
@@ -98,19 +98,19 @@ class LiveWorld(World):
         if action is Read.ATTRIBUTE and type(found) is float and id(owner) in self.escapes:
             if READS[action](owner, operand) is not found:  # C code has made it just now
                 self.taint(found, self.escapes[id(owner)])
-        return self.row_of(found, label)
+        return self.guard_of(found, label)
 
-    def check(self, action: Check, row: int, operand: Any, label: str = "") -> None:
+    def check(self, action: Check, guard: int, operand: Any, label: str = "") -> None:
         pass
 
     def fixed(self, item: Any, label: str) -> Outside:
         if id(item) not in self._outsides:
-            self._outsides[id(item)] = Outside(item, self.row_of(item, label), label, pinned=True)
+            self._outsides[id(item)] = Outside(item, self.guard_of(item, label), label, pinned=True)
         return self._outsides[id(item)]
 
     def release(self) -> None:
         """Let go of the real objects now, since the collector would be late to close a file."""
-        for table in (self.objects, self._rows, self._values, self._outsides):
+        for table in (self.objects, self._guards, self._values, self._outsides):
             table.clear()
 
     def keys(self, mapping: Outside) -> list[Any]:
@@ -126,32 +126,32 @@ class LiveWorld(World):
 
     def pair(self, real: Any, value: Any) -> None:
         """Let `real` be read as `value` from now on."""
-        self._values[self.row_of(real, "a value")] = value
+        self._values[self.guard_of(real, "a value")] = value
         if isinstance(value, Traced):
             self.twins[id(real)] = value
 
-    def value(self, row: int) -> Any:
-        found = super().value(row)
+    def value(self, guard: int) -> Any:
+        found = super().value(guard)
         if isinstance(found, Traced):
             self.refresh(found)
         return found
 
-    def _wrap(self, row: int, item: Any, label: str) -> Any:
+    def _wrap(self, guard: int, item: Any, label: str) -> Any:
         if issubclass(type(item), BaseException):
             return item
         if type(item) is frozenset:
             return frozenset(self.known(part, label) for part in item)
-        found = super()._wrap(row, item, label)
+        found = super()._wrap(guard, item, label)
         return self.fixed(item, label) if isinstance(found, Outside) else found
 
-    def is_input(self, row: int, number: int | float | complex) -> bool:
+    def is_input(self, guard: int, number: int | float | complex) -> bool:
         return type(number) is not int and bool(self.concurrent or id(number) in self.escapes)
 
     def shape(self, array: Array, label: str) -> Shape:
         return array.shape
 
-    def numeric(self, row: int, item: Any, shape: Shape) -> Traced:
-        escape, label = self.escapes.get(id(item), self.concurrent), self.rows[row].label
+    def numeric(self, guard: int, item: Any, shape: Shape) -> Traced:
+        escape, label = self.escapes.get(id(item), self.concurrent), self.guards[guard].label
         if type(item) is np.ndarray:
             neighbours = self._allocations.get(id(_allocation(item)), [])
             self._flush(neighbours)
@@ -162,7 +162,7 @@ class LiveWorld(World):
             ]
             escape = escape or (self.escape(f"the alias {label}", sources) if sources else None)
         x = self._enter(item, escape)
-        x.row, self.twins[id(item)] = row, x
+        x.guard, self.twins[id(item)] = guard, x
         if type(item) is np.ndarray:
             self.link(item, x, is_pristine=escape is None)
         return x
@@ -202,7 +202,7 @@ class LiveWorld(World):
 
     def taint(self, item: Any, escape: Escape) -> None:
         """Let `item`, and what unknown code later makes of it, depend on the escaped values."""
-        self.row_of(item, f"a result of {escape.label}")
+        self.guard_of(item, f"a result of {escape.label}")
         self.escapes[id(item)] = escape
 
     def suspect(self, x: Traced, escape: Escape) -> None:
@@ -241,7 +241,7 @@ class LiveWorld(World):
         neighbours = self._allocations.setdefault(id(_allocation(real)), [])
         neighbours.append(Link(real, root, neighbours, self.epoch, is_pristine))
         self._links[id(root)] = neighbours[-1]
-        root.row = self.row_of(real, "an array")
+        root.guard = self.guard_of(real, "an array")
 
     def _note_write(self, root: Traced) -> None:
         link = self._links[id(root)]

@@ -92,7 +92,7 @@ class Attributes:
     def in_metaclass(self, cls: type, name: str) -> Any:
         """The real entry for `name` in the class of a class, or MISSING."""
         if not type(cls).__flags__ & IMMUTABLE_TYPE:
-            self.world.check(Check.TYPE, self.world.fixed(cls, cls.__name__).row, type(cls))
+            self.world.check(Check.TYPE, self.world.fixed(cls, cls.__name__).guard, type(cls))
             if isinstance(entry := self.in_class(type(cls), name), Outside):
                 self.world.pin(entry)
         return class_attribute(type(cls), name)
@@ -101,8 +101,8 @@ class Attributes:
         """`cls.__mro__`, which an assignment to `__bases__` replaces."""
         if not cls.__flags__ & IMMUTABLE_TYPE:
             owner, label = self.world.fixed(cls, cls.__name__), f"{cls.__name__}.__mro__"
-            row = self.world.read(Read.ATTRIBUTE, owner.row, "__mro__", label)
-            self.world.check(Check.IS, row, self.world.objects[row])
+            guard = self.world.read(Read.ATTRIBUTE, owner.guard, "__mro__", label)
+            self.world.check(Check.IS, guard, self.world.objects[guard])
         return cls.__mro__
 
     def special(self, item: Any, name: str) -> Any:
@@ -164,7 +164,11 @@ class Attributes:
 
     def _holds_already(self, item: Outside, name: str, value: Any) -> bool:
         cls = class_of(item)
-        if not isinstance(value, Traced) or value.row is None or issubclass(cls, type | ModuleType):
+        if (
+            not isinstance(value, Traced)
+            or value.guard is None
+            or issubclass(cls, type | ModuleType)
+        ):
             return False
         hook = self.in_class(cls, "__setattr__")
         if (self.world.pin(hook).object if isinstance(hook, Outside) else hook) not in _SETTERS:
@@ -176,8 +180,8 @@ class Attributes:
             return False
         if type(class_attribute(cls, "__dict__")) not in _C_FIELDS:
             return False
-        entries = self.world.read(Read.ATTRIBUTE, item.row, "__dict__", f"vars({item.label})")
-        return self.world.read(Read.ITEM, entries, name, f"{item.label}.{name}") == value.row
+        entries = self.world.read(Read.ATTRIBUTE, item.guard, "__dict__", f"vars({item.label})")
+        return self.world.read(Read.ITEM, entries, name, f"{item.label}.{name}") == value.guard
 
     def bind(self, entry: Any, receiver: Any, cls: type, name: str) -> Any:
         """The descriptor protocol. `receiver` is MISSING for a lookup on the class itself."""
@@ -265,7 +269,7 @@ class Attributes:
                 if type(class_attribute(cls, "__dict__")) not in _C_FIELDS:
                     raise Unsupported(f"it reads {name} of a {cls.__name__}, which hides its dict")
                 label = owner.label
-                entries = self.world.read(Read.ATTRIBUTE, owner.row, "__dict__", f"vars({label})")
+                entries = self.world.read(Read.ATTRIBUTE, owner.guard, "__dict__", f"vars({label})")
                 found = self.world.value(
                     self.world.read(Read.ITEM, entries, name, f"{label}.{name}")
                 )
@@ -276,7 +280,7 @@ class Attributes:
         return found
 
     def _of_module(self, module: Outside, name: str) -> Any:
-        self.world.check(Check.TYPE, module.row, ModuleType)  # its `__class__` can be assigned
+        self.world.check(Check.TYPE, module.guard, ModuleType)  # its `__class__` can be assigned
         if (found := load_from_module(self.world, module, name)) is not MISSING:
             return found
         if class_attribute(ModuleType, name) is not MISSING:
@@ -331,10 +335,10 @@ class Attributes:
             raise Unsupported(f"it reads flags.{name} of an array")
         while x.view and x.view.op != "broadcast":
             x = x.view.parent
-        if x.view or x.form is not Form.ARRAY or x.row is None:
+        if x.view or x.form is not Form.ARRAY or x.guard is None:
             return not x.view and x.form is Form.ARRAY
-        label = f"{self.world.rows[x.row].label}.flags"
-        flags = self.world.read(Read.ATTRIBUTE, x.row, "flags", label)
+        label = f"{self.world.guards[x.guard].label}.flags"
+        flags = self.world.read(Read.ATTRIBUTE, x.guard, "flags", label)
         return self.world.value(self.world.read(Read.ATTRIBUTE, flags, name, f"{label}.{name}"))
 
     def _of_plain(self, item: Any, name: str) -> Any:

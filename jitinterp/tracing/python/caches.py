@@ -27,7 +27,7 @@ def call_cached(host: Host, found: Outside, args: tuple[Any, ...], kwargs: dict[
     key = _key(real_args, real_kwargs, mark, parameters["typed"])
     request = partial(wrapper, *real_args, **real_kwargs)
     label = f"{found.label}({', '.join(map(world.describe_key, [*args, *kwargs.values()]))})"
-    place = (Read.ITEM, world.fixed(entries, "a cache").row, key, f"the cache entry of {label}")
+    place = (Read.ITEM, world.fixed(entries, "a cache").guard, key, f"the cache entry of {label}")
 
     if key not in entries:
         try:
@@ -41,13 +41,13 @@ def call_cached(host: Host, found: Outside, args: tuple[Any, ...], kwargs: dict[
                 "Nothing is needed: later calls will find the result",
             ) from None
         Context().run(request)
-    row = world.read(*place)
-    if world.objects[row] is MISSING:
+    guard = world.read(*place)
+    if world.objects[guard] is MISSING:
         raise Unsupported(f"the cache of {name} is not laid out as expected")
-    world.check(Check.TYPE, row, type(world.objects[row]))
+    world.check(Check.TYPE, guard, type(world.objects[guard]))
     if parameters["maxsize"] is None:
-        world.rows[row] = world.rows[row]._replace(label=label)
-        return world.value(row)
+        world.guards[guard] = world.guards[guard]._replace(label=label)
+        return world.value(guard)
     # This entry is a link in the order of use. A cache that is full can lose it to the next miss.
     return world.get(Read.RESULT, world.shared((id(wrapper), key), request, label), None, label)
 

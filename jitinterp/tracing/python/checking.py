@@ -77,7 +77,7 @@ def apply_with_out(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[
         raise Unsupported(f"the `out` of {rule.name} has another dtype or shape", "Leave it out")
     if rule.name.endswith("dot") and out.ndim:  # which raises unless its output is dense
         host.recorder.reads_layout = True
-        if not out.outline.flags.c_contiguous or (out.view and symbols_in(out.sizes_behind)):
+        if not out.layout.flags.c_contiguous or (out.view and symbols_in(out.sizes_behind)):
             raise Unsupported(f"the `out` of {rule.name} may have gaps", "Leave it out")
         host.recorder.orders.check_order(out)
     host.call(operator.setitem, out, ..., result)
@@ -133,9 +133,7 @@ def _with_rule(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
         except TypeError as mismatch:
             raise Unsupported(f"{rule.name} has no rule for this call ({mismatch})") from None
     operands, name = list(leaves((args, kwargs))), rule.name.split(".")[-1]
-    is_waiting = failure is None and any(
-        current().deferred.holds(x.outline) for x in leaves(result)
-    )
+    is_waiting = failure is None and any(current().lazy.holds(x.layout) for x in leaves(result))
     is_view = is_waiting and all(x.view for x in leaves(result)) and name in _VIEWS
     is_general = isinstance(rule.function, np.ufunc) or name in _AT_ANY_SIZE
     if is_waiting and is_general and not is_view and _is_new_array(result, operands):
@@ -150,11 +148,11 @@ def _with_rule(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
 
 def _copies_of_viewed_scalars(result: Any, operands: Any) -> dict[int, Traced]:
     """NumPy never views a scalar. In a graph, `x[1][None]` would be a view of `x`."""
-    arrays = [x.outline for x in leaves(result) if x.form is Form.ARRAY]
+    arrays = [x.layout for x in leaves(result) if x.form is Form.ARRAY]
     return {
         id(x): current().op("copy", x, order="C").in_form(x.form)
         for x in leaves(operands)
-        if x.form is not Form.ARRAY and any(np.may_share_memory(x.outline, a) for a in arrays)
+        if x.form is not Form.ARRAY and any(np.may_share_memory(x.layout, a) for a in arrays)
     }
 
 
@@ -178,7 +176,7 @@ def _in_miniature(
         return None
     if type(real) is not np.ndarray and not isinstance(real, np.generic):
         return None
-    theirs, mine, form = np.asarray(real), miniature(result.outline), form_of(real)
+    theirs, mine, form = np.asarray(real), miniature(result.layout), form_of(real)
     if (theirs.dtype, theirs.shape) != (mine.dtype, mine.shape):
         return None
     if form is Form.SCALAR:
@@ -218,7 +216,7 @@ def _conform(rule: Rule, result: Any, real: Any, arrays: list[tuple[Traced, Any]
             return result
     elif type(real) is np.ndarray or type(real) in NUMBERS or isinstance(real, np.generic):
         theirs, form = np.asarray(real), form_of(real)
-        if (theirs.dtype, theirs.shape) == (result.dtype, result.outline.shape):
+        if (theirs.dtype, theirs.shape) == (result.dtype, result.layout.shape):
             if form is not Form.ARRAY:
                 return result if result.form is form else result.in_form(form)
             return _with_aliasing(rule, result, real, arrays)
@@ -250,7 +248,7 @@ def _with_aliasing(
 def _in_order_of(real: Any, result: Traced) -> Traced:
     """A composite may lay out its result otherwise than NumPy, which `order="K"` would show."""
     theirs = long_axes(real)
-    if not real.size or not real.flags.writeable or theirs == long_axes(result.outline):
+    if not real.size or not real.flags.writeable or theirs == long_axes(result.layout):
         return result
     current().reads_layout = True
     return in_order(result, theirs)

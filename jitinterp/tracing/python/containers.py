@@ -41,9 +41,9 @@ def _behind(host: Host, item: Any) -> Any:
     """A copy of a frozendict, or the dict of a MappingProxyType, which only the collector sees."""
     if isinstance(item, Outside) and type(item.object) in FROZEN_DICTS:
         world, label = host.world, item.label
-        row = world.read(Read.ATTRIBUTE, item.row, "__getnewargs__", label)
-        row = world.read(Read.RESULT, row, None, label)
-        return world.value(world.read(Read.TUPLE_ITEM, row, 0, label))
+        guard = world.read(Read.ATTRIBUTE, item.guard, "__getnewargs__", label)
+        guard = world.read(Read.RESULT, guard, None, label)
+        return world.value(world.read(Read.TUPLE_ITEM, guard, 0, label))
     if isinstance(item, Outside) and type(item.object) is MappingProxyType:
         (shown,) = gc.get_referents(item.object)
         if type(shown) is dict:
@@ -131,7 +131,7 @@ def _change_item(host: Host, function: Any, container: Any, *args: Any) -> Any:
         return host.call(method, *args)
     if function is operator.setitem and class_of(container) in (list, dict):
         key, value = args
-        if isinstance(container, Outside) and isinstance(value, Traced) and value.row is not None:
+        if isinstance(container, Outside) and isinstance(value, Traced) and value.guard is not None:
             with suppress(Raised):
                 if host.call(operator.getitem, container, key) is value:
                     return None  # the last step of `arrays[key] += y`
@@ -147,7 +147,7 @@ def _contains(host: Host, _: Any, container: Any, item: Any) -> Any:
     if _inherits(host, container := _behind(host, container), "__contains__", dict):
         return host.world.entry(container, item) is not MISSING
     if isinstance(container, Outside) and class_of(container) is set and is_plain(container.object):
-        host.world.check(Check.EQUAL, container.row, container.object.copy())
+        host.world.check(Check.EQUAL, container.guard, container.object.copy())
         container = container.object
     if isinstance(container := opened(host, container, "__contains__"), Proxy):
         raise unusable(container)
@@ -160,7 +160,7 @@ def _contains(host: Host, _: Any, container: Any, item: Any) -> Any:
 
 
 def _is_from_outside(item: Any) -> bool:
-    return isinstance(item, Traced) and item.row is not None
+    return isinstance(item, Traced) and item.guard is not None
 
 
 def refuse_shared_nans(host: Host, a: Any, b: Any) -> None:

@@ -155,7 +155,7 @@ class Handler(NamedTuple):
     wants_position: bool
 
 
-class Instruction(NamedTuple):
+class PythonInstruction(NamedTuple):
     name: str
     argument: Any
     line: int
@@ -163,7 +163,7 @@ class Instruction(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    instructions: list[Instruction]
+    instructions: list[PythonInstruction]
     positions: dict[int, int]  # from a byte offset, which jumps give, to an instruction
     local_names: tuple[str, ...]
     iterates_at_once: bool  # a generator expression whose call takes `iter` of its argument
@@ -173,7 +173,7 @@ class Decoded(NamedTuple):
 def _decode(code: CodeType, identity: int) -> Decoded:
     entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
     lines = {offset: line for a, b, line in code.co_lines() for offset in range(a, b, 2)}
-    instructions: list[Instruction] = []
+    instructions: list[PythonInstruction] = []
     positions = {}
     items = list(dis.get_instructions(code))
     start = next((item.offset for item in items if item.opname == "RETURN_GENERATOR"), 0)
@@ -186,7 +186,7 @@ def _decode(code: CodeType, identity: int) -> Decoded:
         steps = list(translate(item, code))
         if item.offset in early:
             steps.remove(("unary", iter))
-        instructions += [Instruction(*step, line, handler) for step in steps]
+        instructions += [PythonInstruction(*step, line, handler) for step in steps]
     cells = tuple(name for name in code.co_cellvars if name not in code.co_varnames)
     names = code.co_varnames + cells + code.co_freevars
     return Decoded(instructions, positions, names, bool(early))

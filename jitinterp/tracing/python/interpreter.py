@@ -166,7 +166,7 @@ class Interpreter:
             return True
         values = (value for frame in self.frames for value in frame.locals)
         is_named = any(x is (v.contents if isinstance(v, Cell) else v) for v in values)
-        return False if is_named or x.view or x.row is not None else None
+        return False if is_named or x.view or x.guard is not None else None
 
     def operand(self, item: Any) -> Any:
         """`item` in a form that NumPy can be given: with no proxy left in it."""
@@ -193,7 +193,9 @@ class Interpreter:
         if function.__code__.co_filename.startswith(_NUMPY_FOLDER) and not is_lookup:
             raise _no_rule(function)
         world.check(
-            Check.IS, world.read(Read.CODE, found.row, None, f"{label}.__code__"), function.__code__
+            Check.IS,
+            world.read(Read.CODE, found.guard, None, f"{label}.__code__"),
+            function.__code__,
         )
         names, cells = function.__code__.co_freevars, function.__closure__ or ()
         if found.pinned:

@@ -58,12 +58,12 @@ def same_object(host: Host, a: Any, b: Any) -> bool:
     if all(isinstance(item, Outside) and item.pinned for item in (a, b)):
         return a.object is b.object
     a, b = (x.origin if isinstance(x, Record) and x.origin is not None else x for x in (a, b))
-    rows = [item.row for item in (a, b) if isinstance(item, Outside | Traced)]
-    if len(rows) == 2 and rows[0] is not None and rows[1] is not None:
+    guards = [item.guard for item in (a, b) if isinstance(item, Outside | Traced)]
+    if len(guards) == 2 and guards[0] is not None and guards[1] is not None:
         world = host.world
-        same = world.objects[rows[0]] is world.objects[rows[1]]
-        label = " and ".join(world.rows[row].label for row in (rows[0], rows[1]))
-        world.check(Check.SAME, rows[0], (rows[1], same), label)
+        same = world.objects[guards[0]] is world.objects[guards[1]]
+        label = " and ".join(world.guards[guard].label for guard in (guards[0], guards[1]))
+        world.check(Check.SAME, guards[0], (guards[1], same), label)
         return same
     if any(isinstance(item, Traced) and item.form is not Form.ARRAY for item in (a, b)) or (
         class_of(a) in (int, float, complex, str, bytes, tuple, frozenset, range, slice)

@@ -170,11 +170,11 @@ def call_under_errstate(host: Host, wrapper: Outside, /, *args: Any, **kwargs: A
 def heed_special_errors(host: Host, ufunc: Outside) -> None:
     """Guard `scipy.special.errstate`, which holds for the caller's thread and for no kernel."""
     world, module = host.world, sys.modules.get("scipy.special._ufuncs")
-    if module is None or not world.keeps_rows or host.recorder.is_live:
+    if module is None or not world.keeps_guards or host.recorder.is_live:
         return
     if any(ufunc.object is item for item in vars(module).values()):
         getter = world.fixed(module.geterr, "scipy.special.geterr")
-        row = world.read(Read.RESULT, getter.row, None, "scipy.special.geterr()")
-        world.check(Check.EQUAL, row, modes := world.objects[row])
+        guard = world.read(Read.RESULT, getter.guard, None, "scipy.special.geterr()")
+        world.check(Check.EQUAL, guard, modes := world.objects[guard])
         if any(mode != "ignore" for kind, mode in modes.items() if kind != "memory"):
             raise LeftToNumPy("scipy.special.errstate is set")

@@ -78,14 +78,14 @@ def _agree(arrays: Sequence[Traced]) -> bool:
     """Whether each two axes lie in the same order in all the arrays."""
     pairs = set[tuple[int, int]]()
     for x in arrays:
-        axes = [axis - x.ndim for axis in long_axes(x.outline) if x.outline.strides[axis]]
+        axes = [axis - x.ndim for axis in long_axes(x.layout) if x.layout.strides[axis]]
         pairs.update((a, b) for k, a in enumerate(axes) for b in axes[k + 1 :])
     return not any((b, a) in pairs for a, b in pairs)
 
 
 def _has_thin_pieces(name: str, x: Traced) -> bool:
     """These join pieces of `x`, and a piece of one row has no order to pass on."""
-    return name in ("roll", "pad") and not _is_c_ordered(x.outline)
+    return name in ("roll", "pad") and not _is_c_ordered(x.layout)
 
 
 def _is_c_ordered(x: Any) -> bool:
@@ -97,15 +97,15 @@ def _reused_order(
     function: Any, operands: Sequence[Traced], result: Traced, is_temporary: IsTemporary
 ) -> list[int] | None:
     """The order that NumPy gives the result of a call, or None if it cannot be told."""
-    usual, size = long_axes(result.outline), product(result.shape) * result.dtype.itemsize
+    usual, size = long_axes(result.layout), product(result.shape) * result.dtype.itemsize
     if function not in (*_COMMUTATIVE, *_ONE_SIDED) or not _reuses_temporaries():
         return usual
-    if any(x.outline.shape != result.outline.shape for x in operands):
+    if any(x.layout.shape != result.layout.shape for x in operands):
         return usual
     possible = []
     for x in operands if function in _COMMUTATIVE else operands[:1]:
         answer = is_temporary(x) if x.dtype == result.dtype else False
-        possible += [] if answer is False else [long_axes(x.outline)]
+        possible += [] if answer is False else [long_axes(x.layout)]
         if answer:
             break
     else:

@@ -32,7 +32,7 @@ def long_axes(x: Array) -> list[int]:
     return [axis for axis in order_of(x) if x.shape[axis] > 1]
 
 
-class Deferred:
+class LazyExamples:
     def __init__(self) -> None:
         self._ops: deque[tuple[Callable[..., Any], Sequence[Array], Array]] = deque()
         self._owners: set[int] = set()

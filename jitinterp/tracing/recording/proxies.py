@@ -59,7 +59,7 @@ class Outside(Proxy):
     """An object that existed before the call. Its type is guarded, and so is each read from it."""
 
     object: Any
-    row: int
+    guard: int
     label: str
     pinned: bool = False  # its identity is guarded too
 

@@ -16,7 +16,7 @@ from ...ops.updates import Path
 from ...ops.views import counts_taken, split_keys
 from ..stops import Raised, Unsupported
 from .budget import Budget
-from .lazy_examples import LARGE, Deferred, long_axes
+from .lazy_examples import LARGE, LazyExamples, long_axes
 from .memory_order import MemoryOrder
 from .shadows import private_copy
 from .traced import ACTIVE, Form, Traced, ViewOf
@@ -72,11 +72,11 @@ class Recorder:
         self.may_fix_sizes = may_fix_sizes
         self._assumed: set[Dim] = set()
         self.budget = Budget()
-        self.deferred = Deferred()
+        self.lazy = LazyExamples()
         self.orders = MemoryOrder(self.at_least)
         self.record: Callable[[Any, list[Any]], Any] = tuple.__new__  # makes a named tuple
         self.captured: dict[Value, Traced] = {}  # what regions have read, with its example
-        self._lost: set[str] = set()  # late symbols that were bound inside a region
+        self._lost: set[str] = set()  # data-dependent symbols that were bound inside a region
         self.region: object = None
         self.is_speculating = False  # in a branch that this call does not take
         self.loop_depth = 0
@@ -88,7 +88,7 @@ class Recorder:
         self._has_reshapes = self._has_writes = False
         self._unsure: dict[int, _Reshape] = {}  # views at some sizes only, by their result's id
         self._copies: list[_Reshape] = []  # copies in this call
-        self._late: set[str] = set()
+        self._data_dependent: set[str] = set()
         self._dimensions: dict[Value, Dim] = {}
         self._caught_up: list[Traced] = []
 
@@ -120,21 +120,21 @@ class Recorder:
     def _examples(
         self, op: str, operands: Sequence[Traced], attrs: dict[str, Any], *, may_wait: bool
     ) -> Sequence[Array]:
-        kind, outlines = OPS[op].kind, [x.outline for x in operands]
+        kind, layouts = OPS[op].kind, [x.layout for x in operands]
         if kind is Kind.VIEW:
-            views = apply(op, attrs, outlines, self.sizes)
-            if op != "reshape" or np.may_share_memory(views[0], outlines[0]):
+            views = apply(op, attrs, layouts, self.sizes)
+            if op != "reshape" or np.may_share_memory(views[0], layouts[0]):
                 return views
         elif may_wait and not self.watched and (kind is not Kind.OTHER or op == "matmul"):
-            is_large = math.prod(x.size for x in outlines) >= LARGE
-            if is_large or any(map(self.deferred.holds, outlines)):
+            is_large = math.prod(x.size for x in layouts) >= LARGE
+            if is_large or any(map(self.lazy.holds, layouts)):
                 types = infer_types(op, [x.value.type for x in operands], attrs)
                 node = Node(op, tuple(x.value for x in operands), tuple(map(Value, types)), attrs)
                 shape = [self.hint(dim) for dim in types[0].shape]
-                is_large = max(math.prod(shape), *(x.size for x in outlines)) >= LARGE
+                is_large = max(math.prod(shape), *(x.size for x in layouts)) >= LARGE
                 is_safe = not (OPS[op].multiple or OPS[op].can_fail(node))
-                if is_safe and (is_large or any(map(self.deferred.holds, outlines))):
-                    return [self.deferred.put_off(OPS[op].function(attrs), outlines, shape)]
+                if is_safe and (is_large or any(map(self.lazy.holds, layouts))):
+                    return [self.lazy.put_off(OPS[op].function(attrs), layouts, shape)]
         return apply(op, attrs, [x.example for x in operands], self.sizes)
 
     def _link_views(
@@ -150,7 +150,7 @@ class Recorder:
             made = _Reshape(results[0], ViewOf(parent, parent.root, op, attrs), parent.root.version)
             if self.sizes and _may_copy(parent, results[0]):
                 self._unsure[id(results[0])] = made
-            if parent.outline.size and not np.may_share_memory(results[0].outline, parent.outline):
+            if parent.layout.size and not np.may_share_memory(results[0].layout, parent.layout):
                 self._copies.append(made)
                 return
         for result, step in zip(results, steps, strict=True):
@@ -170,7 +170,7 @@ class Recorder:
         self, target: Traced, value: Traced, *indices: Traced, combine: str | None = None
     ) -> None:
         """`target[indices] = value`, as the op `write` has it."""
-        self.deferred.settle()  # what is put off may read the elements that this changes
+        self.lazy.settle()  # what is put off may read the elements that this changes
         root, path = target.root, _path_to(target)
         if path is None:
             raise ValueError("the destination is read-only")
@@ -182,7 +182,7 @@ class Recorder:
                 "Pass the array in the carry",
             )
         self.orders.check_write(root)
-        if root.row is not None:
+        if root.guard is not None:
             self.before_outside_write(root)
         if not root.version:  # the example may be the caller's array, or be shared
             root.set(root.value, private_copy(root.example), root.fixed)
@@ -210,7 +210,7 @@ class Recorder:
         """It depends on the sizes too. So hold them, where a write has come after the reshape."""
         if not (self.may_fix_sizes and self._has_writes and self.depends_on_layout):
             return
-        for name in sorted(self.sizes.keys() - self._late):
+        for name in sorted(self.sizes.keys() - self._data_dependent):
             if not self.at_least(symbol(name), 2):  # a shorter axis has no place in the order
                 self.fix(symbol(name))
         for reshape in list(self._unsure.values()):
@@ -240,7 +240,7 @@ class Recorder:
         watched = self.watched
         self.region, self._assumed = object(), set(self._assumed)
         self._dimensions, self._caught_up = dict(self._dimensions), []
-        start, nodes, late = self.builder.count, list[Node](), set(self._late)
+        start, nodes, found = self.builder.count, list[Node](), set(self._data_dependent)
         try:
             yield nodes
         except Raised as raised:
@@ -252,7 +252,7 @@ class Recorder:
         finally:
             nodes += self.builder.take_from(start)
             self.watched = watched
-            self._lost |= self._late - late
+            self._lost |= self._data_dependent - found
             for view in self._caught_up:
                 view.version = -1  # its value has gone with the region
             self.region, self._assumed, self._dimensions, self._caught_up = outer
@@ -260,22 +260,22 @@ class Recorder:
     def capture(self, operands: Sequence[Traced]) -> None:
         """Keep the examples of what a region reads, since it will be run again as a whole."""
         for x in operands:
-            self.captured[x.value] = Traced(x.value, x.outline, x.form, x.fixed)
+            self.captured[x.value] = Traced(x.value, x.layout, x.form, x.fixed)
 
     def known_sizes(self) -> dict[str, int]:
         return {name: size for name, size in self.sizes.items() if name not in self._lost}
 
-    def late_symbols(self) -> list[str]:
-        return sorted(self._late - self._lost)
+    def data_dependent_symbols(self) -> list[str]:
+        return sorted(self._data_dependent - self._lost)
 
     def has_lost_symbols(self, values: Sequence[Value]) -> bool:
         return not self._lost.isdisjoint(symbols_in(tuple(value.shape for value in values)))
 
     def new_symbols(self, sizes: Sequence[int]) -> dict[str, Any]:
-        """The attributes of an op that binds a late symbol for each of these sizes."""
+        """The attributes of an op that binds a data-dependent symbol for each of these sizes."""
         names = tuple(f"_k{len(self.sizes) + index}" for index in range(len(sizes)))
         self.sizes.update(zip(names, sizes, strict=True))
-        self._late.update(names)
+        self._data_dependent.update(names)
         return {"binds": names, "typical": tuple(sizes)} if sizes else {}
 
     def dimension(self, x: Traced) -> Dim:
@@ -352,7 +352,7 @@ class Recorder:
 
     def fix(self, dim: Dim) -> int:
         value = self.hint(dim)
-        if not self.may_fix_sizes and symbols_in(dim) - self._late:
+        if not self.may_fix_sizes and symbols_in(dim) - self._data_dependent:
             raise Unsupported(
                 f"it works only if the dynamic size {dim} is {value}",
                 "Name every axis of that size in dynamic_axes, and do not loop over it",
@@ -370,14 +370,14 @@ def _may_copy(x: Traced, reshaped: Traced) -> bool:
     before = _long_dims(x)
     if before == _long_dims(reshaped):
         return False
-    sizes = zip(x.shape, x.outline.shape, strict=True)
+    sizes = zip(x.shape, x.layout.shape, strict=True)
     is_thin = len(before) > 1 and any(size < 2 and not isinstance(dim, int) for dim, size in sizes)
-    if is_thin or not x.outline.flags.c_contiguous:
+    if is_thin or not x.layout.flags.c_contiguous:
         return True
     while x.view:  # a part of an inner axis leaves no gaps if it happens to be the whole of it
         if x.view.op == "index":
             parent, counts = x.view.parent, counts_taken(x.view.attrs["key"])
-            inner = set(range(parent.ndim)) - set(long_axes(parent.outline)[:1])
+            inner = set(range(parent.ndim)) - set(long_axes(parent.layout)[:1])
             if any(counts[axis] != parent.shape[axis] for axis in inner):
                 return True
         x = x.view.parent

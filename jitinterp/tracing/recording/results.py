@@ -24,18 +24,20 @@ Views: TypeAlias = Mapping[int, ViewOf]  # the step that gives an array, by the 
 def template_for(world: World, result: Any, possible_views: Views) -> Template:
     recorder, builder = world.recorder, _Builder(world, {})
     template = builder.part(result)
-    if retaken := _views_in_doubt(builder.outputs, possible_views, set(recorder.late_symbols())):
+    if retaken := _views_in_doubt(
+        builder.outputs, possible_views, set(recorder.data_dependent_symbols())
+    ):
         builder = _Builder(world, retaken)
         template = builder.part(result)
     recorder.builder.output(*(x.value for x in builder.outputs))
     return template
 
 
-def _views_in_doubt(outputs: Sequence[Traced], possible_views: Views, late: set[str]) -> Views:
+def _views_in_doubt(outputs: Sequence[Traced], possible_views: Views, symbols: set[str]) -> Views:
     """The steps that NumPy must take when the result is built.
 
-    With late sizes the linker cannot tell whether a reshape is a view, and may copy. The caller
-    would see that if the memory is from outside, is also another result's, or is read-only.
+    With data-dependent sizes the linker cannot tell whether a reshape is a view, and may copy. The
+    caller would see that if the memory is from outside, is also another result's, or is read-only.
     """
     found: list[tuple[Traced, Views]] = []
     for x in outputs:
@@ -43,7 +45,7 @@ def _views_in_doubt(outputs: Sequence[Traced], possible_views: Views, late: set[
         doubtful: Views = {}
         while step := x.view or possible_views.get(id(x)):
             steps[id(x)] = step
-            if step.op == "reshape" and late & symbols_in((*x.shape, *step.parent.shape)):
+            if step.op == "reshape" and symbols & symbols_in((*x.shape, *step.parent.shape)):
                 doubtful = dict(steps)
             x = step.parent
         found.append((x, doubtful))
@@ -51,7 +53,7 @@ def _views_in_doubt(outputs: Sequence[Traced], possible_views: Views, late: set[
     seen = (
         steps
         for owner, steps in found
-        if owner.row is not None or uses[id(owner)] > 1 or any(map(_is_stretched, steps.values()))
+        if owner.guard is not None or uses[id(owner)] > 1 or any(map(_is_stretched, steps.values()))
     )
     return {key: step for steps in seen for key, step in steps.items()}
 
@@ -77,8 +79,8 @@ class _Builder:
 
     def _make(self, item: Any) -> Template:
         kind = type(item)
-        if isinstance(item, Traced | Outside) and item.row is not None:
-            return Found(item.row)
+        if isinstance(item, Traced | Outside) and item.guard is not None:
+            return Found(item.guard)
         if step := self.retaken.get(id(item)):
             names = sorted(symbols_in(tuple(step.attrs.values())))
             sizes = [self.recorder.size(symbol(name)) for name in names]
@@ -102,7 +104,7 @@ class _Builder:
         if kind is slice:
             return apply(slice, *map(self.part, (item.start, item.stop, item.step)))
         if isinstance(item, Record) and item.origin is not None:
-            return Found(item.origin.row)
+            return Found(item.origin.guard)
         if isinstance(item, Record):
             return apply(tuple.__new__, self.part(item.cls), self.part(item.items))
         if isinstance(item, Instance):

@@ -52,14 +52,24 @@ class Traced:
     User code never sees one. Builtins such as `sum` and `max` do, and its operators record them.
     """
 
-    __slots__ = ("_example", "_fixed", "_value", "dim", "form", "region", "row", "version", "view")
+    __slots__ = (
+        "_example",
+        "_fixed",
+        "_value",
+        "dim",
+        "form",
+        "guard",
+        "region",
+        "version",
+        "view",
+    )
     __array_ufunc__ = None
 
     def __init__(self, value: Value, example: Array, form: Form, fixed: bool = False) -> None:
         self.set(value, example, fixed)
         self.form = form
         self.dim: Dim | None = None  # for an int that is a symbolic size
-        self.row: int | None = None  # the guard row that found it, if it is from outside
+        self.guard: int | None = None  # the guard that found it, if it is from outside
         self.view: ViewOf | None = None
         # The branch or loop body that made it and may write to it, or the reason why nothing may.
         self.region: object = None
@@ -80,13 +90,13 @@ class Traced:
 
     @property
     def example(self) -> Array:
-        outline = self.outline
-        if (recorder := current(None)) and recorder.deferred.holds(outline):
-            recorder.deferred.settle()
-        return outline
+        layout = self.layout
+        if (recorder := current(None)) and recorder.lazy.holds(layout):
+            recorder.lazy.settle()
+        return layout
 
     @property
-    def outline(self) -> Array:
+    def layout(self) -> Array:
         """The example, for its shape and layout alone: its values may not be there yet."""
         return self._fresh()._example
 
@@ -119,17 +129,17 @@ class Traced:
 
     def in_form(self, form: Form) -> Traced:
         """The present value as a new Python object, which later writes do not change."""
-        example, deferred = self.outline, current().deferred
+        example, lazy = self.layout, current().lazy
         if not self.ndim:
-            is_missing = deferred.holds(example)
-            example = deferred.put_off(np.copy, [example], ()) if is_missing else example.copy()
+            is_missing = lazy.holds(example)
+            example = lazy.put_off(np.copy, [example], ()) if is_missing else example.copy()
         result = Traced(self.value, example, form, self.fixed)
         result.region = current().region
         return result
 
     def real(self, *, needs_values: bool = True) -> Any:
         """What the function would hold in this call. An array is read-only."""
-        example = self.example if needs_values else self.outline
+        example = self.example if needs_values else self.layout
         if self.form is not Form.ARRAY:
             return in_python_form(example, self.form)
         view = example.view()

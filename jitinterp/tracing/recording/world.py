@@ -1,4 +1,4 @@
-"""Reads from outside. Each becomes a guard row, and an array or a changing number an input."""
+"""Reads from outside. Each becomes a guard, and an array or a changing number an input."""
 
 from abc import get_cache_token
 from collections import OrderedDict
@@ -21,8 +21,8 @@ from ...calls.guards import (
     READS,
     ArrayPattern,
     Check,
+    Guard,
     Read,
-    Row,
     axis_order,
     class_attribute,
     describe_strides,
@@ -38,7 +38,7 @@ from .rules import form_of, is_known
 from .shadows import overlapping, shadows_of
 from .traced import Form, Traced
 
-MAX_ROWS = 20_000
+MAX_GUARDS = 20_000
 IMMUTABLE_TYPE = 1 << 8
 _PINNED = (type, ModuleType, FunctionType, BuiltinFunctionType, np.ufunc, Transparent)
 _ASSIGNABLE = (Read.ITEM, Read.LIST_ITEM, Read.ATTRIBUTE, Read.CLASS_ATTRIBUTE, Read.CELL)
@@ -61,17 +61,19 @@ class History:
 class World:
     """What `jit` makes of outside values. `trace` has its own policy, in a subclass."""
 
-    keeps_rows = True  # so ops can be handed the objects that rows find
+    keeps_guards = True  # so ops can be handed the objects that guards find
 
     def __init__(self, recorder: Recorder, history: History) -> None:
         recorder.before_outside_write = self._note_write
-        self.written: dict[int, Traced] = {}  # by row
+        self.written: dict[int, Traced] = {}  # by guard
         self.copies: dict[int, Any] = {}  # of random generators, for `copy.deepcopy`
-        self.streams: dict[int, bytes] = {}  # by row, where each generator stood at its first draw
-        self.tuples: dict[int, int] = {}  # the row of each tuple from outside, by its copy's id
-        self.variables: list[int] = []  # the rows that loops have read, and that can be assigned
+        self.streams: dict[
+            int, bytes
+        ] = {}  # by guard, where each generator stood at its first draw
+        self.tuples: dict[int, int] = {}  # the guard of each tuple from outside, by its copy's id
+        self.variables: list[int] = []  # the guards that loops have read, and that can be assigned
         self.recorder, self.history = recorder, history
-        self.rows: list[Row] = []
+        self.guards: list[Guard] = []
         self.objects: list[Any] = []
         self.inputs: list[Traced] = []
         self._reads: dict[Hashable, int] = {}
@@ -82,47 +84,47 @@ class World:
         self._names: set[str] = set()
         self._shared: dict[Hashable, Any] = {}
 
-    # Rows.
+    # Guards.
 
-    def add(self, row: Row, found: Any = None) -> int:
-        if len(self.rows) >= MAX_ROWS:
+    def add(self, guard: Guard, found: Any = None) -> int:
+        if len(self.guards) >= MAX_GUARDS:
             raise Unsupported(
-                f"it reads more than {MAX_ROWS // 2:,} objects from outside",
+                f"it reads more than {MAX_GUARDS // 2:,} objects from outside",
                 "Keep long sequences of numbers in arrays",
             )
-        self.rows.append(row)
+        self.guards.append(guard)
         self.objects.append(found)
-        return len(self.rows) - 1
+        return len(self.guards) - 1
 
     def argument(self, index: int, found: Any, label: str) -> int:
-        row = self.add(Row(Read.ARGUMENT, 0, index, label), found)
-        self._in_arguments.add(row)
-        return row
+        guard = self.add(Guard(Read.ARGUMENT, 0, index, label), found)
+        self._in_arguments.add(guard)
+        return guard
 
     def read(self, action: Read, subject: int, operand: Any, label: str) -> int:
         key = (action, subject, id(operand) if action is Read.OBJECT else operand)
         if key not in self._reads:
             found = READS[action](self.objects[subject], operand)
-            self._reads[key] = self.add(Row(action, subject, operand, label), found)
+            self._reads[key] = self.add(Guard(action, subject, operand, label), found)
             if subject in self._in_arguments and action is not Read.CLASS_ATTRIBUTE:
                 self._in_arguments.add(self._reads[key])
         return self._reads[key]
 
-    def check(self, action: Check, row: int, operand: Any, label: str = "") -> None:
-        key = (action, row, operand if action is Check.SAME else None)
-        is_known = action is Check.IS and self.rows[row].action is Read.OBJECT
+    def check(self, action: Check, guard: int, operand: Any, label: str = "") -> None:
+        key = (action, guard, operand if action is Check.SAME else None)
+        is_known = action is Check.IS and self.guards[guard].action is Read.OBJECT
         if key not in self._checks and not is_known:
             self._checks.add(key)
-            self.add(Row(action, row, operand, label or self.rows[row].label))
+            self.add(Guard(action, guard, operand, label or self.guards[guard].label))
 
     def get(self, action: Read, owner: Outside, operand: Any, label: str) -> Any:
         """A part of `owner`, as a value of the traced program, or MISSING."""
-        return self.value(self.read(action, owner.row, operand, label))
+        return self.value(self.read(action, owner.guard, operand, label))
 
     def fixed(self, item: Any, label: str) -> Outside:
         """An object that is the same in every call, such as the class of a guarded one."""
-        row = self.read(Read.OBJECT, 0, item, label)
-        found: Outside = self._values.setdefault(row, Outside(item, row, label, pinned=True))
+        guard = self.read(Read.OBJECT, 0, item, label)
+        found: Outside = self._values.setdefault(guard, Outside(item, guard, label, pinned=True))
         return found
 
     def known(self, item: Any, label: str) -> Any:
@@ -136,16 +138,16 @@ class World:
     def note_registrations(self) -> None:
         """Guard against a later `ABC.register`."""
         token = self.fixed(get_cache_token, "abc.get_cache_token")
-        row = self.read(Read.RESULT, token.row, None, "abc.get_cache_token()")
-        self.check(Check.EQUAL, row, self.objects[row])
+        guard = self.read(Read.RESULT, token.guard, None, "abc.get_cache_token()")
+        self.check(Check.EQUAL, guard, self.objects[guard])
 
     def pin(self, item: Outside) -> Outside:
-        self.check(Check.IS, item.row, item.object)
+        self.check(Check.IS, item.guard, item.object)
         return self.fixed(item.object, item.label)
 
     def length(self, sequence: Outside) -> int:
         length = (list if isinstance(sequence.object, list) else tuple).__len__(sequence.object)
-        self.check(Check.LENGTH, sequence.row, length)
+        self.check(Check.LENGTH, sequence.guard, length)
         return length
 
     def key(self, item: Any) -> Any:
@@ -170,29 +172,31 @@ class World:
         keys, kind = list(dict.keys(mapping.object)), type(mapping.object)
         if not all(map(_is_safe_key, keys)):
             raise Unsupported(f"it goes through {mapping.label}, whose keys are objects")
-        self.check(Check.KEYS, mapping.row, keys)
+        self.check(Check.KEYS, mapping.guard, keys)
         if not issubclass(kind, OrderedDict) and all(type(key) is str for key in keys):
             return keys
         # That check takes 1 for 1.0, and misses `move_to_end`. So each key is read as well.
         if class_attribute(kind, "__iter__") not in (dict.__iter__, OrderedDict.__iter__):
             raise Unsupported(f"it goes through {mapping.label}, which has its own order")
-        row, label = mapping.row, f"a key of {mapping.label}"
-        row = self.read(Read.RESULT, self.read(Read.ATTRIBUTE, row, "__iter__", label), None, label)
-        step = self.read(Read.ATTRIBUTE, row, "__next__", label)
-        rows = [self.read(Read.RESULT, step, index, label) for index in range(len(keys))]
-        for row in rows:
-            self._check_key(row, label)
-        return [self.objects[row] for row in rows]
+        guard, label = mapping.guard, f"a key of {mapping.label}"
+        guard = self.read(
+            Read.RESULT, self.read(Read.ATTRIBUTE, guard, "__iter__", label), None, label
+        )
+        step = self.read(Read.ATTRIBUTE, guard, "__next__", label)
+        guards = [self.read(Read.RESULT, step, index, label) for index in range(len(keys))]
+        for guard in guards:
+            self._check_key(guard, label)
+        return [self.objects[guard] for guard in guards]
 
-    def _check_key(self, row: int, label: str) -> None:
-        key = self.objects[row]
+    def _check_key(self, guard: int, label: str) -> None:
+        key = self.objects[guard]
         if type(key) is not tuple:
-            self.check(Check.EQUAL if type(key) in ATOMS else Check.IS, row, key)
+            self.check(Check.EQUAL if type(key) in ATOMS else Check.IS, guard, key)
             return
-        self.check(Check.TYPE, row, tuple)
-        self.check(Check.LENGTH, row, len(key))
+        self.check(Check.TYPE, guard, tuple)
+        self.check(Check.LENGTH, guard, len(key))
         for index in range(len(key)):
-            self._check_key(self.read(Read.TUPLE_ITEM, row, index, label), label)
+            self._check_key(self.read(Read.TUPLE_ITEM, guard, index, label), label)
 
     def item(self, owner: Outside, key: Any, name: str = "") -> Any:
         """An entry of a dict by its real key, or of a list or a tuple whose length is guarded."""
@@ -219,27 +223,29 @@ class World:
         items = [self.item(container, index) for index in range(self.length(container))]
         return items if issubclass(kind, list) else tuple(items)
 
-    def finished_rows(self) -> tuple[Row, ...]:
-        """The rows, with what the trace has come to rely on in each array."""
-        return tuple(self._finished(row) if row.action is Check.ARRAY else row for row in self.rows)
+    def finished_guards(self) -> tuple[Guard, ...]:
+        """The guards, with what the trace has come to rely on in each array."""
+        return tuple(
+            self._finished(guard) if guard.action is Check.ARRAY else guard for guard in self.guards
+        )
 
-    def _finished(self, row: Row) -> Row:
-        pattern = replace(row.operand, written=row.subject in self.written)
+    def _finished(self, guard: Guard) -> Guard:
+        pattern = replace(guard.operand, written=guard.subject in self.written)
         if self.recorder.depends_on_layout and pattern.shape is not None:
             strides = describe_strides(
-                self.objects[row.subject], pattern.shape, self.recorder.sizes
+                self.objects[guard.subject], pattern.shape, self.recorder.sizes
             )
             pattern = replace(pattern, strides=strides)
         elif self.recorder.orders.is_guarded and pattern.shape is not None:
-            pattern = replace(pattern, order=axis_order(self.objects[row.subject]))
-        return row._replace(operand=pattern)
+            pattern = replace(pattern, order=axis_order(self.objects[guard.subject]))
+        return guard._replace(operand=pattern)
 
     # Writes to arrays from outside.
 
     def _note_write(self, root: Traced) -> None:
-        assert root.row is not None
-        array, label = self.objects[root.row], self.rows[root.row].label
-        if root.row in self.written:
+        assert root.guard is not None
+        array, label = self.objects[root.guard], self.guards[root.guard].label
+        if root.guard in self.written:
             return
         if not array.flags.writeable:
             raise ValueError(f"{label} is read-only")
@@ -247,15 +253,15 @@ class World:
             raise Unsupported(f"it writes to {label}, which is not an argument", "Pass it in")
         if overlaps_itself(array):
             raise Unsupported(f"it writes to {label}, whose elements overlap", "Copy it first")
-        self.written[root.row] = root
+        self.written[root.guard] = root
         self._share_memory()
 
     def _share_memory(self) -> None:
         """Let the examples of inputs see each other's writes, as the caller's arrays would."""
-        inputs = [x for x in self.inputs if x.form is Form.ARRAY and x.row is not None]
-        arrays = [self.objects[x.row or 0] for x in inputs]
-        for group in overlapping(arrays) if self.keeps_rows else ():
-            if not any(inputs[k].row in self.written for k in group):
+        inputs = [x for x in self.inputs if x.form is Form.ARRAY and x.guard is not None]
+        arrays = [self.objects[x.guard or 0] for x in inputs]
+        for group in overlapping(arrays) if self.keeps_guards else ():
+            if not any(inputs[k].guard in self.written for k in group):
                 continue
             pairs = zip(
                 (inputs[k] for k in group), shadows_of([arrays[k] for k in group]), strict=True
@@ -267,33 +273,37 @@ class World:
     def store_writes(self) -> None:
         """Give each array that was written its last value. Views are then of the caller's array."""
         for root in self.written.values():
-            name = self._input_names[root.row]
+            name = self._input_names[root.guard]
             stored = self.recorder.op("store", root, input=name, examples=[root.example])
             self.recorder.replace(root, stored)
 
     def has_overlap(self) -> bool:
-        places = [k for k, x in enumerate(self.inputs) if x.row in self.written]
-        return written_inputs_overlap([self.objects[x.row or 0] for x in self.inputs], places)
+        places = [k for k, x in enumerate(self.inputs) if x.guard in self.written]
+        return written_inputs_overlap([self.objects[x.guard or 0] for x in self.inputs], places)
 
     # From objects to the values of the traced program.
 
     @contextmanager
-    def pretending(self, row: int, value: object) -> Iterator[None]:
-        """Let a row read as another plain value, to see what that would change."""
-        real, self._values[row] = self._values[row], value
+    def pretending(self, guard: int, value: object) -> Iterator[None]:
+        """Let a guard read as another plain value, to see what that would change."""
+        real, self._values[guard] = self._values[guard], value
         try:
             yield
         finally:
-            self._values[row] = real
+            self._values[guard] = real
 
-    def value(self, row: int) -> Any:
-        if self.recorder.loop_depth and self.keeps_rows and self.rows[row].action in _ASSIGNABLE:
-            self.variables.append(row)
-        if row not in self._values:
-            self._values[row] = self._wrap(row, self.objects[row], self.rows[row].label)
-        return self._values[row]
+    def value(self, guard: int) -> Any:
+        if (
+            self.recorder.loop_depth
+            and self.keeps_guards
+            and self.guards[guard].action in _ASSIGNABLE
+        ):
+            self.variables.append(guard)
+        if guard not in self._values:
+            self._values[guard] = self._wrap(guard, self.objects[guard], self.guards[guard].label)
+        return self._values[guard]
 
-    def _wrap(self, row: int, item: Any, label: str) -> Any:
+    def _wrap(self, guard: int, item: Any, label: str) -> Any:
         kind = type(item)
         if (
             item is MISSING
@@ -302,36 +312,36 @@ class World:
             or is_plain_class(item)
             or is_known(item)
         ):
-            self.check(Check.IS, row, item)
+            self.check(Check.IS, guard, item)
             return item
         if kind is np.ndarray:
-            return self._array(row, item, label)
+            return self._array(guard, item, label)
         if is_plain_class(kind) and issubclass(kind, np.generic) and item.dtype in DTYPE_NAMES:
-            self.check(Check.TYPE, row, kind)
-            return self.numeric(row, item, ())
-        if kind in (int, float, complex) and self.is_input(row, item):
-            self.check(Check.TYPE, row, kind)
-            return self.numeric(row, item, ())
+            self.check(Check.TYPE, guard, kind)
+            return self.numeric(guard, item, ())
+        if kind in (int, float, complex) and self.is_input(guard, item):
+            self.check(Check.TYPE, guard, kind)
+            return self.numeric(guard, item, ())
         if kind is range:  # equal ranges can differ in these
-            self.check(Check.TYPE, row, kind)
+            self.check(Check.TYPE, guard, kind)
             for name in ("start", "stop", "step"):
-                part = self.read(Read.ATTRIBUTE, row, name, f"{label}.{name}")
+                part = self.read(Read.ATTRIBUTE, guard, name, f"{label}.{name}")
                 self.check(Check.EQUAL, part, self.objects[part])
             return item
         if kind is frozenset and is_plain(item) and any(type(part) is not str for part in item):
-            self.check(Check.IS, row, item)  # since {1} == {1.0}
+            self.check(Check.IS, guard, item)  # since {1} == {1.0}
             return item
         if kind in (float, complex) and item != item:
-            self.check(Check.IS, row, item)  # since a container tells one NaN from another
+            self.check(Check.IS, guard, item)  # since a container tells one NaN from another
             return item
         if kind in ATOMS or issubclass(kind, np.dtype) or (kind is frozenset and is_plain(item)):
-            self.check(Check.EQUAL, row, item)
+            self.check(Check.EQUAL, guard, item)
             return item
         # Callers often make a new lambda for each call, so that is known by its code instead.
-        if issubclass(kind, _PINNED) and not (kind is FunctionType and row in self._in_arguments):
-            return self.pin(Outside(item, row, label))
-        self.check(Check.TYPE, row, kind)
-        return self._structure(Outside(item, row, label))
+        if issubclass(kind, _PINNED) and not (kind is FunctionType and guard in self._in_arguments):
+            return self.pin(Outside(item, guard, label))
+        self.check(Check.TYPE, guard, kind)
+        return self._structure(Outside(item, guard, label))
 
     def _structure(self, found: Outside) -> Any:
         kind = type(found.object)
@@ -341,7 +351,7 @@ class World:
 
         if kind is tuple:
             if items := self.contents(found):
-                self.tuples[id(items)] = found.row
+                self.tuples[id(items)] = found.guard
             return items
         if issubclass(kind, tuple):
             return Record(self.fixed(kind, kind.__name__), self.contents(found), found)
@@ -353,38 +363,40 @@ class World:
             return Partial(part("func"), part("args"), self.contents(part("keywords")))
         return found
 
-    def _array(self, row: int, array: Array, label: str) -> Any:
+    def _array(self, guard: int, array: Array, label: str) -> Any:
         if array.dtype not in DTYPE_NAMES or not array.flags.aligned:
-            self.check(Check.ARRAY, row, ArrayPattern(array.dtype, None, None, array.flags.aligned))
-            return Outside(array, row, label)
+            self.check(
+                Check.ARRAY, guard, ArrayPattern(array.dtype, None, None, array.flags.aligned)
+            )
+            return Outside(array, guard, label)
         if array.ndim > MAX_RANK:
             raise Unsupported(f"{label} has more than {MAX_RANK} dimensions")
         shape = self.shape(array, label)
-        self.check(Check.ARRAY, row, ArrayPattern(array.dtype, shape))
-        return self.numeric(row, array, shape)
+        self.check(Check.ARRAY, guard, ArrayPattern(array.dtype, shape))
+        return self.numeric(guard, array, shape)
 
-    def input(self, row: int, item: Any, shape: Shape) -> Traced:
-        name, example = self.rows[row].label, np.asarray(item).view()
+    def input(self, guard: int, item: Any, shape: Shape) -> Traced:
+        name, example = self.guards[guard].label, np.asarray(item).view()
         while name in self._names:
             name += "'"
         self._names.add(name)
-        self._input_names[row] = name
+        self._input_names[guard] = name
         self.recorder.has_scalar_views |= type(item) is np.ndarray and not shape
         example.flags.writeable = False  # nothing that the tracer does may reach the caller's array
         value = self.recorder.builder.input(name, example.dtype, shape)
         self.inputs.append(Traced(value, example, form_of(item)))
-        self.inputs[-1].row = row
+        self.inputs[-1].guard = guard
         if self.written and type(item) is np.ndarray:
             self._share_memory()
         return self.inputs[-1]
 
     # The policy.
 
-    def is_input(self, row: int, number: int | float | complex) -> bool:
+    def is_input(self, guard: int, number: int | float | complex) -> bool:
         if type(number) is int and abs(number) >= 2**63:
             return False
-        is_argument = type(number) is not int and row in self._in_arguments
-        key = self.rows[row].label, type(number).__name__
+        is_argument = type(number) is not int and guard in self._in_arguments
+        key = self.guards[guard].label, type(number).__name__
         is_new_nan = number != number and self.history.varies((*key, "id"), id(number))
         return self.history.varies(key, number) or is_argument or is_new_nan
 
@@ -392,8 +404,8 @@ class World:
         """Whether a size in a PythonOp's result should be a symbol."""
         return self.history.varies(key, size)
 
-    def numeric(self, row: int, item: Any, shape: Shape) -> Traced:
-        return self.input(row, item, shape)
+    def numeric(self, guard: int, item: Any, shape: Shape) -> Traced:
+        return self.input(guard, item, shape)
 
     def shape(self, array: Array, label: str) -> Shape:
         """A size that has changed is a symbol. Two that are equal now are taken to be one."""

@@ -11,11 +11,11 @@ from .expressions import cost
 HEAVY = 8  # the cost of an elementary function
 
 
-class Read(NamedTuple):
-    """Reads an input of the group, or a concatenation of them, broadcast against the nest's shape.
+class BodyInput(NamedTuple):
+    """Reads an input of the group, or a concatenation of them, broadcast against the body's shape.
 
     The first `indexed` axes of a gather's table follow its indices, not the loops. Those indices
-    stop `skipped` axes short of the nest's last.
+    stop `skipped` axes short of the body's last.
     """
 
     value: Value
@@ -23,7 +23,7 @@ class Read(NamedTuple):
     skipped: int = 0
 
 
-class Store(NamedTuple):
+class BodyOutput(NamedTuple):
     """Writes `value` to the group's `output`: to all of it, or to one `piece` of a join."""
 
     value: Value
@@ -32,16 +32,16 @@ class Store(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Nest:
+class Body:
     """One pass over `shape`. Its operands are its reads, its stores, then its reductions' results.
 
     The reductions are all over the same axes.
     """
 
     shape: Shape
-    reads: tuple[Read, ...]
+    reads: tuple[BodyInput, ...]
     nodes: tuple[Node, ...]
-    stores: tuple[Store, ...]
+    stores: tuple[BodyOutput, ...]
     reductions: tuple[Node, ...]
 
     @property
@@ -60,19 +60,22 @@ class Nest:
         return divides or self.has_float_product
 
 
-def reads_of(node: Node) -> list[Read]:
+def reads_of(node: Node) -> list[BodyInput]:
     if node.op != "gather":
-        return [Read(value) for value in node.inputs]
+        return [BodyInput(value) for value in node.inputs]
     table, *indices = node.inputs
     rest = len(table.shape) - len(indices)
-    return [Read(table, indexed=len(indices)), *(Read(index, skipped=rest) for index in indices)]
+    return [
+        BodyInput(table, indexed=len(indices)),
+        *(BodyInput(index, skipped=rest) for index in indices),
+    ]
 
 
-def split_into_nests(body: Graph) -> list[Nest]:
-    maker = {node.outputs[0]: node for node in body.nodes}
-    stores: dict[Shape, list[Store]] = {}
+def split_into_bodies(group: Graph) -> list[Body]:
+    maker = {node.outputs[0]: node for node in group.nodes}
+    stores: dict[Shape, list[BodyOutput]] = {}
     reductions: dict[Shape, list[Node]] = {}
-    for output in body.outputs:
+    for output in group.outputs:
         node = maker[output]
         kind = OPS[node.op].kind
         if kind is Kind.REDUCTION:
@@ -80,20 +83,22 @@ def split_into_nests(body: Graph) -> list[Nest]:
             stores.setdefault(node.inputs[0].shape, [])
         elif kind is Kind.JOIN:
             for piece, value in enumerate(node.inputs):
-                stores.setdefault(value.shape, []).append(Store(value, output, piece))
+                stores.setdefault(value.shape, []).append(BodyOutput(value, output, piece))
         else:
-            stores.setdefault(output.shape, []).append(Store(output, output))
-    return [_nest(body, shape, found, reductions.get(shape, [])) for shape, found in stores.items()]
+            stores.setdefault(output.shape, []).append(BodyOutput(output, output))
+    return [
+        _body(group, shape, found, reductions.get(shape, [])) for shape, found in stores.items()
+    ]
 
 
-def _nest(body: Graph, shape: Shape, stores: list[Store], reductions: list[Node]) -> Nest:
+def _body(group: Graph, shape: Shape, stores: list[BodyOutput], reductions: list[Node]) -> Body:
     results = [store.value for store in stores] + [node.inputs[0] for node in reductions]
     needed, nodes = set(results), list[Node]()
-    for node in reversed(list(body.nodes)):
+    for node in reversed(list(group.nodes)):
         if node.outputs[0] in needed and node.op != "concatenate":
             nodes.insert(0, node)
             needed.update(node.inputs)
     made = {node.outputs[0] for node in nodes}
-    every = [*(read for node in nodes for read in reads_of(node)), *map(Read, results)]
+    every = [*(read for node in nodes for read in reads_of(node)), *map(BodyInput, results)]
     reads = dict.fromkeys(read for read in every if read.value not in made)
-    return Nest(shape, tuple(reads), tuple(nodes), tuple(stores), tuple(reductions))
+    return Body(shape, tuple(reads), tuple(nodes), tuple(stores), tuple(reductions))

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from jitinterp_ir import DType
 
-from .nests import Nest
+from .bodies import Body
 
 # A size or a step, in elements. A small one may be written out, and a name is for one in `call`.
 Number: TypeAlias = int | str
@@ -23,7 +23,7 @@ class Role(Enum):
     LOCAL = auto()  # `detail` elements on the stack, which LLVM may keep in registers
 
 
-class Array(NamedTuple):
+class Argument(NamedTuple):
     dtype: DType
     role: Role
     detail: int = 0
@@ -40,9 +40,9 @@ class Place(NamedTuple):
 
 
 class Loops(NamedTuple):
-    """The loops of one nest, and a place for each of its operands."""
+    """The loops of one body, and a place for each of its operands."""
 
-    nest: Nest
+    body: Body
     sizes: tuple[Number, ...]  # the range stands for the first, or for its tiles
     places: tuple[Place, ...]
     reduced: range = range(0)
@@ -50,10 +50,10 @@ class Loops(NamedTuple):
     tile: tuple[int, int] | None = None  # the last two loops go through tiles of this shape
 
 
-class Outline(NamedTuple):
+class KernelSpec(NamedTuple):
     """The nests run one after another, inside the first `shared` loops, which they all have."""
 
-    arrays: tuple[Array, ...]
+    arrays: tuple[Argument, ...]
     numbers: tuple[str, ...]
     nests: tuple[Loops, ...]
     shared: int = 0
