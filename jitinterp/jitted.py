@@ -55,7 +55,7 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
         self._set_call(function if settings.disabled() else self._traces.call)
 
     def __del__(self) -> None:
-        """The trace cache and its dispatcher refer to each other, and would wait for a collection."""
+        """The trace cache and its dispatcher form a cycle, which would wait for a collection."""
         if traces := getattr(self, "_traces", None):
             traces.dispatcher.free_arena()
 

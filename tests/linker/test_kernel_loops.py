@@ -9,7 +9,7 @@ import pytest
 import jitinterp
 from graph_helpers import LAYOUTS, transposed
 from jitinterp import jit
-from jitinterp.vm.opcodes import Op
+from jitinterp.vm.opcodes import Opcode
 from oracle import assert_same, python_calls
 
 
@@ -30,7 +30,7 @@ def run(function, *arguments):
 
 
 def launches(program):
-    return [op for op, _ in program.instructions if op in (Op.KERNEL, Op.LOOP, Op.CALL)]
+    return [op for op, _ in program.instructions if op in (Opcode.KERNEL, Opcode.LOOP, Opcode.CALL)]
 
 
 def normalise(x):
@@ -78,7 +78,7 @@ def test_reductions_with_their_consumers(function, shape):
 @pytest.mark.parametrize("function", ROW_WISE)
 def test_rows_pass_the_cache_once(function):
     program = run(function, whole_numbers((700, 1030)))
-    assert launches(program) == [Op.KERNEL]
+    assert launches(program) == [Opcode.KERNEL]
     assert program.arena_bytes < 700 * 1030 * 8 / 4
 
 
@@ -101,7 +101,7 @@ def nearest(points):
 @pytest.mark.parametrize("function", [pair_forces, nearest])
 @pytest.mark.parametrize("shape", [(4, 3), (300, 3), (50, 12)], ids=str)
 def test_pairwise_work_is_one_kernel(function, shape):
-    assert launches(run(function, whole_numbers(shape))) == [Op.KERNEL]
+    assert launches(run(function, whole_numbers(shape))) == [Opcode.KERNEL]
 
 
 def test_several_reductions_share_a_pass():
@@ -109,7 +109,7 @@ def test_several_reductions_share_a_pass():
         square = x * x
         return square.sum(), (square * x).sum(), square.max(), square + 1
 
-    assert launches(run(moments, whole_numbers(500))) == [Op.KERNEL]
+    assert launches(run(moments, whole_numbers(500))) == [Opcode.KERNEL]
     run(moments, whole_numbers(600_000))
 
 
@@ -147,7 +147,7 @@ GATHERS = [
 @pytest.mark.parametrize("count", [9, 300_000])
 def test_gathers_inside_kernels(number, count):
     indices = whole_numbers(count, np.int64, high=20)
-    assert Op.CALL not in launches(run(GATHERS[number], whole_numbers((20, 3)), indices))
+    assert Opcode.CALL not in launches(run(GATHERS[number], whole_numbers((20, 3)), indices))
 
 
 @pytest.mark.parametrize("count", [9, 900_000])
@@ -231,7 +231,7 @@ def test_updates_in_place(function, shape):
 @pytest.mark.parametrize("function", IN_ONE_LAUNCH)
 def test_a_kernel_writes_straight_to_the_argument(function):
     program = run(function, whole_numbers((60, 70)), whole_numbers((60, 70), seed=1))
-    assert launches(program) == [Op.KERNEL]
+    assert launches(program) == [Opcode.KERNEL]
 
 
 def after_reading_its_fields(x, v):
@@ -300,7 +300,7 @@ def test_stacked_outputs(layout):
     def spin(p):
         return np.stack([p[:, 1] * 2, -p[:, 0], p[:, 2] + p[:, 0]], axis=-1)
 
-    assert launches(run(spin, LAYOUTS[layout](whole_numbers((100, 3))))) == [Op.KERNEL]
+    assert launches(run(spin, LAYOUTS[layout](whole_numbers((100, 3))))) == [Opcode.KERNEL]
 
 
 def periodic(u):

@@ -42,7 +42,7 @@ def plan_kernel(
     outer = merge_axes(nests[0].shape, range(shared), [access.strides for access in every])
     arguments = _Arguments(nests, local)
     outer_sizes = [arguments.size(axis, loop) for loop, axis in enumerate(outer)]
-    nests, first, total = [], 0, outer[0].size if outer else None
+    loops, first, total = [], 0, outer[0].size if outer else None
     for nest in nests:
         own = slice(first, first := first + len(nest.accesses))
         axes = [axis._replace(strides=axis.strides[own]) for axis in outer]
@@ -63,8 +63,8 @@ def plan_kernel(
         terms = product(axis.size for axis in [axes[loop] for loop in along] or axes[-1:])
         has_blocks = _has_blocks(nest.body, terms, sizes)
         loop_sizes = (*outer_sizes, *inner_sizes)
-        nests.append(Loops(nest.body, loop_sizes, places, reduced, has_blocks, tile))
-    spec = KernelSpec(tuple(arguments.arrays), tuple(arguments.numbers), tuple(nests), len(outer))
+        loops.append(Loops(nest.body, loop_sizes, places, reduced, has_blocks, tile))
+    spec = KernelSpec(tuple(arguments.arrays), tuple(arguments.numbers), tuple(loops), len(outer))
     mode = Mode.THREADS if is_long else Mode.HOLD_GIL
     call, can_fail = arguments.words(), any(access.indexed for access in every)
     plan = KernelPlan(kernel_source(spec), total or 0, parts, mode, call, can_fail)
