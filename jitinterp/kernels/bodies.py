@@ -1,4 +1,4 @@
-"""Divides a fused group into loop nests: one for each shape that it computes at."""
+"""Divides a fused group into the bodies of loop nests: one for each shape that it computes at."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

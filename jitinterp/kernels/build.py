@@ -1,27 +1,91 @@
-"""Turns a kernel's source into a function pointer."""
+"""Turns kernel IR into machine code for this CPU, by way of the disk cache."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from llvmlite import ir
 
 from .. import settings
-from ..machine import loader
+from ..machine import compiler, loader, sources
+from .cpu import rare
+from .cpu.renderer import FUNCTION_PREFIX, render
+from .ir import INT64, Builder, Function, Pointer, apply, cast, text_of, verify
 
-# numba never frees what it compiles, about 1 MB a kernel.
+# Loaded code is never freed.
 MAX_KERNELS_IN_PROCESS = 2000
 
-
-def has_room_for(source: str) -> bool:
-    return loader.is_loaded(source) or loader.loaded_count() < MAX_KERNELS_IN_PROCESS
-
-
-def kernel_address(source: str) -> int:
-    if not loader.is_loaded(source):
-        settings.debug("kernels", "a new kernel", lambda: source)
-    return loader.load(source, lambda: _define(source), arity=4, is_kernel=True)
+# Beside a function's text, these modules decide its machine code.
+_RENDERER = sources.digest(
+    "machine", *(f"kernels.{name}" for name in ("ir", "cpu", "elementary", "coefficients", "build"))
+)
+_WORDS = Pointer(INT64)
 
 
-def _define(source: str) -> Any:
-    from . import loop_prelude, prelude  # these import numba, which a cached kernel does not need
+@dataclass(frozen=True)
+class Kernel:
+    """Kernels with the same text are the same kernel. `spec.py` gives the calling convention."""
 
-    namespace = {"__name__": __name__, **prelude.NAMES, **loop_prelude.NAMES}
-    exec(compile(source, "<jitinterp kernel>", "exec"), namespace)
-    return namespace["kernel"]
+    text: str
+    function: Function = field(compare=False)
+
+    @classmethod
+    def of(cls, function: Function) -> "Kernel":
+        return cls(text_of(function), function)
+
+
+def has_room_for(kernel: Kernel) -> bool:
+    is_loaded = loader.is_loaded(_RENDERER + kernel.text)
+    return is_loaded or loader.loaded_count() < MAX_KERNELS_IN_PROCESS
+
+
+def kernel_address(kernel: Kernel) -> int:
+    """The address of the C function `int64 kernel(int64 *call, part, begin, end)`."""
+    text, name = _RENDERER + kernel.text, compiler.KERNEL
+    if not loader.is_loaded(text):
+        settings.debug("kernels", "a new kernel", lambda: kernel.text)
+    return loader.load(text, [name], lambda: compiler.object_code(optimised(kernel)))[0]
+
+
+def optimised(kernel: Kernel) -> compiler.Module:
+    verify(kernel.function)
+    function = _with_call_block(kernel.function)
+    module = compiler.lower_kernel(lambda module: render(module, [function])[0])
+    compiler.optimise(module, [compiler.KERNEL], vectorise=True)
+    if declared := [f.name for f in module.functions if f.name.startswith(rare.PREFIX)]:
+        compiler.inline(module, rare.definitions(declared), [compiler.KERNEL])
+    return module
+
+
+def module_addresses(
+    text: str, functions: Callable[[], Sequence[Function]], names: Sequence[str]
+) -> list[int]:
+    """The addresses of the named functions of a module of control code, such as the VM.
+
+    `functions` is called only on a cache miss, so `text` must say all that they depend on.
+    """
+    symbols = [FUNCTION_PREFIX + name for name in names]
+
+    def compile_module() -> bytes:
+        verify(*(parsed := functions()))
+        render(rendered := ir.Module(), parsed)
+        module = compiler.parsed(rendered)
+        compiler.optimise(module, symbols, vectorise=False)
+        return compiler.object_code(module)
+
+    return loader.load(_RENDERER + text, symbols, compile_module)
+
+
+def _with_call_block(kernel: Function) -> Function:
+    """The kernel as the VM calls it: each parameter after `end` is read from a word of `call`."""
+    out = Builder("body", INT64)
+    call = cast(out.parameter("call", INT64), _WORDS)
+    out.function.parameters += kernel.parameters[:3]
+    for word, name in enumerate(kernel.parameters[3:]):
+        if isinstance(name.type, Pointer):
+            out.assign(name, cast(call[word], name.type))
+        else:
+            address = cast(apply("offset", call, word), INT64)
+            out.assign(name, cast(address, Pointer(name.type))[0])  # type: ignore[arg-type]
+    out.function.body += kernel.body
+    out.function.is_inlined = True
+    return out.function

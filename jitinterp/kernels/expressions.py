@@ -4,7 +4,12 @@ An (op, dtype) pair is listed only if a test compares it with NumPy. Every other
 own inner loop, which beats a kernel that calls libm and so cannot vectorise.
 """
 
+import operator
 import platform
+from collections.abc import Callable
+from functools import partial
+from math import inf, pi
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,54 +17,59 @@ from jitinterp_ir import DType, Node
 
 from ..ops import OPS, Kind
 from ..ops.libraries import c_function, function_name
+from .ir import INT32, INT64, Expr, apply, cast, choice, constant, scalar_of, select
+from .ir.types import has_scalar
 
-_COMPARISONS = {
-    "less": "{0} < {1}",
-    "less_equal": "{0} <= {1}",
-    "greater": "{0} > {1}",
-    "greater_equal": "{0} >= {1}",
-    "equal": "{0} == {1}",
-    "not_equal": "{0} != {1}",
-    "copy": "{0}",
+# It builds the result from the operands. It may use each of them more than once.
+Form: TypeAlias = Callable[..., Expr]
+
+
+def _primitives(*names: str) -> dict[str, Form]:
+    return {name: partial(apply, name) for name in names}
+
+
+def _same(x: Expr) -> Expr:
+    return x
+
+
+_COMPARISONS = _primitives("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+
+_BOOL: dict[str, Form] = {
+    **_COMPARISONS,
+    **dict.fromkeys(["add", "maximum", "logical_or", "bitwise_or"], operator.or_),
+    **dict.fromkeys(["multiply", "minimum", "logical_and", "bitwise_and"], operator.and_),
+    **dict.fromkeys(["logical_xor", "bitwise_xor"], operator.xor),
+    **dict.fromkeys(["logical_not", "invert"], operator.invert),
+    **dict.fromkeys(["absolute", "copy"], _same),
 }
 
-_BOOL = _COMPARISONS | {
-    **dict.fromkeys(["add", "maximum", "logical_or", "bitwise_or"], "{0} | {1}"),
-    **dict.fromkeys(["multiply", "minimum", "logical_and", "bitwise_and"], "{0} & {1}"),
-    **dict.fromkeys(["logical_xor", "bitwise_xor"], "{0} ^ {1}"),
-    **dict.fromkeys(["logical_not", "invert"], "not {0}"),
-    "absolute": "{0}",
+_NUMBER: dict[str, Form] = {
+    **_COMPARISONS,
+    **dict.fromkeys(["positive", "conjugate", "copy"], _same),
+    "logical_not": lambda x: x.equals(0),
+    "logical_and": lambda x, y: x.differs(0) & y.differs(0),
+    "logical_or": lambda x, y: x.differs(0) | y.differs(0),
+    "logical_xor": lambda x, y: x.differs(0) ^ y.differs(0),
 }
 
-_NUMBER = _COMPARISONS | {
-    "positive": "{0}",
-    "conjugate": "{0}",
-    "logical_not": "{0} == {T}(0)",
-    "logical_and": "({0} != {T}(0)) & ({1} != {T}(0))",
-    "logical_or": "({0} != {T}(0)) | ({1} != {T}(0))",
-    "logical_xor": "({0} != {T}(0)) ^ ({1} != {T}(0))",
+_UNSIGNED: dict[str, Form] = {
+    **_NUMBER,
+    **{name: partial(apply, f"wrapping_{name}") for name in ("add", "subtract", "multiply")},
+    **{f"bitwise_{name}": partial(apply, name) for name in ("and", "or", "xor")},
+    **_primitives("invert", "left_shift", "right_shift", "floor_divide", "remainder"),
+    "square": lambda x: apply("wrapping_multiply", x, x),
+    "negative": lambda x: apply("wrapping_subtract", 0, x),
+    "absolute": _same,
+    "sign": lambda x: cast(x.differs(0), x.type),
+    "maximum": partial(apply, "max"),
+    "minimum": partial(apply, "min"),
+    "clip": lambda x, low, high: apply("min", apply("max", x, low), high),
 }
 
-# numba widens small integers, and takes signed overflow for impossible: hence the wrapping ops.
-_INTEGER = _NUMBER | {
-    "add": "wrapping_add({0}, {1})",
-    "subtract": "wrapping_subtract({0}, {1})",
-    "multiply": "wrapping_multiply({0}, {1})",
-    "square": "wrapping_multiply({0}, {0})",
-    "negative": "wrapping_subtract({T}(0), {0})",
-    "absolute": "wrapping_subtract({T}(0), {0}) if {0} < {T}(0) else {0}",
-    "sign": "{T}(-1) if {0} < {T}(0) else {T}({0} != {T}(0))",
-    "maximum": "{0} if {0} > {1} else {1}",
-    "minimum": "{0} if {0} < {1} else {1}",
-    "clip": "min(max({0}, {1}), {2})",
-    "bitwise_and": "{T}({0} & {1})",
-    "bitwise_or": "{T}({0} | {1})",
-    "bitwise_xor": "{T}({0} ^ {1})",
-    "invert": "{T}(~{0})",
-    "left_shift": "shift_left({0}, {1})",
-    "right_shift": "shift_right({0}, {1})",
-    "floor_divide": "floor_divide({0}, {1})",
-    "remainder": "remainder({0}, {1})",
+_SIGNED: dict[str, Form] = {
+    **_UNSIGNED,
+    "absolute": lambda x: select(x < 0, apply("wrapping_subtract", 0, x), x),
+    "sign": lambda x: select(x < 0, -1, cast(x.differs(0), x.type)),
 }
 
 # The functions in `elementary`, each with its `cost`, estimated from its instructions.
@@ -70,79 +80,70 @@ ELEMENTARY = {
     **{"sin": 8, "cos": 9, "tan": 11, "arcsin": 12, "arccos": 12, "arctan": 14, "arctan2": 17},
     **{"sinh": 12, "cosh": 11, "tanh": 9, "arcsinh": 26, "arccosh": 22, "arctanh": 20},
 }
-_BINARY = ("logaddexp", "logaddexp2", "power", "hypot", "arctan2")
 
-_FLOAT = _NUMBER | {
-    "add": "{0} + {1}",
-    "subtract": "{0} - {1}",
-    "multiply": "{0} * {1}",
-    "divide": "{0} / {1}",
-    "chain": "choose(({0} == {T}(0)) | ({1} == {T}(0)), {T}(0), {0} * {1})",
-    "square": "{0} * {0}",
-    "reciprocal": "{T}(1) / {0}",
-    "negative": "-{0}",
-    "absolute": "fabs({0})",
-    "sign": "{T}(0) if {0} == 0 else copysign({T}(1), {0}) if {0} == {0} else {0}",
-    "maximum": "{0} if ({0} > {1}) | ({0} != {0}) else {1}",
-    "minimum": "{0} if ({0} < {1}) | ({0} != {0}) else {1}",
-    "copysign": "copysign({0}, {1})",
-    "signbit": "copysign({T}(1), {0}) < 0",
-    "isnan": "{0} != {0}",
-    "isinf": "fabs({0}) == inf",
-    "isfinite": "fabs({0}) < inf",
-    **dict.fromkeys(["deg2rad", "radians"], "{0} * ({T}(pi) / {T}(180))"),
-    **dict.fromkeys(["rad2deg", "degrees"], "{0} * ({T}(180) / {T}(pi))"),
-    **{name: name + "({0})" for name in ("fabs", "sqrt", "floor", "ceil", "trunc", "rint")},
-    **{name: name + ("({0}, {1})" if name in _BINARY else "({0})") for name in ELEMENTARY},
-    "float_power": "power({0}, {1})",
+_FLOAT: dict[str, Form] = {
+    **_NUMBER,
+    **_primitives("add", "subtract", "multiply", "divide", "negative", "copysign", *ELEMENTARY),
+    **_primitives("fabs", "sqrt", "floor", "ceil", "trunc", "rint"),
+    "chain": lambda x, y: select(x.equals(0) | y.equals(0), 0, x * y),
+    "square": lambda x: x * x,
+    "reciprocal": lambda x: 1 / x,
+    "absolute": operator.abs,
+    "sign": lambda x: select(x.equals(0), 0, select(x.equals(x), apply("copysign", 1, x), x)),
+    "maximum": lambda x, y: select((x > y) | x.differs(x), x, y),
+    "minimum": lambda x, y: select((x < y) | x.differs(x), x, y),
+    "signbit": lambda x: apply("copysign", 1, x) < 0,
+    "isnan": lambda x: x.differs(x),
+    "isinf": lambda x: abs(x).equals(inf),
+    "isfinite": lambda x: abs(x) < inf,
+    **dict.fromkeys(["deg2rad", "radians"], lambda x: x * (constant(pi, x.type) / 180)),
+    **dict.fromkeys(["rad2deg", "degrees"], lambda x: x * (180 / constant(pi, x.type))),
+    "float_power": partial(apply, "power"),
 }
+
+# A `chain` whose `keeps` attribute says what a zero in its second operand must not hide.
+_KEEPING_CHAINS: dict[bool, Form] = {
+    True: lambda x, y: select(x.equals(0) | y.equals(0) & x.equals(x), 0, x * y),
+    False: lambda x, y: select(x.equals(0), 0, x * y),
+}
+
+
+def _power_by_scalar(x: Expr, y: Expr) -> Expr:
+    other = choice(y.equals(-1), 1 / x, apply("power", x, y))
+    return choice(y.equals(2), x * x, choice(y.equals(0.5), apply("sqrt", x), other))
+
+
+def _clip_by_scalars(x: Expr, low: Expr, high: Expr) -> Expr:
+    is_high = high.differs(high) | (x > high) | x.equals(x) & (low > high)
+    return select(low.differs(low), low, select(is_high, high, select(x < low, low, x)))
+
 
 # NumPy's loops compute otherwise where the operands after the first are scalars.
-_FLOAT_WITH_SCALARS = {
-    "power": (
-        "{0} * {0} if {1} == 2 else sqrt({0}) if {1} == 0.5 else {T}(1) / {0} if {1} == -1"
-        " else power({0}, {1})"
-    ),
-    "clip": (
-        "{1} if {1} != {1} else {2} if ({2} != {2}) | ({0} > {2}) | (({0} == {0}) & ({1} > {2}))"
-        " else {1} if {0} < {1} else {0}"
-    ),
-}
+_FLOAT_WITH_SCALARS: dict[str, Form] = {"power": _power_by_scalar, "clip": _clip_by_scalars}
 
-_BY_KIND = {"b": _BOOL, "i": _INTEGER, "u": _INTEGER, "f": _FLOAT}
+_BY_KIND = {"b": _BOOL, "i": _SIGNED, "u": _UNSIGNED, "f": _FLOAT}
 _COSTS = ELEMENTARY | {"float_power": ELEMENTARY["power"], "divide": 5, "sqrt": 5}
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
-def type_name(dtype: DType) -> str:
-    """The name of `dtype` in generated source."""
-    return "boolean" if dtype.kind == "b" else dtype.name
-
-
-def is_native(dtype: DType) -> bool:
-    return dtype.kind in _BY_KIND and dtype != np.float16
-
-
-def template(node: Node) -> str | None:
-    """The expression of a pointwise node, with `{0}`, `{1}`, ... for its operands."""
+def expression(node: Node) -> Form | None:
+    """How a kernel computes a pointwise node, or None if it cannot."""
     dtype = node.inputs[-1].dtype
     if node.op == "where":
-        return "{1} if {0} else {2}"
+        return select
     if node.op == "cast":
-        return cast_template(dtype, node.outputs[0].dtype)
+        return conversion(dtype, node.outputs[0].dtype)
     if any(value.dtype != dtype for value in node.inputs):
         return None
-    text = _float_template(node) if dtype.kind == "f" else _BY_KIND[dtype.kind].get(node.op)
-    return text and text.replace("{T}", type_name(dtype))
+    return _float_expression(node) if dtype.kind == "f" else _BY_KIND[dtype.kind].get(node.op)
 
 
-def _float_template(node: Node) -> str | None:
+def _float_expression(node: Node) -> Form | None:
     shape = node.outputs[0].shape
     if name := c_function(node):
-        return f"libm_{name}" + ("({0}, {1})" if len(node.inputs) == 2 else "({0})")
+        return partial(apply, f"libm_{name}")
     if keeps := node.attrs.get("keeps"):
-        hides = " | (({1} == {T}(0)) & ({0} == {0}))" if keeps == "nan" else ""
-        return "choose(({0} == {T}(0))" + hides + ", {T}(0), {0} * {1})"
+        return _KEEPING_CHAINS[keeps == "nan"]
     if node.attrs.get("library"):
         return None  # Only that library's own code gives its bits.
     if node.op in _FLOAT_WITH_SCALARS:
@@ -154,33 +155,29 @@ def _float_template(node: Node) -> str | None:
     return _FLOAT.get(function_name(node))
 
 
-def cast_template(before: DType, after: DType) -> str | None:
-    if before == after:
-        return "{0}"
-    if after.kind == "b":
-        return f"{{0}} != {type_name(before)}(0)"
-    if before.kind != "f" or after.kind == "f":
-        return f"{type_name(after)}({{0}})"
+def conversion(before: DType, after: DType) -> Form | None:
+    """NumPy's cast, or None if a kernel cannot promise its result."""
+    kind = scalar_of(after)
+    if before.kind != "f" or after.kind in "fb":
+        return lambda x: cast(x, kind)
     # Out of range, NumPy gives what the CPU does. On x86 that is simple for all but two types.
     if not _IS_X86 or after in (np.uint32, np.uint64):
         return None
-    through = "int64" if after.itemsize == 8 else "int32"
-    limit = f"2.0**{8 * np.dtype(through).itemsize - 1}"
-    return f"{type_name(after)}({through}({{0}} if fabs({{0}}) < {limit} else -({limit})))"
+    through = INT64 if after.itemsize == 8 else INT32
+    limit = 2.0 ** (8 * through.bytes - 1)
+    return lambda x: cast(cast(select(abs(x) < limit, x, -limit), through), kind)
 
 
 def fusable(node: Node) -> bool:
     """Whether a kernel can hold `node`."""
     op = OPS[node.op]
-    if len(node.outputs) != 1 or not all(
-        is_native(value.dtype) for value in node.inputs + node.outputs
-    ):
+    if len(node.outputs) != 1 or not all(has_scalar(v.dtype) for v in node.inputs + node.outputs):
         return False
     if node.op in ("gather", "argmax", "argmin"):
         return True
     if op.kind is Kind.REDUCTION:
-        return cast_template(node.inputs[0].dtype, node.outputs[0].dtype) is not None
-    return op.kind is Kind.JOIN or (op.kind is Kind.POINTWISE and template(node) is not None)
+        return conversion(node.inputs[0].dtype, node.outputs[0].dtype) is not None
+    return op.kind is Kind.JOIN or (op.kind is Kind.POINTWISE and expression(node) is not None)
 
 
 def cost(node: Node) -> int:

@@ -1,8 +1,9 @@
-"""All that a kernel knows of its loops and its operands' layout.
+"""A kernel spec: all that a kernel of loop nests knows of its loops and its operands' layout.
 
-A kernel is `kernel(call, part, begin, end)`. It runs `begin:end` of its outermost loop, which is
-share number `part` of the whole, and returns 0 unless it failed. `call` points at words: the
-address of each array that has one, then the constants, then the numbers.
+Every kernel is a function `kernel(part, begin, end, ...)` of the kernel IR. It runs `begin:end` of
+its outermost loop, which is share number `part` of the whole, and returns 0 unless it failed. A
+launch has one word for each further parameter. In a kernel of loop nests these are the sources,
+the targets, the constants and then the numbers.
 """
 
 from enum import Enum, auto
@@ -11,8 +12,9 @@ from typing import NamedTuple, TypeAlias
 from jitinterp_ir import DType
 
 from .bodies import Body
+from .ir import INT64, Builder
 
-# A size or a step, in elements. A small one may be written out, and a name is for one in `call`.
+# A size or a step, in elements. A small one may be written out, and a name is a parameter.
 Number: TypeAlias = int | str
 
 
@@ -57,3 +59,11 @@ class KernelSpec(NamedTuple):
     numbers: tuple[str, ...]
     nests: tuple[Loops, ...]
     shared: int = 0
+
+
+def new_kernel() -> Builder:
+    """A kernel with only the parameters that all kernels have."""
+    out = Builder("kernel", INT64)
+    for name in ("part", "begin", "end"):
+        out.parameter(name, INT64)
+    return out

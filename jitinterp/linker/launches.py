@@ -9,6 +9,7 @@ import numpy as np
 from jitinterp_ir import Dim, Shape
 from jitinterp_ir.dims import product
 
+from ..kernels.build import Kernel
 from ..vm import abi
 from ..vm.opcodes import Mode, Opcode
 from .layout import Order, View, pointwise_order
@@ -54,7 +55,7 @@ def count_parts(elements: Dim, element_cost: int, sizes: Sizes) -> int:
 class KernelPlan(NamedTuple):
     """A launch that lacks only its code."""
 
-    source: str
+    kernel: Kernel
     total: Dim
     parts: int
     mode: Mode

@@ -9,7 +9,9 @@ from numpy.linalg import _umath_linalg
 from jitinterp_ir import Dim, Node
 
 from ..calls import errstate
-from ..kernels.products import Core, product_source, solve_source
+from ..kernels.build import Kernel
+from ..kernels.ir import Function
+from ..kernels.schedules.products import Core, product_kernel, solve_kernel
 from ..vm.opcodes import Mode
 from . import launches, layout, placement
 from .forms import form
@@ -85,9 +87,9 @@ def _tiny_product(work: Work, a: View, b: View, out: View) -> bool:
         left = _static(1, a.shape[-1], 0, column)
     if left is None or right is None:
         return False
-    source = product_source(out.dtype, left, right, b_is_shared=steps[1] == 0)
+    kernel = product_kernel(out.dtype, left, right, b_is_shared=steps[1] == 0)
     cost = left.rows * right.rows * right.columns
-    return launch_kernel(work, _plan(work, source, items, cost, steps), [a, b, out])
+    return launch_kernel(work, _plan(work, kernel, items, cost, steps), [a, b, out])
 
 
 def _tiny_solve(work: Work, a: View, b: View, out: View) -> View | None:
@@ -98,17 +100,17 @@ def _tiny_solve(work: Work, a: View, b: View, out: View) -> View | None:
     doubtful = layout.allocate(np.dtype(np.int64), (), ())
     work.put_size(0, doubtful)
     cost = 4 * left.rows**2 * (left.rows + right.columns)
-    plan = _plan(work, solve_source(left, right), stack[0], cost, stack[1])
+    plan = _plan(work, solve_kernel(left, right), stack[0], cost, stack[1])
     return doubtful if launch_kernel(work, plan, [a, b, out, doubtful]) else None
 
 
 def _plan(
-    work: Work, source: str, items: Dim, cost: int, steps: Sequence[Dim]
+    work: Work, kernel: Function, items: Dim, cost: int, steps: Sequence[Dim]
 ) -> launches.KernelPlan:
     enough = max(PARTS, SHARED_MULTIPLICATIONS // (cost + ITEM_COST))
     is_long = work.sizes.at_least(items, 1 << enough.bit_length())
     parts, mode = (PARTS, Mode.THREADS) if is_long else (1, Mode.HOLD_GIL)
-    return launches.KernelPlan(source, items, parts, mode, tuple(steps))
+    return launches.KernelPlan(Kernel.of(kernel), items, parts, mode, tuple(steps))
 
 
 def _stack(views: Sequence[View]) -> tuple[Dim, list[Dim]] | None:

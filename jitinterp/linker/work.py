@@ -9,6 +9,7 @@ import numpy as np
 
 from jitinterp_ir import Dim, Node, SymbolicDim
 
+from ..kernels.build import Kernel
 from ..ops import OPS
 from . import launches, layout
 from .layout import Buffer, View
@@ -22,8 +23,8 @@ class Work:
         self.watched = watched
         self.steps: list[NativeStep] = []
         self.marks: list[tuple[int, Node]] = []  # each instruction, after the count of steps so far
-        self.reserved: set[str] = set()  # the sources that may have to be compiled
-        self.kernels: dict[str, int] = {}  # each source, and its number in listings
+        self.reserved: set[Kernel] = set()  # the kernels that may have to be compiled
+        self.kernels: dict[str, int] = {}  # each kernel's text, and its number in listings
         sizes.check_later = lambda dim: self.steps.append(CheckStep(dim))
 
     def ufunc(self, ufunc: np.ufunc, views: Sequence[View], can_fail: bool = False) -> None:

@@ -41,12 +41,12 @@ def function_name(node: Node) -> str:
 
 
 def c_function(node: Node) -> str | None:
-    """The function of the C library that a kernel must call for `node`, if there is one."""
+    """The C library's function that a kernel must call for `node`, by its name for doubles."""
     if node.op == "float_power" and not node.outputs[0].shape:
         return "pow"  # Both NumPy's loop and Python's `**` call it, whatever the attribute says.
     if node.attrs.get("library") != "math" or node.op == "hypot":
         return None  # Python has an algorithm of its own for `hypot`.
-    return IN_MATH[node.op] + ("f" if node.outputs[0].dtype == np.float32 else "")
+    return IN_MATH[node.op]
 
 
 def check_library(op: str, library: object, operands: Sequence[TensorType]) -> None:

@@ -6,12 +6,14 @@ A profiled program is linked apart, so the one that serves ordinary calls has no
 import ctypes
 import time
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from jitinterp_ir import Array
 
-from ..kernels.build import kernel_address
+from ..kernels.build import Kernel, kernel_address
+from ..kernels.ir import parse
 from ..linker.steps import LaunchStep
 from ..vm.opcodes import Mode, Opcode
 
@@ -19,14 +21,13 @@ NANOSECONDS = 10**9
 
 # Each row has an op's first start, last end, total time and calls. Row 0 is for the time outside
 # the ops, and the last has the row that is open and the moment when that was opened.
-_SOURCE = """\
-from jitinterp.machine.memory import address_at, c_function, scratch
-call_clock = c_function(None)
-
-def kernel(call, part, begin, end):
-    arguments, moment = words(call), scratch()
-    table, state, row = words(arguments[0]), words(arguments[1]), arguments[2]
-    call_clock(arguments[3], arguments[4], address_at(moment, 0))
+_TICK = """\
+def kernel(
+    part: int, begin: int, end: int,
+    table: Pointer[int], state: Pointer[int], row: int, clock: int, which: int,
+) -> int:
+    moment = local(int, 2)
+    c_call(int32, clock, which, int(moment))
     now = moment[0] * 1000000000 + moment[1]
     closed = 4 * state[0]
     table[closed + 1] = now
@@ -38,6 +39,11 @@ def kernel(call, part, begin, end):
     return 0
 """
 _GET_TIME = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))
+
+
+@cache
+def _tick() -> Kernel:
+    return Kernel.of(*parse(_TICK))
 
 
 class Clock:
@@ -70,7 +76,7 @@ class Ticks:
         address = ctypes.cast(self.clock.function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
         call = (*places, address, self.clock.which)
         return LaunchStep(
-            Opcode.KERNEL, kernel_address(_SOURCE), (), 1, 1, Mode.HOLD_GIL, call, "tick", 0, self
+            Opcode.KERNEL, kernel_address(_tick()), (), 1, 1, Mode.HOLD_GIL, call, "tick", 0, self
         )
 
     def take(self) -> Array:

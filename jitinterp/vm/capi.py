@@ -1,10 +1,16 @@
 """CPython's and NumPy's C functions and objects, as compiled code sees them."""
 
-from typing import Any
 
-from ..machine.compiler import native
-from ..machine.memory import address_at, c_function, exported, inline_this, load_int, scratch, words
 from . import abi
+from .language import (
+    Words,
+    address_at,
+    c_function,
+    exported,
+    inlined,
+    load_int,
+    local,
+)
 
 release = c_function("Py_DecRef")  # accepts 0. Where speed matters, use `decref`
 new_object = c_function("_PyObject_New")
@@ -52,10 +58,6 @@ float_flags = c_function("PyUFunc_getfperr", returns_int=True)
 get_float_mode = c_function("fegetenv", returns_int=True)
 set_float_mode = c_function("fesetenv", returns_int=True)
 
-# These two are compiled apart: numba would optimise them again inside each of their callers.
-run_part = c_function("run_part")
-run_launch = c_function("run_launch")
-
 call_kernel = c_function(None)
 call_inner_loop = c_function(None, returns_int=True)
 
@@ -74,46 +76,39 @@ read_filters = exported("read_filters")
 thread_pool = exported("pool")
 
 
-@native
-def type_of(item: int) -> Any:
-    return words(item)[abi.OBJECT_TYPE]
+def type_of(item: int) -> int:
+    return Words(item)[abi.OBJECT_TYPE]
 
 
-@native
-def list_items(items: int) -> Any:
-    return words(words(items)[abi.LIST_ITEMS])
+def list_items(items: int) -> Words:
+    return Words(Words(items)[abi.LIST_ITEMS])
 
 
-@native
-def array_data(array: int) -> Any:
-    return words(array)[abi.ARRAY_DATA]
+def array_data(array: int) -> int:
+    return Words(array)[abi.ARRAY_DATA]
 
 
-@native
-def array_int(array: int, field: int) -> Any:
-    return load_int(address_at(words(array), field))
+def array_int(array: int, field: int) -> int:
+    return load_int(address_at(Words(array), field))
 
 
-@native
 def owned(item: int) -> int:
     """Py_NewRef. `item` must not be 0."""
     if not abi.HAS_IMMORTALS or load_int(item) >= 0:
-        words(item)[abi.OBJECT_REFERENCES] += 1
+        Words(item)[abi.OBJECT_REFERENCES] += 1
     return item
 
 
-@native
+@inlined
 def decref(item: int) -> None:
     """Py_DECREF. `item` must not be 0."""
-    inline_this()
     count = load_int(item)
     if count > 1:
-        words(item)[abi.OBJECT_REFERENCES] -= 1
+        Words(item)[abi.OBJECT_REFERENCES] -= 1
     elif not abi.HAS_IMMORTALS or count >= 0:
         release(item)
 
 
-@native
 def equal(a: int, b: int) -> bool:
     if a == b:
         return True
@@ -125,14 +120,13 @@ def equal(a: int, b: int) -> bool:
     return bool(outcome == 1)
 
 
-@native
 def clear_own_error() -> bool:
     """Clear the error and return True, unless it is a Ctrl-C, a timeout or the like."""
     if not error_matches(exception_type()):
         return False
-    error = scratch()
+    error = local(int, 5)
     fetch_error(address_at(error, 0), address_at(error, 1), address_at(error, 2))
-    error[3], error[4] = error[1] or none(), error[2] or none()
+    error[3], error[4] = error[1] if error[1] else none(), error[2] if error[2] else none()
     answer = vectorcall(came_from_handler(), address_at(error, 3), 2, 0)
     is_signal = answer != 0 and is_true(answer) != 0
     release(answer)

@@ -1,17 +1,18 @@
 """The native loop's instructions that read and check objects. `x` points at their operands."""
 
-from typing import Any
 
-from ..machine.compiler import constants, native
-from ..machine.memory import address_at, inline_this, load_byte, scratch, words
-from . import abi, capi, opcodes
+from . import abi, capi
+from .language import (
+    Words,
+    address_at,
+    inlined,
+    load_byte,
+    local,
+)
+from .opcodes import Opcode, Relation
 
-Opcode = constants(opcodes.Opcode)
-Relation = constants(opcodes.Relation)
 
-
-@native
-def look_up(code: int, subject: int, name: int) -> Any:
+def look_up(code: int, subject: int, name: int) -> int:
     if code == Opcode.CHECK_ITEM:
         return capi.dict_item(subject, name)
     return (
@@ -21,8 +22,7 @@ def look_up(code: int, subject: int, name: int) -> Any:
     )
 
 
-@native
-def read(code: int, x: Any, objects: Any) -> Any:
+def read(code: int, x: Words, objects: Words) -> int:
     subject = objects[x[1]]
     if code == Opcode.RESULT or code == Opcode.ATTRIBUTE or code == Opcode.CELL:  # new references
         if code == Opcode.RESULT:
@@ -49,10 +49,9 @@ def read(code: int, x: Any, objects: Any) -> Any:
     return capi.owned(item)
 
 
-@native
-def check_name(x: Any) -> Any:
+def check_name(x: Words) -> bool:
     """Look a name up, and note the dict's version if that will vouch for it next time."""
-    names = words(x[0])
+    names = Words(x[0])
     version = 0 if names[abi.DICT_SPLIT_VALUES] else names[abi.DICT_VERSION]
     if capi.dict_item(x[0], x[1]) != x[2]:
         return False
@@ -60,12 +59,11 @@ def check_name(x: Any) -> Any:
     return True
 
 
-@native
-def check(code: int, x: Any, objects: Any, numbers: Any) -> Any:
+def check(code: int, x: Words, objects: Words, numbers: Words) -> bool:
     if code == Opcode.CHECK_TRUTH:
         return (load_byte(numbers[x[0]] + x[1]) != 0) == (x[2] != 0)
     if code == Opcode.CHECK_OVERLAP:
-        return any_overlap(x[1], x[2], words(address_at(x, 3)), numbers) == (x[0] != 0)
+        return any_overlap(x[1], x[2], Words(address_at(x, 3)), numbers) == (x[0] != 0)
     if code == Opcode.CHECK_NUMBER:
         number, relation = numbers[x[0]], x[1]
         if relation == Relation.NOT_NEGATIVE:
@@ -79,7 +77,7 @@ def check(code: int, x: Any, objects: Any, numbers: Any) -> Any:
     if code == Opcode.CHECK_SAME:
         return (subject == objects[x[1]]) == (x[2] != 0)
     if code == Opcode.CHECK_LENGTH:
-        return words(subject)[abi.OBJECT_SIZE] == expected
+        return Words(subject)[abi.OBJECT_SIZE] == expected
     if code == Opcode.CHECK_DTYPE:
         return is_array(subject, expected, x[2])
     if code == Opcode.CHECK_KEYS:
@@ -95,15 +93,14 @@ def check(code: int, x: Any, objects: Any, numbers: Any) -> Any:
         return capi.equal(subject, expected)
     same = True
     for word in range(abi.SCALAR_VALUE, abi.SCALAR_VALUE + x[2]):
-        same &= words(subject)[word] == words(expected)[word]
+        same &= Words(subject)[word] == Words(expected)[word]
     return same
 
 
-@native
-def have_same_types(items: int, others: int) -> Any:
+def have_same_types(items: int, others: int) -> bool:
     """Whether two lists are equally long, with items of the same type in each place."""
-    count = words(items)[abi.OBJECT_SIZE]
-    if count != words(others)[abi.OBJECT_SIZE]:
+    count = Words(items)[abi.OBJECT_SIZE]
+    if count != Words(others)[abi.OBJECT_SIZE]:
         return False
     for index in range(count):
         item, other = capi.list_items(items)[index], capi.list_items(others)[index]
@@ -112,8 +109,7 @@ def have_same_types(items: int, others: int) -> Any:
     return True
 
 
-@native
-def any_overlap(written: int, count: int, spans: Any, numbers: Any) -> Any:
+def any_overlap(written: int, count: int, spans: Words, numbers: Words) -> bool:
     for a in range(0, 3 * written, 3):
         for b in range(a + 3, 3 * count, 3):
             low = max(numbers[spans[a]] + spans[a + 1], numbers[spans[b]] + spans[b + 1])
@@ -122,11 +118,10 @@ def any_overlap(written: int, count: int, spans: Any, numbers: Any) -> Any:
     return False
 
 
-@native
-def watched_flags(setting: int, filtered: int) -> Any:
+def watched_flags(setting: int, filtered: int) -> int:
     """As `errstate.watched`, for this np.errstate."""
     state = capi.capsule_pointer(setting, capi.capsule_name(setting))
-    modes, watched = words(state)[abi.ERRSTATE_MODES], 0
+    modes, watched = Words(state)[abi.ERRSTATE_MODES], 0
     for kind in range(4):
         mode = modes >> (kind * abi.MODE_BITS) & (1 << abi.MODE_BITS) - 1
         if mode > abi.MODE_WARN or (mode == abi.MODE_WARN and filtered >> kind & 1 != 0):
@@ -134,61 +129,57 @@ def watched_flags(setting: int, filtered: int) -> Any:
     return watched
 
 
-@native
-def are_filters_as_before(x: Any) -> Any:
+@inlined
+def are_filters_as_before(x: Words) -> bool:
     """Whether the warnings filters are those of `filters.LAST_SEEN`, and have the expected flags.
 
     `warnings` adds each filter as a new tuple at one end of the list, so the ends show any change.
     """
-    inline_this()
-    names = words(capi.warnings_names())
+    names = Words(capi.warnings_names())
     if not abi.HAS_DICT_VERSIONS or names[abi.DICT_VERSION] != x[4]:
         x[4] = names[abi.DICT_VERSION]
         x[5] = capi.dict_item(capi.warnings_names(), capi.filters_key())
     now, seen = x[5], capi.list_items(capi.last_filters())
     if not now or capi.type_of(now) != capi.type_of(seen[0]) or seen[1] != x[3]:
         return False
-    count = words(now)[abi.OBJECT_SIZE]
-    if count != words(seen[0])[abi.OBJECT_SIZE]:
+    count = Words(now)[abi.OBJECT_SIZE]
+    if count != Words(seen[0])[abi.OBJECT_SIZE]:
         return False
     items, before = capi.list_items(now), capi.list_items(seen[0])
     return count == 0 or (items[0] == before[0] and items[count - 1] == before[count - 1])
 
 
-@native
-def is_array(item: int, dtype: int, aligned: int) -> Any:
+def is_array(item: int, dtype: int, aligned: int) -> bool:
     if capi.type_of(item) != capi.ndarray_type():
         return False
     if capi.array_int(item, abi.ARRAY_FLAGS) & abi.ALIGNED != aligned * abi.ALIGNED:
         return False
-    return capi.equal(words(item)[abi.ARRAY_DTYPE], dtype)
+    return capi.equal(Words(item)[abi.ARRAY_DTYPE], dtype)
 
 
-@native
-def fits(item: int, x: Any) -> Any:
+@inlined
+def fits(item: int, x: Words) -> bool:
     """Whether `item` is the array that a BIND_ARRAY asks for."""
-    inline_this()
-    dtype, flags, rank, layout = x[2], x[3], x[4], words(address_at(x, 5))
+    dtype, flags, rank, layout = x[2], x[3], x[4], Words(address_at(x, 5))
     if capi.type_of(item) != capi.ndarray_type() or capi.array_int(item, abi.ARRAY_RANK) != rank:
         return False
     if ~capi.array_int(item, abi.ARRAY_FLAGS) & flags:
         return False
-    shape, strides = words(words(item)[abi.ARRAY_SHAPE]), words(words(item)[abi.ARRAY_STRIDES])
+    shape, strides = Words(Words(item)[abi.ARRAY_SHAPE]), Words(Words(item)[abi.ARRAY_STRIDES])
     axis = 0
     while axis < rank:
         if shape[axis] != layout[2 * axis] or strides[axis] != layout[2 * axis + 1]:
             return False
         axis += 1
-    return words(item)[abi.ARRAY_DTYPE] == dtype or capi.equal(words(item)[abi.ARRAY_DTYPE], dtype)
+    return Words(item)[abi.ARRAY_DTYPE] == dtype or capi.equal(Words(item)[abi.ARRAY_DTYPE], dtype)
 
 
-@native
-def bind(code: int, x: Any, subject: int, numbers: Any) -> Any:
+def bind(code: int, x: Words, subject: int, numbers: Words) -> bool:
     if code == Opcode.ADOPT:
         if not is_array(subject, x[2], 1) or capi.array_int(subject, abi.ARRAY_RANK) != x[3]:
             return False
         for axis in range(x[3]):
-            if words(words(subject)[abi.ARRAY_SHAPE])[axis] != x[4 + axis]:
+            if Words(Words(subject)[abi.ARRAY_SHAPE])[axis] != x[4 + axis]:
                 return False
         numbers[x[0]] = capi.array_data(subject)
         return capi.array_int(subject, abi.ARRAY_FLAGS) & abi.C_CONTIGUOUS != 0
@@ -197,11 +188,11 @@ def bind(code: int, x: Any, subject: int, numbers: Any) -> Any:
             return False
         if capi.array_int(subject, abi.ARRAY_RANK) <= x[2]:
             return False
-        numbers[x[0]] = words(words(subject)[abi.ARRAY_SHAPE])[x[2]]
+        numbers[x[0]] = Words(Words(subject)[abi.ARRAY_SHAPE])[x[2]]
         return True
     if capi.type_of(subject) != capi.int_type():
         return False
-    overflow = scratch()
+    overflow = local(int, 1)
     overflow[0] = 0
     x[2] = capi.int_value(subject, address_at(overflow, 0))
     numbers[x[0]] = address_at(x, 2)

@@ -1,7 +1,7 @@
 """Loads the native loop, and makes Python callables of its entry point."""
 
 import ctypes
-import importlib
+import sys
 import warnings
 from collections.abc import Callable
 from functools import cache
@@ -11,11 +11,16 @@ from .. import signals
 from ..calls import filters
 from ..calls.guards import MISSING
 from ..errors import FallbackWarning
-from ..machine import loader
+from ..kernels.build import module_addresses
+from ..machine import loader, sources
 from ..machine.lock import LOCK
-from . import abi
+from . import abi, capi, checks, loop, workers
+from .language import parse_modules
 from .opcodes import Pool
 from .threads import POOL
+
+_SOURCE = {module: sources.text_of(module) for module in (capi, checks, workers, loop)}
+_KEY = repr([sources.digest("vm"), sys.version_info[:2]])
 
 # What the native loop refers to by name.
 _OBJECTS = {
@@ -74,10 +79,7 @@ def _definition() -> _MethodDefinition | None:
         abi.check_layouts()
         loader.export(abi.symbols() | {"pool": POOL.ctypes.data})
         loader.export({name: id(item) for name, item in _OBJECTS.items()})
-        for name in ("run_part", "run_launch"):
-            loader.export({name: _load("workers", name, arity=2)})
-        POOL[Pool.WORKER_CODE] = _load("workers", "work", arity=1)
-        start = _load("loop", "entry", arity=4)
+        start, POOL[Pool.WORKER_CODE], _ = _addresses()
     except MemoryError:
         raise
     except Exception as error:
@@ -90,7 +92,7 @@ def _definition() -> _MethodDefinition | None:
 @cache
 def method_binder() -> Callable[..., Any]:
     """A `__get__` that runs no Python. The native loop must be available."""
-    definition = _method(_load("loop", "bind_method", arity=4))
+    definition = _method(_addresses()[2])
     binder: Callable[..., Any] = _new_function(ctypes.addressof(definition), None, None)
     return binder
 
@@ -101,8 +103,5 @@ def _method(address: int) -> _MethodDefinition:
     return definition
 
 
-def _load(module: str, name: str, arity: int) -> int:
-    def define() -> Any:
-        return getattr(importlib.import_module(f"{__package__}.{module}"), name)
-
-    return loader.load(f"{module}.{name}", define, arity)
+def _addresses() -> list[int]:
+    return module_addresses(_KEY, lambda: parse_modules(_SOURCE), ["entry", "work", "bind_method"])

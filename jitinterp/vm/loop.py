@@ -1,10 +1,10 @@
-"""The native loop: compiled once by numba, it runs every program. `opcodes` gives the operands."""
+"""The native loop, which runs every program. `opcodes` gives the operands.
 
-from typing import Any
+This is kernel IR in its text form, as `language` explains.
+"""
 
-from ..machine.compiler import constants, native
-from ..machine.memory import address_at, inline_this, load_byte, scratch, words
-from . import abi, capi, opcodes
+
+from . import abi, capi
 from .checks import (
     are_filters_as_before,
     bind,
@@ -15,14 +15,25 @@ from .checks import (
     read,
     watched_flags,
 )
-from .opcodes import ARENA_ALIGNMENT, FIRST_OPERAND, LAST_MAKER
-
-Counter = constants(opcodes.Counter)
-Header = constants(opcodes.Header)
-Launch = constants(opcodes.Launch)
-Mode = constants(opcodes.Mode)
-Opcode = constants(opcodes.Opcode)
-Table = constants(opcodes.Table)
+from .language import (
+    Words,
+    address_at,
+    inlined,
+    load_byte,
+    local,
+)
+from .opcodes import (
+    ARENA_ALIGNMENT,
+    FIRST_OPERAND,
+    LAST_MAKER,
+    Counter,
+    Header,
+    Launch,
+    Mode,
+    Opcode,
+    Table,
+)
+from .workers import run_launch
 
 # What a program gives instead of an object. RAISED is C's NULL, with the Python error set.
 RAISED, REFUSED, DROPPED, PLAIN = 0, -1, -2, -3
@@ -30,19 +41,19 @@ PASSES_BETWEEN_SIGNALS, PASSES_BETWEEN_PAUSES = 32, 4096
 LARGEST_SIZE = 2.0**62
 
 
-def entry(table: int, arguments: int, count: int, keywords: int) -> Any:
+def entry(table: int, arguments: int, count: int, keywords: int) -> int:
     """Try each program of `table` on the call.
 
     It is a METH_FASTCALL | METH_KEYWORDS function, and also the vectorcall function of a
     `NativeCallable`, which has a table's items where a list has.
     """
     slots = capi.list_items(table)
-    counters = words(capi.array_data(slots[Table.COUNTERS]))
+    counters = Words(capi.array_data(slots[Table.COUNTERS]))
     counters[Counter.CALLS] += 1
     count &= abi.ARGUMENT_COUNT_MASK
     programs = capi.owned(slots[Table.PROGRAMS])  # the list is replaced, never changed
     result, handler, index = REFUSED, int(Table.ON_REFUSAL), 0
-    while index < words(programs)[abi.OBJECT_SIZE]:
+    while index < Words(programs)[abi.OBJECT_SIZE]:
         result = run(capi.list_items(programs)[index], slots, arguments, count, keywords)
         if result == DROPPED:
             handler = int(Table.ON_DROP)
@@ -58,16 +69,15 @@ def entry(table: int, arguments: int, count: int, keywords: int) -> Any:
     return capi.vectorcall(slots[handler], arguments, count, keywords)
 
 
-def bind_method(unused: int, arguments: int, count: int, keywords: int) -> Any:
+def bind_method(unused: int, arguments: int, count: int, keywords: int) -> int:
     """`__get__(function, instance, owner)`, as a function has it."""
     if count < 2:
         return capi.owned(capi.none())
-    function, instance = words(arguments)[0], words(arguments)[1]
+    function, instance = Words(arguments)[0], Words(arguments)[1]
     return capi.owned(function) if instance == capi.none() else capi.new_method(function, instance)
 
 
-@native
-def take(cell: Any) -> Any:
+def take(cell: Words) -> int:
     """Lease what idles in a list's slot, or 0. Holding the GIL makes this atomic."""
     item = cell[0]
     if item == capi.none():
@@ -76,30 +86,31 @@ def take(cell: Any) -> Any:
     return item
 
 
-@native
-def give_back(cell: Any, item: int) -> None:
-    inline_this()
+@inlined
+def give_back(cell: Words, item: int) -> None:
     if cell[0] == capi.none():
         cell[0] = item
         item = capi.none()
     capi.decref(item)
 
 
-@native
-def run(program: int, table: Any, arguments: int, count: int, keywords: int) -> Any:
+@inlined
+def run(program: int, table: Words, arguments: int, count: int, keywords: int) -> int:
     """The instructions that most calls need are tested for equality, which makes a jump table."""
-    inline_this()
-    idle_frame = words(address_at(capi.list_items(program), 1))
-    lease = take(idle_frame) or capi.copy_array(capi.list_items(program)[0], 0)
+    idle_frame = Words(address_at(capi.list_items(program), 1))
+    lease = take(idle_frame)
     if not lease:
-        return RAISED
-    frame = words(capi.array_data(lease))
-    objects = words(address_at(frame, frame[Header.OBJECTS]))
-    numbers = words(address_at(frame, frame[Header.NUMBERS]))
-    op, found = words(address_at(frame, Header.CODE)), scratch()
+        lease = capi.copy_array(capi.list_items(program)[0], 0)
+        if not lease:
+            return RAISED
+    frame = Words(capi.array_data(lease))
+    objects = Words(address_at(frame, frame[Header.OBJECTS]))
+    numbers = Words(address_at(frame, frame[Header.NUMBERS]))
+    op = Words(address_at(frame, Header.CODE))
+    found = local(int, 1)
     frame[Header.OUTCOME] = REFUSED
     while True:
-        code, x = op[0], words(address_at(op, FIRST_OPERAND))
+        code, x = op[0], Words(address_at(op, FIRST_OPERAND))
         if code == Opcode.BIND_ARRAY:
             if not fits(objects[x[1]], x):
                 break
@@ -108,18 +119,18 @@ def run(program: int, table: Any, arguments: int, count: int, keywords: int) -> 
             if not launch(op, frame, numbers):
                 break
         elif code == Opcode.CHECK_NAME:
-            if words(x[0])[abi.DICT_VERSION] != x[3] and not check_name(x):
+            if Words(x[0])[abi.DICT_VERSION] != x[3] and not check_name(x):
                 break
         elif code == Opcode.CHECK_WORD:
-            if words(x[0])[0] != x[1]:
+            if Words(x[0])[0] != x[1]:
                 break
         elif code == Opcode.CHECK_CALL:
             if count != x[0] or (keywords != x[1] and not capi.equal(keywords, x[1])):
                 break
-            borrowed, index = words(address_at(objects, x[3])), x[2]
+            borrowed, index = Words(address_at(objects, x[3])), x[2]
             while index:
                 index -= 1
-                borrowed[index] = words(arguments)[index]
+                borrowed[index] = Words(arguments)[index]
         elif code == Opcode.CHECK_ERRSTATE:
             capi.context_get(capi.errstate_variable(), 0, address_at(found, 0))
             capi.decref(found[0])  # the context, or else the variable, still holds it
@@ -130,11 +141,11 @@ def run(program: int, table: Any, arguments: int, count: int, keywords: int) -> 
         elif code == Opcode.BIND_SCALAR:
             if capi.type_of(objects[x[1]]) != x[2]:
                 break
-            numbers[x[0]] = address_at(words(objects[x[1]]), abi.SCALAR_VALUE)
+            numbers[x[0]] = address_at(Words(objects[x[1]]), abi.SCALAR_VALUE)
         elif code == Opcode.ADMIT:
             frame[Header.OUTCOME] = DROPPED
         elif code == Opcode.NEW_ARRAY:
-            item = new_array(x[2], words(address_at(x, 4)), x[3], 0, 0)
+            item = new_array(x[2], Words(address_at(x, 4)), x[3], 0, 0)
             if not fill(frame, objects, x[0], item):
                 break
             numbers[x[1]] = capi.array_data(item)
@@ -142,7 +153,7 @@ def run(program: int, table: Any, arguments: int, count: int, keywords: int) -> 
             item = capi.new_object(x[3])
             if not fill(frame, objects, x[0], item):
                 break
-            words(item)[abi.SCALAR_VALUE] = words(numbers[x[1]] + x[2])[0]
+            Words(item)[abi.SCALAR_VALUE] = Words(numbers[x[1]] + x[2])[0]
         elif code == Opcode.LEASE:
             if not lease_arena(x, frame, objects, numbers, capi.list_items(table[Table.ARENA])):
                 break
@@ -155,19 +166,19 @@ def run(program: int, table: Any, arguments: int, count: int, keywords: int) -> 
             frame[Header.PASSES] += 1
             if frame[Header.PASSES] % PASSES_BETWEEN_SIGNALS == 0 and not pause(frame):
                 break
-            op = words(address_at(frame, x[0]))
+            op = Words(address_at(frame, x[0]))
             continue
         elif code == Opcode.JUMP_UNLESS:
             if not load_byte(numbers[x[0]] + x[1]):
-                op = words(address_at(frame, x[2]))
+                op = Words(address_at(frame, x[2]))
                 continue
         elif code == Opcode.UNDO:
             x[0] = frame[Header.LAST_UNDO]
             frame[Header.LAST_UNDO] = address_at(op, 0)
-            op = words(address_at(op, op[1]))  # so that the instruction after it is skipped
+            op = Words(address_at(op, op[1]))  # so that the instruction after it is skipped
         elif not run_other(op, frame, objects, numbers):
             break
-        op = words(address_at(op, op[1]))
+        op = Words(address_at(op, op[1]))
     result = frame[Header.OUTCOME]
     if frame[Header.LAST_UNDO]:
         if result == DROPPED and not undo(frame[Header.LAST_UNDO], objects, numbers):
@@ -187,10 +198,9 @@ def run(program: int, table: Any, arguments: int, count: int, keywords: int) -> 
     return result
 
 
-@native
-def run_other(op: Any, frame: Any, objects: Any, numbers: Any) -> Any:
+def run_other(op: Words, frame: Words, objects: Words, numbers: Words) -> bool:
     """Returns whether the program goes on."""
-    code, x = op[0], words(address_at(op, FIRST_OPERAND))
+    code, x = op[0], Words(address_at(op, FIRST_OPERAND))
     if code <= LAST_MAKER:
         if code <= Opcode.CODE:
             item = read(code, x, objects)
@@ -211,8 +221,7 @@ def run_other(op: Any, frame: Any, objects: Any, numbers: Any) -> Any:
     return False
 
 
-@native
-def check_filters(x: Any, frame: Any) -> Any:
+def check_filters(x: Words, frame: Words) -> bool:
     """Have Python read the warnings filters, for a CHECK_ERRSTATE."""
     flags = capi.vectorcall(capi.read_filters(), 0, 0, 0)
     if not flags:
@@ -221,10 +230,9 @@ def check_filters(x: Any, frame: Any) -> Any:
     return flags == x[3]
 
 
-@native
-def fill(frame: Any, objects: Any, slot: int, item: int) -> bool:
+@inlined
+def fill(frame: Words, objects: Words, slot: int, item: int) -> bool:
     """Give a slot a new reference. If `item` is an outcome instead, the program ends with it."""
-    inline_this()
     if item <= RAISED:
         frame[Header.OUTCOME] = item
         return False
@@ -236,38 +244,34 @@ def fill(frame: Any, objects: Any, slot: int, item: int) -> bool:
     return True
 
 
-@native
-def launch(op: Any, frame: Any, numbers: Any) -> Any:
-    inline_this()
+@inlined
+def launch(op: Words, frame: Words, numbers: Words) -> bool:
     if op[Launch.MODE] != Mode.DIRECT:
         return launch_in_parts(op, frame, numbers)
-    places, k = words(address_at(op, Launch.OPERANDS)), op[Launch.COUNT]
-    call = words(address_at(places, 2 * k))
+    places, k = Words(address_at(op, Launch.OPERANDS)), op[Launch.COUNT]
+    call = Words(address_at(places, 2 * k))
     while k:
         k -= 1
         call[k] = numbers[places[2 * k]] + places[2 * k + 1]
     return capi.call_kernel(op[Launch.FUNCTION], address_at(call, 0), 0, 0, op[Launch.TOTAL]) == 0
 
 
-@native
-def launch_in_parts(op: Any, frame: Any, numbers: Any) -> Any:
+@inlined
+def launch_in_parts(op: Words, frame: Words, numbers: Words) -> bool:
     """Only a short launch holds the GIL. Signals are handled after any other."""
-    inline_this()
-    if not capi.run_launch(address_at(op, 0), address_at(numbers, 0)):
+    if not run_launch(op, numbers):
         return False
     return op[Launch.MODE] == Mode.HOLD_GIL or handle_signals(frame)
 
 
-@native
-def pause(frame: Any) -> Any:
+def pause(frame: Words) -> bool:
     """Let signal handlers run, and less often other threads."""
     if frame[Header.PASSES] % PASSES_BETWEEN_PAUSES == 0:
         capi.take_gil(capi.release_gil())
     return handle_signals(frame)
 
 
-@native
-def handle_signals(frame: Any) -> bool:
+def handle_signals(frame: Words) -> bool:
     """If a handler raises, the program ends with that error, and its writes so far remain."""
     if capi.check_signals() == 0:
         return True
@@ -275,29 +279,28 @@ def handle_signals(frame: Any) -> bool:
     return False
 
 
-@native
-def undo(last: int, objects: Any, numbers: Any) -> Any:
+def undo(last: int, objects: Words, numbers: Words) -> bool:
     while last:
-        marker = words(last)
-        op = words(address_at(marker, marker[1]))
+        marker = Words(last)
+        op = Words(address_at(marker, marker[1]))
         if op[0] == Opcode.CALL:
             item = capi.call(op[FIRST_OPERAND + 1], objects[op[FIRST_OPERAND + 2]], 0)
             if not item:
                 return False
             capi.release(item)
         else:
-            capi.run_launch(address_at(op, 0), address_at(numbers, 0))
+            run_launch(op, numbers)
         last = marker[FIRST_OPERAND]
     return True
 
 
-@native
-def call_with(setting: int, function: int, arguments: int) -> Any:
+def call_with(setting: int, function: int, arguments: int) -> int:
     """Call under another np.errstate."""
     token = capi.context_set(capi.errstate_variable(), setting)
     if not token:
         return RAISED
-    item, error = capi.call(function, arguments, 0), scratch()
+    item = capi.call(function, arguments, 0)
+    error = local(int, 3)
     capi.fetch_error(address_at(error, 0), address_at(error, 1), address_at(error, 2))
     capi.context_reset(capi.errstate_variable(), token)
     capi.release(token)
@@ -305,10 +308,9 @@ def call_with(setting: int, function: int, arguments: int) -> Any:
     return item
 
 
-@native
-def new_array(dtype: int, layout: Any, c_order: int, data: int, flags: int) -> Any:
+@inlined
+def new_array(dtype: int, layout: Words, c_order: int, data: int, flags: int) -> int:
     """`layout` is the rank, the shape and the strides."""
-    inline_this()
     rank, shape = layout[0], address_at(layout, 1)
     strides = 0 if c_order else address_at(layout, 1 + rank)
     return capi.new_array(
@@ -316,12 +318,11 @@ def new_array(dtype: int, layout: Any, c_order: int, data: int, flags: int) -> A
     )
 
 
-@native
-def make(code: int, x: Any, length: int, objects: Any, numbers: Any) -> Any:
+def make(code: int, x: Words, length: int, objects: Words, numbers: Words) -> int:
     if code == Opcode.VIEW:
         base, data, dtype, may_write = objects[x[1]], numbers[x[2]] + x[3], x[4], x[5]
         flags = capi.array_int(base, abi.ARRAY_FLAGS) & abi.WRITEABLE * may_write
-        item = new_array(dtype, words(address_at(x, 6)), 0, data, flags)
+        item = new_array(dtype, Words(address_at(x, 6)), 0, data, flags)
         if item and capi.set_base(item, capi.owned(base)) < 0:
             capi.release(item)
             item = RAISED
@@ -339,13 +340,12 @@ def make(code: int, x: Any, length: int, objects: Any, numbers: Any) -> Any:
     return item
 
 
-@native
-def lease_arena(x: Any, frame: Any, objects: Any, numbers: Any, idle: Any) -> Any:
-    inline_this()
+@inlined
+def lease_arena(x: Words, frame: Words, objects: Words, numbers: Words, idle: Words) -> bool:
     size, arena = x[2] + ARENA_ALIGNMENT, take(idle)
-    if not arena or words(words(arena)[abi.ARRAY_SHAPE])[0] < size:
+    if not arena or Words(Words(arena)[abi.ARRAY_SHAPE])[0] < size:
         capi.release(arena)
-        layout = scratch()
+        layout = local(int, 2)
         layout[0], layout[1] = 1, size
         arena = new_array(capi.byte_dtype(), layout, 1, 0, 0)
     if arena:
@@ -354,13 +354,12 @@ def lease_arena(x: Any, frame: Any, objects: Any, numbers: Any, idle: Any) -> An
     return fill(frame, objects, x[0], arena)
 
 
-@native
-def calculate(code: int, x: Any, numbers: Any) -> Any:
+def calculate(code: int, x: Words, numbers: Words) -> bool:
     if code == Opcode.DEFINE:
-        numbers[x[0]] = words(numbers[x[1]] + x[2])[0] * x[3]
-        return 0 <= numbers[x[0]] < LARGEST_SIZE
+        numbers[x[0]] = Words(numbers[x[1]] + x[2])[0] * x[3]
+        return numbers[x[0]] >= 0 and float(numbers[x[0]]) < LARGEST_SIZE
     if code == Opcode.PUT:
-        words(numbers[x[0]] + x[1])[0] = x[2]
+        Words(numbers[x[0]] + x[1])[0] = x[2]
         return True
     a, b = numbers[x[1]], numbers[x[2]]
     if code == Opcode.DIVIDE:

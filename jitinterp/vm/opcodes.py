@@ -103,7 +103,7 @@ class Launch(IntEnum):
     """The words of a KERNEL or a LOOP. Each operand's `at` follows, and then the call block.
 
     A call block starts with a word for each operand's address. A kernel's goes on as
-    `kernels.source` says. A LOOP's goes on with `LoopCall`, the sizes of its loops and then of its
+    `kernels.spec` says. A LOOP's goes on with `LoopCall`, the sizes of its loops and then of its
     core axes, and each operand's strides, loop by loop and then along its core axes.
     """
 

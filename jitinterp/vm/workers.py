@@ -4,26 +4,19 @@ A launch is cut into a fixed number of parts, which threads claim one at a time.
 too, and waits only for workers that have begun, so a worker that is slow to wake costs nothing.
 """
 
-from typing import Any
 
-from ..machine.compiler import constants, native
-from ..machine.memory import (
+from . import capi
+from .language import (
+    SCRATCH_WORDS,
+    Words,
     address_at,
     atomic_add,
     atomic_load,
     atomic_replace,
     atomic_swap,
-    scratch,
-    words,
+    local,
 )
-from . import capi, opcodes
-from .opcodes import WORKER_WORDS
-
-Launch = constants(opcodes.Launch)
-LoopCall = constants(opcodes.LoopCall)
-Mode = constants(opcodes.Mode)
-Opcode = constants(opcodes.Opcode)
-Pool = constants(opcodes.Pool)
+from .opcodes import WORKER_WORDS, Launch, LoopCall, Mode, Opcode, Pool
 
 # A worker's words, and its states.
 STATE, ASLEEP, WAKE_LOCK = 0, 1, 2
@@ -33,15 +26,15 @@ SPINS = 100_000  # some tens of microseconds, which bridges the gap between two 
 NAP_MICROSECONDS = 20
 
 
-@native
-def run_inner_loops(op: Any, call: Any, begin: int, end: int) -> bool:
+def run_inner_loops(op: Words, call: Words, begin: int, end: int) -> bool:
     """Call NumPy's inner loop for each position of the outer loops."""
     count = op[Launch.COUNT]
-    info = words(address_at(call, count))
+    info = Words(address_at(call, count))
     rank, core_rank = info[LoopCall.RANK], info[LoopCall.CORE_RANK]
-    sizes = words(address_at(info, LoopCall.SIZES))
-    strides = words(address_at(sizes, rank + core_rank))
-    pointers, inner_sizes = scratch(), scratch()
+    sizes = Words(address_at(info, LoopCall.SIZES))
+    strides = Words(address_at(sizes, rank + core_rank))
+    pointers = local(int, SCRATCH_WORDS)
+    inner_sizes = local(int, SCRATCH_WORDS)
     for axis in range(1 + core_rank):
         inner_sizes[axis] = sizes[rank - 1 + axis]
     if rank == 1:
@@ -55,7 +48,7 @@ def run_inner_loops(op: Any, call: Any, begin: int, end: int) -> bool:
                 pointers[k] = call[k] + outer * strides[k]
             rest = position
             for axis in range(rank - 2, 0, -1):
-                rest, index = divmod(rest, sizes[axis])
+                rest, index = rest // sizes[axis], rest % sizes[axis]
                 for k in range(count):
                     pointers[k] += index * strides[axis * count + k]
             status = capi.call_inner_loop(
@@ -71,38 +64,37 @@ def run_inner_loops(op: Any, call: Any, begin: int, end: int) -> bool:
     return True
 
 
-def run_part(launch: int, part: int) -> int:
-    op = words(launch)
+def run_part(launch: int, part: int) -> bool:
+    op = Words(launch)
     begin, end, parts = 0, op[Launch.TOTAL], op[Launch.PARTS]
     if parts > 1:
-        share, extra = divmod(end, parts)
+        share, extra = end // parts, end % parts
         begin = part * share + min(part, extra)
         end = begin + share + (part < extra)
     call = address_at(op, Launch.OPERANDS + 2 * op[Launch.COUNT])
     if op[0] == Opcode.LOOP:
-        return run_inner_loops(op, words(call), begin, end)
-    return int(capi.call_kernel(op[Launch.FUNCTION], call, part, begin, end) == 0)
+        return run_inner_loops(op, Words(call), begin, end)
+    return capi.call_kernel(op[Launch.FUNCTION], call, part, begin, end) == 0
 
 
-@native
-def claim_parts(pool: Any) -> None:
+def claim_parts(pool: Words) -> None:
     launch = atomic_load(address_at(pool, Pool.JOB))
     while True:
         part = atomic_add(address_at(pool, Pool.NEXT_PART), 1)
-        if part >= words(launch)[Launch.PARTS]:
+        if part >= Words(launch)[Launch.PARTS]:
             return
-        if not capi.run_part(launch, part):
+        if not run_part(launch, part):
             atomic_swap(address_at(pool, Pool.FAILED), 1)
 
 
 def work(me: int) -> int:
     """A worker thread's whole life. It has no Python state, and never takes the GIL."""
-    state, asleep = address_at(words(me), STATE), address_at(words(me), ASLEEP)
+    state, asleep = address_at(Words(me), STATE), address_at(Words(me), ASLEEP)
     spins = 0
     while spins >= 0:
         spins += 1
         if atomic_load(state) == SUMMONED and atomic_replace(state, SUMMONED, WORKING):
-            pool = words(capi.thread_pool())
+            pool = Words(capi.thread_pool())
             capi.set_float_mode(address_at(pool, Pool.FLOAT_MODE))
             claim_parts(pool)
             atomic_swap(state, IDLE)
@@ -111,26 +103,23 @@ def work(me: int) -> int:
             # Whoever clears ASLEEP decides: if it was a caller, that caller releases the lock.
             atomic_swap(asleep, 1)
             if atomic_load(state) != SUMMONED or atomic_swap(asleep, 0) == 0:
-                capi.acquire_lock(words(me)[WAKE_LOCK], 1)
+                capi.acquire_lock(Words(me)[WAKE_LOCK], 1)
             spins = 0
     return 0
 
 
-@native
-def held_lock() -> Any:
+def held_lock() -> int:
     lock = capi.new_lock()
     if lock:
         capi.acquire_lock(lock, 1)
     return lock
 
 
-@native
-def worker_words(pool: Any, number: int) -> Any:
-    return words(address_at(pool, Pool.WORKERS + number * WORKER_WORDS))
+def worker_words(pool: Words, number: int) -> Words:
+    return Words(address_at(pool, Pool.WORKERS + number * WORKER_WORDS))
 
 
-@native
-def start_workers(pool: Any, wanted: int) -> Any:
+def start_workers(pool: Words, wanted: int) -> int:
     """Returns how many of the wanted workers there are."""
     if not pool[Pool.NAP_LOCK]:
         pool[Pool.NAP_LOCK] = held_lock()
@@ -146,8 +135,7 @@ def start_workers(pool: Any, wanted: int) -> Any:
     return min(wanted, pool[Pool.STARTED])
 
 
-@native
-def share_out(op: Any, pool: Any, helpers: int) -> Any:
+def share_out(op: Words, pool: Words, helpers: int) -> bool:
     """Returns whether every part succeeded."""
     pool[Pool.FAILED] = 0
     capi.get_float_mode(address_at(pool, Pool.FLOAT_MODE))  # such as flushing subnormals to zero
@@ -170,16 +158,15 @@ def share_out(op: Any, pool: Any, helpers: int) -> Any:
     return atomic_load(address_at(pool, Pool.FAILED)) == 0
 
 
-def run_launch(launch: int, number_slots: int) -> int:
+def run_launch(op: Words, numbers: Words) -> bool:
     """Returns False, with no Python error left set, if the launch failed."""
-    op, numbers = words(launch), words(number_slots)
     count, mode, watch = op[Launch.COUNT], op[Launch.MODE], op[Launch.WATCH]
-    places = words(address_at(op, Launch.OPERANDS))
+    places = Words(address_at(op, Launch.OPERANDS))
     for k in range(count):
         places[2 * count + k] = numbers[places[2 * k]] + places[2 * k + 1]
-    pool = words(capi.thread_pool())
+    pool = Words(capi.thread_pool())
     busy = address_at(pool, Pool.BUSY)
-    helpers = thread = 0
+    helpers, thread = 0, 0
     # While another call has the pool, this one runs its parts itself.
     has_pool = mode == Mode.THREADS and atomic_replace(busy, 0, 1)
     if has_pool:
@@ -193,7 +180,7 @@ def run_launch(launch: int, number_slots: int) -> int:
         if watch:
             capi.clear_float_flags()
         for part in range(op[Launch.PARTS]):
-            good &= capi.run_part(launch, part) != 0
+            good &= run_part(address_at(op, 0), part)
         if watch and capi.float_flags() & watch:
             good = False
     if has_pool:

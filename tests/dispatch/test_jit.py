@@ -15,7 +15,7 @@ import jitinterp
 from jitinterp import FallbackWarning, JitError, TraceError, jit
 from jitinterp.tracing.python import decoding
 from jitinterp.tracing.recording import budget
-from jitinterp.tracing.recording.lazy_examples import Deferred
+from jitinterp.tracing.recording.lazy_examples import LazyExamples
 from jitinterp.vm import entry
 from oracle import assert_same, check, normal, python_calls
 
@@ -367,7 +367,7 @@ def test_tracing_computes_no_large_value_that_it_does_not_need(monkeypatch):
         e = np.exp(x - x.max(axis=-1, keepdims=True))
         return e[1:].T / (e.mean() + 1)
 
-    monkeypatch.setattr(Deferred, "settle", lambda self: pytest.fail("a value was computed"))
+    monkeypatch.setattr(LazyExamples, "settle", lambda self: pytest.fail("a value was computed"))
     check(softmax, (np.random.default_rng(0).random((300, 200)),))
 
 

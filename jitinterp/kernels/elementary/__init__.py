@@ -1,22 +1,22 @@
-"""Elementary functions for kernels: nopython code calls them on float32s or float64s.
+"""The elementary functions of the CPU's kernels, for float32 and float64.
 
-numba's own versions call the C library, which stops LLVM from vectorising the loop around them.
+A call of the C library stops LLVM from vectorising the loop around it.
 These are straight-line arithmetic. They are within 4 ULP of the true value, with or without FMA,
 and give IEEE results for NaN, infinities, signed zeros and subnormals. Every lane computes every
 case, so the CPU's floating-point status flags mean nothing after a call.
 """
 
-from typing import Any
+from collections.abc import Callable
 
-from ..emit import as_intrinsic
+from .emit import Float
 from .exponential import erf, exp, exp2, expit, expm1
 from .hyperbolic import arccosh, arcsinh, arctanh, cosh, sinh, tanh
 from .logarithmic import log, log1p, log2, log10, logaddexp, logaddexp2
 from .powers import cbrt, hypot, power
 from .trigonometric import arccos, arcsin, arctan, arctan2, cos, sin, tan
 
-FUNCTIONS: dict[str, Any] = {
-    function.__name__: as_intrinsic(function)
+FUNCTIONS: dict[str, Callable[..., Float]] = {
+    function.__name__: function
     for family in (
         (exp, exp2, expm1, expit, erf),
         (log, log2, log10, log1p, logaddexp, logaddexp2),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from ..coefficients import ERF, EXP, EXP2, EXPM1, LN2
-from ..emit import (
+from .emit import (
     Float,
     Int,
     at_least,

@@ -3,7 +3,7 @@
 import math
 
 from ..coefficients import EXPM1, TANH
-from ..emit import Float, at_most, clamp, copysign, fma, horner, nearest_integer, select, sqrt
+from .emit import Float, at_most, clamp, copysign, fma, horner, nearest_integer, select, sqrt
 from .exponential import LOG_2, power_of_two, reduce, unless_tiny
 from .logarithmic import finite_log1p
 

@@ -3,7 +3,7 @@
 import math
 
 from ..coefficients import ATANH, ATANH_TO_A_THIRD, LOG10_2
-from ..emit import Float, Int, at_least, copysign, fma, polynomial, select
+from .emit import Float, Int, at_least, copysign, fma, polynomial, select
 from .exponential import LOG_2, decay
 
 

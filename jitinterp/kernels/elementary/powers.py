@@ -7,6 +7,7 @@ half a ULP, and so a power that is a float comes out exactly.
 
 import math
 
+from ...machine.target import has_fma
 from ..coefficients import (
     CBRT,
     EXPM1,
@@ -16,7 +17,7 @@ from ..coefficients import (
     POWER_EXP2_SHORT,
     TWO_THIRDS,
 )
-from ..emit import (
+from .emit import (
     Float,
     Int,
     at_least,
@@ -25,7 +26,6 @@ from ..emit import (
     exact_product,
     exact_sum,
     fma,
-    has_fma,
     horner,
     nearest_integer,
     polynomial,

@@ -2,8 +2,9 @@
 
 import math
 
+from ...machine.target import has_fma
 from ..coefficients import ARCSIN, ARCTAN, COT, PI, PI_IN_HALF_WORDS, SIN
-from ..emit import (
+from .emit import (
     Float,
     Int,
     Mask,
@@ -12,7 +13,6 @@ from ..emit import (
     clamp,
     copysign,
     fma,
-    has_fma,
     horner,
     nearest_integer,
     polynomial,

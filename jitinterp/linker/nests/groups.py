@@ -190,28 +190,28 @@ def kernel_step(
     plan, views = plan_kernel(nests, work.sizes, parts, is_long=is_long, shared=shared, local=local)
     reached = tuple(a.view for nest in nests for a in nest.accesses if a.view.buffer not in local)
     step = KernelStep(plan, tuple(views), tuple(nests), shared, local, reached)
-    return step if _reserve(work, plan.source) else None
+    return step if _reserve(work, plan.kernel) else None
 
 
 def launch_kernel(work: Work, plan: KernelPlan, operands: Sequence[View]) -> bool:
     """Launch a kernel that no pass may change. Returns False if there is no room for it."""
-    if has_room := _reserve(work, plan.source):
+    if has_room := _reserve(work, plan.kernel):
         work.steps.append(KernelStep(plan, tuple(operands)))
     return has_room
 
 
-def _reserve(work: Work, source: str) -> bool:
-    if len(work.reserved) < MAX_KERNELS and build.has_room_for(source):
-        work.reserved.add(source)
-    return source in work.reserved
+def _reserve(work: Work, kernel: build.Kernel) -> bool:
+    if len(work.reserved) < MAX_KERNELS and build.has_room_for(kernel):
+        work.reserved.add(kernel)
+    return kernel in work.reserved
 
 
 def compile_kernels(work: Work, steps: Sequence[NativeStep]) -> list[NativeStep]:
     def launch(step: KernelStep) -> LaunchStep:
         plan = step.plan
-        note = f"kernel {work.kernels.setdefault(plan.source, len(work.kernels))}"
+        note = f"kernel {work.kernels.setdefault(plan.kernel.text, len(work.kernels))}"
         geometry = (plan.total, plan.parts, plan.mode, plan.call)
-        function = build.kernel_address(plan.source)
+        function = build.kernel_address(plan.kernel)
         return LaunchStep(
             Opcode.KERNEL, function, step.views, *geometry, note, can_fail=plan.can_fail
         )

@@ -1,4 +1,4 @@
-"""Decides what a kernel's source says of its layout, and what each launch passes to it.
+"""Decides which facts of its layout are written into a kernel, and what each launch passes to it.
 
 Sizes and steps are passed, so one kernel serves every size. The exceptions are short inner loops
 and small steps: written out, they let LLVM unroll the one and vectorise the loop around it.
@@ -11,8 +11,9 @@ from jitinterp_ir import Dim
 from jitinterp_ir.dims import product
 
 from ...kernels.bodies import Body
-from ...kernels.reducers import BLOCK, block_size
-from ...kernels.source import kernel_source
+from ...kernels.build import Kernel
+from ...kernels.schedules.nests import nests_kernel
+from ...kernels.schedules.reductions import BLOCK, block_size
 from ...kernels.spec import Argument, KernelSpec, Loops, Number, Place, Role
 from ...vm.opcodes import Mode
 from ..launches import Axis, KernelPlan, merge_axes
@@ -67,12 +68,12 @@ def plan_kernel(
     spec = KernelSpec(tuple(arguments.arrays), tuple(arguments.numbers), tuple(loops), len(outer))
     mode = Mode.THREADS if is_long else Mode.HOLD_GIL
     call, can_fail = arguments.words(), any(access.indexed for access in every)
-    plan = KernelPlan(kernel_source(spec), total or 0, parts, mode, call, can_fail)
+    plan = KernelPlan(Kernel.of(nests_kernel(spec)), total or 0, parts, mode, call, can_fail)
     return plan, arguments.operands()
 
 
 def _has_blocks(body: Body, terms: Dim, sizes: Sizes) -> bool:
-    """Asking ties the program to a range of sizes, so it is asked only if the source would tell."""
+    """Asking ties the program to a range of sizes, so ask only if the kernel would differ."""
     if not (body.reductions or body.is_heavy):
         return False
     return sizes.is_data_dependent(terms) or sizes.at_least(terms, min(BLOCK, block_size(body)) + 1)

@@ -2,12 +2,10 @@
 
 A `Float` or an `Int` stands for one scalar in the code being compiled: one lane, once LLVM has
 vectorised the loop around it. Each operator appends an instruction, and a Python number beside a
-lane becomes a constant of the lane's type. `as_intrinsic` hands such a function to numba:
+lane becomes a constant of the lane's type. For example:
 
-    def _ramp(x: Float) -> Float:
+    def ramp(x: Float) -> Float:
         return select(x < 0, 0, x * x)
-
-    ramp = as_intrinsic(_ramp)
 
 Only `rarely` branches or calls a library, and nothing has an undefined result, so whatever is
 written here vectorises and is safe for every input. There is no float-to-int conversion for that
@@ -16,20 +14,15 @@ reason: LLVM's is poison out of range, and AVX2 has none for 64 bits.
 
 from __future__ import annotations
 
-import inspect
-import platform
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NoReturn
 
 from llvmlite import ir
-from numba import types
-from numba.core.registry import cpu_target
-from numba.extending import intrinsic
 
-from ..machine.rare import rare_call
+from ...machine.target import has_feature, has_fma
+from ..cpu.rare import rare_call
 
 
 @dataclass(frozen=True)
@@ -221,19 +214,8 @@ def trunc(x: Float) -> Float:
     return _call("llvm.trunc", x)
 
 
-@cache
-def _features() -> list[str]:
-    """Those of the CPU that numba compiles for."""
-    *_, features = cpu_target.target_context.codegen().magic_tuple()
-    return str(features).split(",")
-
-
-def has_fma() -> bool:
-    return "+fma" in _features() or platform.machine().lower() in ("aarch64", "arm64")
-
-
 def has_ldexp() -> bool:
-    return "+avx512dq" in _features() and "+avx512vl" in _features()
+    return has_feature("avx512dq") and has_feature("avx512vl")
 
 
 def ldexp(x: Float, n: Int) -> Float:
@@ -311,26 +293,3 @@ def polynomial(x: Float, coefficients: Sequence[float]) -> Float:
     square = x * x
     tail = fma(horner(square, coefficients[3::2]), x, horner(square, coefficients[2::2]))
     return fma(fma(tail, x, coefficients[1]), x, coefficients[0])
-
-
-def as_intrinsic(function: Callable[..., Float]) -> Any:
-    """Make `function` callable from nopython code, on one or two floats of one type.
-
-    Its instructions go straight into the caller, so numba has no second function to compile. The
-    caller must not use `fastmath`, which would rewrite them too.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Sequence[Any]) -> Any:
-        return function(*(Float(builder, value) for value in arguments)).value
-
-    def unary(typing_context: Any, x: Any) -> Any:
-        return (x(x), generate) if x in (types.float32, types.float64) else None
-
-    def binary(typing_context: Any, x: Any, y: Any) -> Any:
-        return (x(x, x), generate) if x == y and x in (types.float32, types.float64) else None
-
-    resolve: Any = unary if len(inspect.signature(function).parameters) == 1 else binary
-    # numba's typing errors and `help` show these.
-    resolve.__name__ = resolve.__qualname__ = function.__name__
-    resolve.__doc__ = function.__doc__
-    return intrinsic(resolve)

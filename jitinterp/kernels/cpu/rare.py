@@ -9,6 +9,8 @@ from typing import Any
 
 from llvmlite import ir
 
+from ...machine.compiler import KEPT_PREFIX
+
 PREFIX = "jitinterp_rare."
 LANES = (2, 4, 8, 16)
 _PURE = ("nounwind", "willreturn", "memory(none)")
@@ -28,7 +30,7 @@ def rare_call(builder: Any, name: str, mask: Any, usual: Any, *arguments: Any) -
         set.add(scalar.attributes, f'"vector-function-abi-variant"="{",".join(listed)}"')
         # Without a use, the vector forms would be gone before the vectoriser looks for them.
         uses = ir.Constant.literal_struct(forms)
-        ir.GlobalVariable(module, uses.type, f"uses.{symbol}").initializer = uses
+        ir.GlobalVariable(module, uses.type, f"{KEPT_PREFIX}{symbol}").initializer = uses
     return builder.call(module.globals[symbol], operands)
 
 
@@ -38,14 +40,14 @@ def _declare(module: Any, symbol: str, parameters: list[Any]) -> Any:
     return function
 
 
-def definitions(symbols: list[str]) -> str:
+def definitions(symbols: list[str]) -> ir.Module:
     """A module with the bodies of these declared functions."""
     module = ir.Module()
     for symbol in symbols:
         name, arity, kind, *lanes = symbol.removeprefix(PREFIX).split(".")
         scalar = ir.FloatType() if kind == "float" else ir.DoubleType()
         _define(module, symbol, name, int(arity), scalar, int(lanes[0]) if lanes else 0)
-    return str(module)
+    return module
 
 
 def _define(module: Any, symbol: str, name: str, arity: int, scalar: Any, lanes: int) -> None:

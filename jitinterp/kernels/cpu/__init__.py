@@ -1,0 +1,1 @@
+"""The renderer for CPUs: from kernel IR to LLVM IR."""

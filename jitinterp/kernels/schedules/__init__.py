@@ -1,0 +1,1 @@
+"""Schedules turn the description of a kernel into kernel IR. They know nothing of LLVM."""

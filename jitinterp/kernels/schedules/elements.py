@@ -1,0 +1,148 @@
+"""The part of a kernel that every schedule shares: its parameters, and one element's work."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import reduce
+from operator import add
+
+from ..bodies import BodyInput, reads_of
+from ..expressions import expression
+from ..ir import (
+    INT64,
+    Builder,
+    Expr,
+    Load,
+    LoopKind,
+    Name,
+    Operand,
+    Pointer,
+    apply,
+    as_expr,
+    cast,
+    scalar_of,
+    select,
+)
+from ..ir.types import SCALARS
+from ..spec import KernelSpec, Loops, Number, Place, Role, new_kernel
+
+_PREFIXES = {Role.SOURCE: "in", Role.TARGET: "out", Role.CONSTANT: "c", Role.LOCAL: "kept"}
+
+
+def number(value: Number) -> Operand:
+    return Name(INT64, value) if isinstance(value, str) else value
+
+
+def total(terms: Sequence[Operand]) -> Expr:
+    return as_expr(reduce(add, terms) if terms else 0)
+
+
+def times(index: Expr, step: Number) -> list[Expr]:
+    """The term of a position, or none if the step is 0."""
+    return [] if step == 0 else [index if step == 1 else index * number(step)]
+
+
+class Elements:
+    def __init__(self, spec: KernelSpec) -> None:
+        self.spec = spec
+        self.out: Builder = new_kernel()
+        self.arrays: dict[int, Name] = {}
+        self.indices: dict[int, Expr] = {}  # of the loops that are open
+        self.staged: dict[Place, Load] = {}  # the operands that are read from a tile
+        for role in Role:
+            for k, argument in enumerate(spec.arrays):
+                if argument.role is role:
+                    self.arrays[k] = self._declare(k)
+        for name in spec.numbers:
+            self.out.parameter(name, INT64)
+        can_fail = any(place.indexed for loops in spec.nests for place in loops.places)
+        self.failed = self.out.let("failed", False) if can_fail else None
+
+    def _declare(self, k: int) -> Name:
+        dtype, role, detail = self.spec.arrays[k]
+        name, element = f"{_PREFIXES[role]}{k}", scalar_of(dtype)
+        if role is Role.LOCAL:
+            return self.out.allocate(name, element, detail)
+        region = "source" if role is Role.SOURCE else f"target {detail}"
+        return self.out.parameter(
+            name, element if role is Role.CONSTANT else Pointer(element, region)
+        )
+
+    def bounds(self, loops: Loops, loop: int) -> tuple[Operand, Operand]:
+        return (number("begin"), number("end")) if loop == 0 else (0, number(loops.sizes[loop]))
+
+    def kind(self, loops: Loops, loop: int) -> LoopKind:
+        if loop < self.spec.shared or any(array.role is Role.LOCAL for array in self.spec.arrays):
+            return LoopKind.SERIAL  # one pass uses the same temporaries as the next
+        is_reducing = self.failed is not None or loop in loops.reduced
+        return LoopKind.REDUCING if is_reducing else LoopKind.PARALLEL
+
+    @contextmanager
+    def loop(self, loops: Loops, loop: int, start: Operand, stop: Operand) -> Iterator[None]:
+        # LLVM takes a long body one vector at a time, and the processor then waits on each result.
+        is_innermost = loop == len(loops.sizes) - 1 and loop >= self.spec.shared
+        is_long = is_innermost and loops.is_long and isinstance(loops.sizes[loop], str)
+        interleave = 2 if is_long and loops.body.is_heavy else 0
+        with self.out.loop(f"i{loop}", start, stop, 1, self.kind(loops, loop), interleave) as index:
+            self.indices[loop] = index
+            yield
+
+    @contextmanager
+    def nested(self, loops: Loops, which: range) -> Iterator[None]:
+        with ExitStack() as stack:
+            for loop in which:
+                stack.enter_context(self.loop(loops, loop, *self.bounds(loops, loop)))
+            yield
+
+    def position(self, place: Place, extra: Sequence[Expr] = ()) -> Expr:
+        terms: list[Operand] = [*times(Name(INT64, "part"), place.part_step)]
+        for loop, step in enumerate(place.steps):
+            terms += times(self.indices[loop], step) if step else []
+        return total([*terms, *extra, *([place.offset] if place.offset else [])])
+
+    def read(self, place: Place) -> Load:
+        if place in self.staged:
+            return self.staged[place]
+        return self.arrays[place.array][self.position(place)]
+
+    def write(self, place: Place, value: Operand) -> None:
+        self.out.store(self.arrays[place.array], self.position(place), value)
+
+    def compute(self, loops: Loops) -> list[Expr]:
+        """Add the work for one element. Returns the input of each reduction."""
+        body, values = loops.body, dict[BodyInput, Expr]()
+        places = dict(zip(body.reads, loops.places, strict=False))
+        for read, place in places.items():
+            if self.spec.arrays[place.array].role is Role.CONSTANT:
+                values[read] = self.arrays[place.array]
+            elif not read.indexed:
+                values[read] = self.out.let("x", self.read(place))
+        for node in body.nodes:
+            first, *others = reads_of(node)
+            operands = [values[read] for read in others]
+            if first.indexed:
+                result = self._gather(places[first], operands)
+            else:
+                form = expression(node)
+                assert form is not None
+                result = form(values[first], *operands)
+            values[BodyInput(node.outputs[0])] = self.out.let("t", result)
+        for store, place in zip(body.stores, loops.places[len(places) :], strict=False):
+            self.write(place, values[BodyInput(store.value)])
+        return [values[BodyInput(node.inputs[0])] for node in body.reductions]
+
+    def _gather(self, table: Place, indices: Sequence[Expr]) -> Expr:
+        """An index that is out of bounds reads the first element, and fails the kernel."""
+        assert self.failed is not None
+        terms = []
+        for index, (size, step) in zip(indices, table.indexed, strict=True):
+            position, fits = wrapped_index(self.out, cast(index, INT64), number(size))
+            self.out.assign(self.failed, self.failed | ~fits)
+            terms += times(select(fits, position, 0), step)
+        return self.arrays[table.array][self.position(table, terms)]
+
+
+def wrapped_index(out: Builder, index: Expr, size: Operand) -> tuple[Expr, Expr]:
+    """The position that a possibly negative index stands for, and whether it is in bounds."""
+    position = out.let("p", select(index < 0, apply("wrapping_add", index, size), index))
+    unsigned = SCALARS["uint64"]
+    return position, out.let("fits", cast(position, unsigned) < cast(size, unsigned))
