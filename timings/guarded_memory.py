@@ -14,8 +14,7 @@ from typing import Any
 
 import numba
 import numpy as np
-
-from jitinterp.machine.memory import words
+from numba.extending import intrinsic
 
 PAGE = mmap.PAGESIZE
 USABLE, PRIVATE = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
@@ -25,6 +24,16 @@ CAPSULE_NAME = b"mem_handler"
 
 def _libc(name: str, arity: int) -> Any:
     return ctypes.CFUNCTYPE(c_int64, *[c_int64] * arity)((name, ctypes.CDLL(None)))
+
+
+@intrinsic
+def words(_: Any, address: Any) -> Any:
+    """The memory at an address, to index as 64-bit words."""
+    return numba.types.CPointer(numba.int64)(
+        numba.int64
+    ), lambda context, builder, signature, values: builder.inttoptr(
+        values[0], context.get_value_type(signature.return_type)
+    )
 
 
 _map, _protect = _libc("mmap", 6), _libc("mprotect", 3)

@@ -50,6 +50,7 @@ class Loops(NamedTuple):
     reduced: range = range(0)
     is_long: bool = True  # the reduced loops, or else the last, may take more than one block
     tile: tuple[int, int] | None = None  # the last two loops go through tiles of this shape
+    is_compact: bool = False  # they are neither vectorised nor unrolled
 
 
 class KernelSpec(NamedTuple):

@@ -57,7 +57,7 @@ def write(key: str, code: bytes) -> None:
         finally:
             Path(draft).unlink(missing_ok=True)
     # Listing the folder is slow, so a write does it with a chance in proportion to its size.
-    # The checksum is the die, and so processes need share no count.
+    # The checksum serves as the random number, so that processes need share no counter.
     roll = int.from_bytes(digest[:4]) / 2**32
     if roll * limit < _TRIMS_PER_FILLING * _on_disk(len(digest) + len(code)):
         _trim(path.parent, int(_TRIMMED_SHARE * limit))

@@ -1,6 +1,5 @@
 """CPython's and NumPy's C functions and objects, as compiled code sees them."""
 
-
 from . import abi
 from .language import (
     Words,

@@ -1,6 +1,5 @@
 """The native loop's instructions that read and check objects. `x` points at their operands."""
 
-
 from . import abi, capi
 from .language import (
     Words,

@@ -3,7 +3,6 @@
 This is kernel IR in its text form, as `language` explains.
 """
 
-
 from . import abi, capi
 from .checks import (
     are_filters_as_before,

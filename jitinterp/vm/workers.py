@@ -4,7 +4,6 @@ A launch is cut into a fixed number of parts, which threads claim one at a time.
 too, and waits only for workers that have begun, so a worker that is slow to wake costs nothing.
 """
 
-
 from . import capi
 from .language import (
     SCRATCH_WORDS,

@@ -1,6 +1,5 @@
 """Threads, forks, signals, small stacks, scarce memory, bad caches and odd arrays."""
 
-import ctypes
 import errno
 import os
 import signal
@@ -14,7 +13,6 @@ import pytest
 
 from jitinterp import grad, jit, python_op, while_loop
 from jitinterp.dispatch import trace_cache
-from jitinterp.kernels.build import kernel_address
 from jitinterp.linker import dispatcher
 from jitinterp.machine import cache
 from oracle import assert_same, normal
@@ -173,23 +171,30 @@ assert np.array_equal(results, [a * a.T + 1] * 2) and POOL[Pool.STARTED] == 1
 """)
 
 
-SUMS_A_TILE = """
-def kernel(call, part, begin, end):
-    block = borrow(begin)
-    tile, total = local_in(block, int64, 100), 0
-    for i in range(end):
-        tile[i] = i
-    for i in range(end):
-        total += tile[i * 7 % end]
-    give_back(block)
-    return total
-"""
-
-
-@pytest.mark.parametrize("size", [800, 2**62])
-def test_a_tile_works_whether_or_not_the_heap_has_room(size):
-    kernel = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)(kernel_address(SUMS_A_TILE))
-    assert kernel(0, 0, size, 100) == 4950
+@on_linux
+def test_a_tile_works_whether_or_not_the_heap_has_room():
+    run_alone("""
+import ctypes, resource
+from jitinterp.kernels.build import Kernel, kernel_address
+from jitinterp.kernels.ir import parse
+text = "\\n    ".join([
+    "def kernel(part: int, begin: int, end: int) -> int:",
+    "tile = local(int, 500_000)",
+    "total = 0",
+    "for i in range(end): tile[i] = i",
+    "for i in range(end): total += tile[i * 7 % end]",
+    "return total",
+])
+kernel = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)(kernel_address(Kernel.of(*parse(text))))
+malloc, limits = ctypes.CDLL(None).malloc, resource.getrlimit(resource.RLIMIT_DATA)
+assert kernel(0, 0, 0, 100) == 4950
+resource.setrlimit(resource.RLIMIT_DATA, (1, limits[1]))
+while malloc(3_000_000):
+    pass
+answer = kernel(0, 0, 0, 100)
+resource.setrlimit(resource.RLIMIT_DATA, limits)
+assert answer == 4950
+""")
 
 
 @on_linux

@@ -71,7 +71,7 @@ def test_the_ir_depends_on_numpy_alone():
 
 LATE_NAMES = """
 import sys, jitinterp
-heavy = {"numba", "llvmlite", "hypothesis", "google.protobuf", "onnx"}
+heavy = {"numba", "llvmlite.binding", "hypothesis", "google.protobuf", "onnx"}
 late = {"jitinterp.plan", "jitinterp.profiler", "jitinterp.files.storage"}
 assert {"plan", *jitinterp.__all__} <= set(dir(jitinterp)) and not hasattr(jitinterp, "absent")
 assert not (heavy | late) & set(sys.modules)

@@ -7,16 +7,16 @@ import re
 import subprocess
 import sys
 
-import numba
 import numpy as np
 import pytest
 
 from elementary_cases import NAMES, UFUNCS, apply, arguments, special, ulp_errors
 from graph_helpers import assert_identical, assert_within_ulp
 from jitinterp import Code, jit, trace
-from jitinterp.kernels import elementary, emit, expressions, prelude
-from jitinterp.machine import loader
-from jitinterp.machine.compiler import optimised_module
+from jitinterp.kernels import elementary, expressions
+from jitinterp.kernels.build import Kernel, optimised
+from jitinterp.kernels.ir import KernelError, parse
+from jitinterp.machine.target import has_fma
 
 SAMPLES = 120
 DTYPES = [np.float32, np.float64]
@@ -104,7 +104,7 @@ def test_exact_cases(dtype):
     check("arccos", [math.pi, math.pi / 2], [-1, 0])
     check("arctan", [math.pi / 4, math.pi / 2], [1, math.inf])
     check("arctan2", np.array([1, 2, 3, 4]) * math.pi / 4, [1, 1, 1, 0], [1, 0, -1, -1])
-    if dtype is np.float64 and emit.has_fma():
+    if dtype is np.float64 and has_fma():
         check("exp", math.e, 1)
         check("log", 1, math.e)
 
@@ -137,27 +137,23 @@ def test_vector_and_scalar_code_agree(name, dtype):
 @each_dtype
 def test_the_loop_is_vectorised(name, dtype):
     operands = ", ".join(["x[i]", "x[i + part]"][: UFUNCS[name].nin])
-    source = (
-        "def kernel(call, part, begin, end):\n"
-        f"    x = source(words(call)[0], {dtype.__name__})\n"
-        f"    out = target(words(call)[1], {dtype.__name__}, 0)\n"
-        "    for i in range(begin, end):\n"
-        f"        out[i] = {name}({operands})\n"
-        "    return 0\n"
-    )
-    namespace = {"__name__": __name__, **prelude.NAMES}
-    exec(source, namespace)
-    module = optimised_module(namespace["kernel"], 4, "f", loader.target_machine(), lean=True)
+    kind = dtype.__name__
+    text = f"""
+def kernel(
+    part: int, begin: int, end: int, x: Pointer[{kind}, "source"], out: Pointer[{kind}, "target"]
+) -> int:
+    for i in parallel(begin, end):
+        out[i] = {name}({operands})
+    return 0
+"""
+    module = optimised(Kernel.of(*parse(text)))
     assert re.search(r"(fmul|fdiv|call) <\d+ x (float|double)>", str(module))
 
 
 def test_result_has_the_argument_type_and_others_are_refused():
-    exp = elementary.FUNCTIONS["exp"]
-    scalar = numba.njit(lambda x: exp(x))
-    scalar(np.float32(1))
-    assert scalar.nopython_signatures[0].return_type == numba.float32
-    with pytest.raises(numba.TypingError, match="exp"):
-        scalar(1j)
+    assert parse("def f(x: float32) -> float32: return exp(x)")
+    with pytest.raises(KernelError, match="`exp` does not take"):
+        parse("def f(x: int64) -> float64: return exp(x)")
 
 
 @each_dtype
@@ -193,7 +189,7 @@ def test_scipy_functions_fuse_and_others_do_not(native):
 
 
 def test_on_a_cpu_without_fma():
-    # numba chooses its CPU once, at import, so this takes a new process.
+    # The CPU is chosen once, so this takes a new process.
     script = (
         "import test_elementary as t\n"
         "for dtype in t.DTYPES:\n"

@@ -16,7 +16,7 @@ from graph_helpers import (
     run,
 )
 from jitinterp import Code, GraphBuilder, GraphError
-from jitinterp.kernels.expressions import fusable, is_native
+from jitinterp.kernels.expressions import fusable
 from jitinterp.ops import REDUCTIONS, UFUNCS
 from jitinterp_ir.types import DTYPES
 

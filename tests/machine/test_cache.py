@@ -4,18 +4,22 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import jitinterp
 from jitinterp import Code, parse, settings
 from jitinterp.machine import cache
 
 # Loads one kernel and calls it by hand, which spares each process the native loop's compilation.
 ONE_KERNEL = """
 import ctypes, sys
-from jitinterp.kernels.build import kernel_address
-address = kernel_address("def kernel(call, part, begin, end):\\n    return end - begin\\n")
+from jitinterp.kernels.build import Kernel, kernel_address
+from jitinterp.kernels.ir import parse
+text = "def kernel(part: int, begin: int, end: int) -> int: return end - begin"
+address = kernel_address(Kernel.of(*parse(text)))
 print(ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)(address)(0, 0, 8, 50), "numba" in sys.modules)
 """
 COMPILED, LOADED = "42 True", "42 False"
@@ -175,3 +179,47 @@ code = jitinterp.Code(jitinterp.parse({text!r}))
 print(code(np.arange(3.0)).tolist(), code._stages[0]._dispatcher.is_native, "numba" in sys.modules)
 """
     assert finish(start(script, settings.cache_dir())) == f"{expected.tolist()} True False"
+
+
+SUBTRACTS, ADDS = '"subtract": "sub"', '"subtract": "add"'
+
+
+def copy_of_the_package(place, edit=SUBTRACTS):
+    """With ADDS, it is a release whose renderer makes other code of the same text."""
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(jitinterp.__file__).parent, place / "jitinterp", ignore=ignored)
+    path = place / "jitinterp/kernels/cpu/primitives.py"
+    assert SUBTRACTS in path.read_text()
+    path.write_text(path.read_text().replace(SUBTRACTS, edit))
+    return place
+
+
+def importing_from(place):
+    return f"import sys; sys.path.insert(0, {str(place)!r}); import jitinterp\n"
+
+
+def test_an_upgrade_before_the_first_call_leaves_nothing_stale(tmp_path, folder):
+    old, new = copy_of_the_package(tmp_path / "old"), copy_of_the_package(tmp_path / "new", ADDS)
+    upgrade = f"import shutil; shutil.copytree({str(new)!r}, {str(old)!r}, dirs_exist_ok=True)\n"
+    assert finish(start(importing_from(old) + upgrade + ONE_KERNEL, folder)) == COMPILED
+    assert finish(start(importing_from(new) + ONE_KERNEL, folder)) == "58 True"
+    assert finish(start(ONE_KERNEL, folder)) == LOADED
+
+
+def test_releases_in_zip_files_share_no_code(tmp_path, folder):
+    for name, edit, expected in (("old", SUBTRACTS, COMPILED), ("new", ADDS, "58 True")):
+        place = copy_of_the_package(tmp_path / name, edit)
+        archive = shutil.make_archive(str(place), "zip", place)
+        assert finish(start(importing_from(archive) + ONE_KERNEL, folder)) == expected
+
+
+def test_an_edit_to_the_linker_compiles_nothing_again(tmp_path):
+    call = "import numpy as np, sys, jitinterp; jitinterp.jit(lambda x: x * x + 1)(np.ones(9))\n"
+    finish(start(call, tmp_path / "cache"))
+    before = sorted((tmp_path / "cache").iterdir())
+    edited = copy_of_the_package(tmp_path / "edited")
+    with (edited / "jitinterp/linker/link.py").open("a") as file:
+        file.write("# an edit\n")
+    script = importing_from(edited) + call + "print('numba' in sys.modules)"
+    assert finish(start(script, tmp_path / "cache")) == "False"
+    assert sorted((tmp_path / "cache").iterdir()) == before and len(before) == 2

@@ -203,13 +203,20 @@ class _Renderer:
         index.add_incoming(start, before)
         index.add_incoming(following, latch)
         back = builder.cbranch(builder.icmp_signed(sign, following, stop), body, after)
-        if loop.interleave:
-            hint = ["llvm.loop.interleave.count", ir.IntType(32)(loop.interleave)]
-            hints = [self.module.add_metadata(hint)]
-            identity = ir.MDValue(self.module, [], str(len(self.module.metadata)))
-            identity.operands = (identity, *hints)
-            back.set_metadata("llvm.loop", identity)
+        back.set_metadata("llvm.loop", self.hints(loop))
         builder.position_at_end(after)
+
+    def hints(self, loop: For) -> ir.MDValue:
+        """Unrolling a loop of unknown length takes long to compile, and gains next to nothing."""
+        hints: list[list[object]] = [["llvm.loop.unroll.runtime.disable"]]
+        if loop.interleave:
+            hints.append(["llvm.loop.interleave.count", ir.IntType(32)(loop.interleave)])
+        if loop.is_compact:
+            hints = [["llvm.loop.unroll.disable"], ["llvm.loop.vectorize.enable", ir.IntType(1)(0)]]
+        nodes = [self.module.add_metadata(hint) for hint in hints]
+        identity = ir.MDValue(self.module, [], str(len(self.module.metadata)))
+        identity.operands = (identity, *nodes)
+        return identity
 
     def value(self, expr: Expr) -> ir.Value:
         builder = self.builder

@@ -98,9 +98,11 @@ class Builder:
         step: int = 1,
         kind: LoopKind = LoopKind.SERIAL,
         interleave: int = 0,
+        *,
+        compact: bool = False,
     ) -> Iterator[Name]:
         bounds = as_expr(start, INT64), as_expr(stop, INT64)
-        loop = For(Name(INT64, name), *bounds, step, [], kind, interleave)
+        loop = For(Name(INT64, name), *bounds, step, [], kind, interleave, compact)
         self.add(loop)
         with self.inside(loop.body):
             yield loop.index

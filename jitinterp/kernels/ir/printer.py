@@ -102,6 +102,8 @@ def _range(loop: For) -> str:
         del words[0]
     if loop.interleave:
         words.append(f"interleave={loop.interleave}")
+    if loop.is_compact:
+        words.append("compact=True")
     return f"{loop.kind.value}({', '.join(words)})"
 
 

@@ -61,6 +61,7 @@ class For:
     """A loop over `range(start, stop, step)`. The index exists only in the body.
 
     `interleave` asks for that many vectors in each pass, so that their latencies overlap.
+    `is_compact` asks for neither vectors nor unrolling, which saves time in compiling a rare path.
     """
 
     index: Name
@@ -70,6 +71,7 @@ class For:
     body: "Block"
     kind: LoopKind = LoopKind.SERIAL
     interleave: int = 0
+    is_compact: bool = False
 
 
 @dataclass(eq=False, slots=True)

@@ -82,7 +82,8 @@ class Elements:
         is_innermost = loop == len(loops.sizes) - 1 and loop >= self.spec.shared
         is_long = is_innermost and loops.is_long and isinstance(loops.sizes[loop], str)
         interleave = 2 if is_long and loops.body.is_heavy else 0
-        with self.out.loop(f"i{loop}", start, stop, 1, self.kind(loops, loop), interleave) as index:
+        kind, compact = self.kind(loops, loop), loops.is_compact
+        with self.out.loop(f"i{loop}", start, stop, 1, kind, interleave, compact=compact) as index:
             self.indices[loop] = index
             yield
 

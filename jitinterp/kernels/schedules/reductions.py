@@ -45,6 +45,7 @@ def reduce_row(kernel: Elements, loops: Loops) -> None:
     is_short = len(loops.reduced) == 1 and isinstance(loops.sizes[last], int)
     is_dense = all(p.steps[last] in (0, 1) and not p.indexed for p in loops.places)
     is_dense &= (len(loops.reduced) == 1 or loops.is_long) and not loops.body.may_stay_scalar
+    is_dense &= not loops.is_compact
     reducers = [
         row_reducer(out, node, is_long=loops.is_long, is_short=is_short, is_dense=is_dense)
         for node in reductions

@@ -4,7 +4,7 @@ A source that is dense down the columns is first transposed into a local tile, s
 loop reads and writes only adjacent elements.
 """
 
-from ..ir import Expr, LoopKind, Name, apply, as_expr, scalar_of
+from ..ir import Expr, Name, apply, as_expr, scalar_of
 from ..ir.primitives import TRANSPOSED
 from ..spec import Loops, Place, Role
 from .elements import Elements, number
@@ -34,7 +34,7 @@ def in_tiles(kernel: Elements, loops: Loops, most_rows: int, most_columns: int) 
             tiles = [_stage(kernel, place, height, width, most_rows, pitch) for place in staged]
             with out.loop("row", 0, height, 1, kind) as row:
                 # The processor does not foresee the jump from one short row to the next.
-                with out.loop("column", 0, width, 8, LoopKind.PARALLEL) as column:
+                with out.loop("column", 0, width, 8, compact=True) as column:
                     kernel.indices |= {down: top + row + ROWS_AHEAD, across: left + column}
                     for place in (p for p in loops.places if p.steps[across] == 1):
                         out.do(
@@ -65,8 +65,8 @@ def _stage(
             out.do(apply("transpose_block", to, pitch, start, step))
         with (
             out.otherwise(),
-            out.loop("column", 0, apply("min", width - c, TRANSPOSED)) as column,
-            out.loop("row", 0, apply("min", height - r, TRANSPOSED)) as row,
+            out.loop("column", 0, apply("min", width - c, TRANSPOSED), compact=True) as column,
+            out.loop("row", 0, apply("min", height - r, TRANSPOSED), compact=True) as row,
         ):
             out.store(tile, (r + row) * pitch + c + column, x[at + row + column * step])
     return tile

@@ -86,12 +86,14 @@ def _is_stretched(view: View) -> bool:
     return any(size != 1 and step == 0 for size, step in zip(view.shape, view.strides, strict=True))
 
 
-def schedule_alone(work: Work, node: Node, inputs: Sequence[View], output: View) -> bool:
+def schedule_alone(
+    work: Work, node: Node, inputs: Sequence[View], output: View, *, is_tiny: bool = False
+) -> bool:
     """A kernel for one node. Returns False if there is no room for it."""
     views = dict(zip(node.inputs, inputs, strict=True))
     group = Graph("kernel", (Stage(tuple(views), (node,), node.outputs),))
     return _schedule_body(
-        work, split_into_bodies(group)[0], views | {node.outputs[0]: output}, {}, {}
+        work, split_into_bodies(group)[0], views | {node.outputs[0]: output}, {}, {}, is_tiny
     )
 
 
@@ -101,6 +103,7 @@ def _schedule_body(
     views: dict[Value, View],
     pieces: dict[Value, list[View]],
     joined: dict[Value, concatenations.Pieces],
+    is_tiny: bool = False,
 ) -> bool:
     def place(store: BodyOutput) -> View:
         return views[store.output] if store.piece is None else pieces[store.output][store.piece]
@@ -121,7 +124,7 @@ def _schedule_body(
         return _schedule_boxes(
             work, body, shape, order, [*cut, *map(concatenations.whole, targets)]
         )
-    nest = make_nest(body, shape, order, operands)
+    nest = replace(make_nest(body, shape, order, operands), is_tiny=is_tiny)
     parts = count_parts(product(shape), nest.element_cost, sizes)
     is_long, rows = parts > 1, list[View]()
     if is_long and nest.reduced and not nest.free_axes:
@@ -174,7 +177,7 @@ def _with_partial_results(
 def _reduce_rows(work: Work, reduction: Node, rows: View, result: View) -> bool:
     partials, total = (Value(TensorType(view.dtype, view.shape)) for view in (rows, result))
     second = Node(reduction.op, (partials,), (total,), {"axes": (0,)})
-    return schedule_alone(work, second, [rows], result)
+    return schedule_alone(work, second, [rows], result, is_tiny=product(result.shape) == 1)
 
 
 def kernel_step(

@@ -36,6 +36,7 @@ class LoopNest:
     reduced: range
     accesses: tuple[Access, ...]  # one for each operand of the body
     is_general: bool = False  # its kernel assumes nothing of the layout, and so serves many
+    is_tiny: bool = False  # it has too few elements to be worth the time that vectorising takes
 
     @property
     def free_axes(self) -> int:

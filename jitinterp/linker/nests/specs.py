@@ -64,7 +64,7 @@ def plan_kernel(
         terms = product(axis.size for axis in [axes[loop] for loop in along] or axes[-1:])
         has_blocks = _has_blocks(nest.body, terms, sizes)
         loop_sizes = (*outer_sizes, *inner_sizes)
-        loops.append(Loops(nest.body, loop_sizes, places, reduced, has_blocks, tile))
+        loops.append(Loops(nest.body, loop_sizes, places, reduced, has_blocks, tile, nest.is_tiny))
     spec = KernelSpec(tuple(arguments.arrays), tuple(arguments.numbers), tuple(loops), len(outer))
     mode = Mode.THREADS if is_long else Mode.HOLD_GIL
     call, can_fail = arguments.words(), any(access.indexed for access in every)
