@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -16,13 +15,12 @@ from jitinterp_ir.dims import symbol
 
 from ..ops import OPS, Kind, infer_types
 from ..ops.views import KeyItem, whole
-
-_symbols = count()
+from ..tracing.recording.recorder import current
 
 
 def new_symbol() -> str:
     """A name for a size that depends on values."""
-    return f"_g{next(_symbols)}"
+    return f"_g{next(current().symbol_numbers)}"
 
 
 class Zeros(Enum):

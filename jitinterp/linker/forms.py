@@ -248,5 +248,5 @@ def _python(work: Work, node: Node, inputs: list[View]) -> list[View]:
     # A draw whose arguments never change has worked once, and so cannot fail.
     can_fail = node.op == "python" or bool(inputs or work.watched)
     options = {"note": note, "lends": True, "can_fail": can_fail, "is_ours": node.op == "draw"}
-    options["fails_late"] = function.label.endswith("multivariate_normal")  # it draws, then checks
+    options["fails_late"] = node.op == "draw"  # some check their arguments only after drawing
     return work.adopt(node, Call(function.object, *lent, *found), **options)

@@ -16,16 +16,34 @@ class NativeStep:
     @property
     def used(self) -> tuple[View, ...]:
         """The memory that the step reads or writes."""
-        views: tuple[View, ...] = getattr(self, "views", ())
-        return views
+        return ()
 
     @property
     def may_fail(self) -> bool:
-        return bool(getattr(self, "can_fail", False) or getattr(self, "watch", 0))
+        return False
+
+    @property
+    def may_fail_late(self) -> bool:
+        """Whether it may fail after it has had an effect."""
+        return False
+
+
+class _OnViews(NativeStep):
+    views: tuple[View, ...]
+
+    @property
+    def used(self) -> tuple[View, ...]:
+        return self.views
+
+
+class _Check(NativeStep):
+    @property
+    def may_fail(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
-class LaunchStep(NativeStep):
+class LaunchStep(_OnViews):
     """A kernel, or one of NumPy's inner loops. `opcodes.Launch` explains the fields."""
 
     op: Opcode
@@ -39,6 +57,15 @@ class LaunchStep(NativeStep):
     watch: int = 0
     owner: object = None  # keeps `function` and its data alive
     can_fail: bool = False
+    fails_late: bool = False
+
+    @property
+    def may_fail(self) -> bool:
+        return self.can_fail or bool(self.watch)
+
+    @property
+    def may_fail_late(self) -> bool:
+        return self.fails_late or bool(self.watch)
 
 
 class CopyStep(LaunchStep):
@@ -79,7 +106,15 @@ class CallStep(NativeStep):
     can_fail: bool = False
     watch: int | None = None
     lends: bool = False  # the callee may keep its arguments, so none may be in the arena
-    fails_late: bool = False  # it may fail after it has had an effect
+    fails_late: bool = False
+
+    @property
+    def may_fail(self) -> bool:
+        return self.can_fail or bool(self.watch)
+
+    @property
+    def may_fail_late(self) -> bool:
+        return self.fails_late or bool(self.watch)
 
     @property
     def used(self) -> tuple[View, ...]:
@@ -99,40 +134,41 @@ class UndoStep(NativeStep):
 
 
 @dataclass(frozen=True)
-class GuardStep(NativeStep):
+class GuardStep(_OnViews, _Check):
     views: tuple[View]
     expect: bool
     note: str
-    can_fail = True
 
 
 @dataclass(frozen=True)
-class CheckStep(NativeStep):
+class CheckStep(_Check):
     """A size that is known only now must not be negative."""
 
     dim: Dim
-    can_fail = True
 
 
 @dataclass(frozen=True)
-class SizeStep(NativeStep):
+class SizeStep(_OnViews):
     """Arithmetic on data-dependent sizes can overflow here. Any other is done before the steps."""
 
     views: tuple[View]
     dim: Dim
     can_fail: bool = False
 
+    @property
+    def may_fail(self) -> bool:
+        return self.can_fail
+
 
 @dataclass(frozen=True)
-class DefineStep(NativeStep):
+class DefineStep(_OnViews, _Check):
     views: tuple[View]
     name: str
     sign: int
-    can_fail = True
 
 
 @dataclass(frozen=True)
-class ControlStep(NativeStep):
+class ControlStep(_OnViews):
     """An instruction of `jumps`. `label` is its place in the bytecode, and `to` another's."""
 
     op: str

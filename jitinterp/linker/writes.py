@@ -126,6 +126,6 @@ def without_needless_undo(steps: Sequence[NativeStep]) -> list[NativeStep]:
     That step needs no log of its own either: NumPy checks indices and arguments before it acts.
     """
     last = max((index for index, step in enumerate(steps) if step.may_fail), default=0)
-    if steps and (getattr(steps[last], "watch", None) or getattr(steps[last], "fails_late", False)):
+    if steps and steps[last].may_fail_late:
         last += 1  # but it sees a floating-point error, and a few others, only afterwards
     return [s for k, s in enumerate(steps) if not isinstance(s, UndoStep) or k < last - 1]

@@ -8,15 +8,11 @@ from .blocks import branch, repeat, repeat_while
 from .program import OnnxProgram, Tensor
 from .table import form, inline, refusal
 
-# How the tracer's reasons begin where the user's code decided on a value. Other guards hold what
-# an op takes for granted, such as an argument for which Python does not raise.
-_BRANCHES = ("this condition is ", "this value is ")
-
 
 @form("guard")
 def _guard(program: OnnxProgram, node: Node, condition: Tensor) -> None:
     reason = node.attrs.get("reason", "")
-    if not reason or reason.startswith(_BRANCHES):
+    if not reason or node.attrs.get("is_branch"):
         raise refusal(
             node,
             f"the trace took a branch on a value, and holds only if {reason or 'it is taken'}",

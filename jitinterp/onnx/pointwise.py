@@ -42,6 +42,19 @@ def _sign(x: Tensor) -> Tensor:
     return (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype)
 
 
+_NO_NAN = "no result depends on the sign of a NaN, which ONNX cannot see"
+
+
+def _signbit(x: Tensor) -> Tensor:
+    x.program.fail_if(x.is_nan().any(), _NO_NAN)
+    return floats.signbit(x)
+
+
+def _copysign(x: Tensor, sign: Tensor) -> Tensor:
+    x.program.fail_if((sign.is_nan() & ~x.is_nan()).any(), _NO_NAN)
+    return floats.copysign(x, sign)
+
+
 def _power(x: Tensor, y: Tensor) -> Tensor:
     is_square = y.known is not None and y.known.shape == () and y.known == 2
     return x * x if is_square else x.op("Pow", y)
@@ -112,10 +125,9 @@ _ON_INTEGERS: Rules = {
 _ON_FLOATS: Rules = {
     **_ON_NUMBERS,
     **{name: _native(name.title()) for name in ("sqrt", "exp", "log", "floor", "ceil")},
-    **{
-        name: getattr(floats, name)
-        for name in ("signbit", "copysign", "trunc", "exp2", "frexp", "ldexp", "modf")
-    },
+    **{name: getattr(floats, name) for name in ("trunc", "exp2", "frexp", "ldexp", "modf")},
+    "signbit": _signbit,
+    "copysign": _copysign,
     **dict.fromkeys(["absolute", "fabs"], abs),
     **dict.fromkeys(["power", "float_power"], _power),
     **dict.fromkeys(["degrees", "rad2deg"], _times(180, math.pi)),

@@ -42,13 +42,17 @@ def _size(*, dim: int) -> Function:
     return size
 
 
-def _infer_guard(condition: TensorType, /, *, expect: bool, reason: str = "") -> list[TensorType]:
+def _infer_guard(
+    condition: TensorType, /, *, expect: bool, reason: str = "", is_branch: bool = False
+) -> list[TensorType]:
+    """`is_branch` marks a decision of the user's code, as against what an op takes for granted."""
+    require(type(is_branch) is bool, "`is_branch` must be a bool")
     require(condition == TensorType(np.dtype(bool), ()), f"takes bool[], not {condition}")
     require(type(expect) is bool and type(reason) is str, "takes a bool and a text as attributes")
     return []
 
 
-def _guard(*, expect: bool, reason: str = "") -> Function:
+def _guard(*, expect: bool, reason: str = "", is_branch: bool = False) -> Function:
     def guard(condition: Array) -> tuple[()]:
         if bool(condition) is not expect:
             raise GuardFailed(f"the graph holds only if {reason or f'this is {expect}'}")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,11 @@ from ..ops import infer_types
 from ..ops.views import whole
 from .rewrite import instantiate, rewrite
 
-_counter = count()
+
+def _height(node: Node) -> int:
+    """How deeply subgraphs nest in it."""
+    graphs = (item for item in node.attrs.values() if isinstance(item, Graph))
+    return max((1 + max(map(_height, graph.nodes), default=0) for graph in graphs), default=0)
 
 
 def has_op(nodes: Iterable[Node], op: str) -> bool:
@@ -65,7 +68,7 @@ def _as_while(scan: Node) -> list[Node]:
     seen, held = ([Value(v.type, f"x{k}") for k, v in enumerate(operands)] for _ in range(2))
     goes_on = test.add("less", seen[0], test.add("size", dim=scan.attrs["length"]))
 
-    step = f"_step{next(_counter)}"
+    step = f"_pass{_height(scan)}"  # which no loop around it or inside it has
     body.add("dimension", held[0], binds=(step,))
 
     def row(x: Value) -> tuple[Any, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,11 +46,39 @@ class TaskResult:
     observer: bytes | None = None
 
 
+class ViewOfInput(NamedTuple):
+    """Where a result lies in an input's memory, so that the client can take the same view."""
+
+    place: int
+    input_strides: tuple[int, ...]
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @classmethod
+    def find(cls, result: Any, inputs: Sequence[Any]) -> ViewOfInput | None:
+        for place, x in enumerate(inputs):
+            if type(result) is type(x) is np.ndarray and np.may_share_memory(result, x):
+                offset = result.ctypes.data - x.ctypes.data
+                return cls(place, x.strides, offset, result.shape, result.strides, result.dtype)
+        return None
+
+    def of(self, x: np.ndarray[Any, Any], name: str) -> np.ndarray[Any, Any]:
+        if x.strides != self.input_strides or not x.flags.forc or x.dtype.hasobject:
+            raise PlanError(
+                f"the blob {name!r} is a view of an array that lies otherwise in a worker's "
+                "memory. Return a copy"
+            )
+        return np.ndarray(self.shape, self.dtype, x.ravel("K"), self.offset, self.strides)
+
+
 @dataclass
 class Writes:
     changed: dict[int, Any]  # inputs that were written in place, by their place in the order
     moved: dict[str, int]  # blobs that now hold one of the inputs
     bound: dict[str, Any]
+    views: dict[str, ViewOfInput] = field(default_factory=dict)
 
 
 def make_order(
@@ -114,6 +142,7 @@ def apply_writes(writes: Writes, order: Order, workspace: Workspace, inputs: Seq
             names = [*names, *(name for name, to in order.forwarded.items() if to in names)]
             bound |= {name: new for name in names if name in order.exported}
     bound |= writes.bound | {name: values[place] for name, place in writes.moved.items()}
+    bound |= {name: view.of(values[view.place], name) for name, view in writes.views.items()}
     workspace.bind(list(bound), list(bound.values()))
 
 

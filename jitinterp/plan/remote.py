@@ -19,7 +19,7 @@ from ..errors import PlanCancelled, PlanError
 from .compiled import Slot
 from .execution import Execution, Observer
 from .imprints import Imprint
-from .orders import Order, TaskResult, Writes
+from .orders import Order, TaskResult, ViewOfInput, Writes
 from .parcels import Parcel, pack_error, unpack_error
 from .scope import Crew, Scope, Stopped
 from .sharing import describe, ops_of
@@ -182,6 +182,8 @@ def _perform(
         if name in order.exported and not (name in before and value is before[name]):
             if id(value) in places:
                 writes.moved[name] = places[id(value)]
+            elif view := ViewOfInput.find(value, inputs):
+                writes.views[name] = view
             else:
                 writes.bound[name] = value
     try:

@@ -242,7 +242,7 @@ def record_opaque(
     pairs = zip(values, owners, twins, strict=True)
     shared = [x for x, owner, has_twin in pairs if has_twin or owner() is not None]
     for x in shared + borrowed:
-        x.root.region = f"it writes to memory that it shares with the python_op {label}"
+        x.root.why_read_only = f"it writes to memory that it shares with the python_op {label}"
     return trees.unflatten(shape, values, recorder.record)
 
 

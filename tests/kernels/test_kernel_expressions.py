@@ -17,10 +17,11 @@ from graph_helpers import (
 )
 from jitinterp import Code, GraphBuilder, GraphError
 from jitinterp.kernels.expressions import fusable
+from jitinterp.kernels.ir.types import has_scalar
 from jitinterp.ops import REDUCTIONS, UFUNCS
 from jitinterp_ir.types import DTYPES
 
-each_dtype = pytest.mark.parametrize("dtype", list(filter(is_native, DTYPES.values())), ids=str)
+each_dtype = pytest.mark.parametrize("dtype", list(filter(has_scalar, DTYPES.values())), ids=str)
 
 
 def awkward(dtype):

@@ -50,8 +50,8 @@ def test_a_row_matches_numpy(case, reasons):
                 continue
             try:
                 got = run(*inputs_of(args))
-            except Exception as error:  # as a `Code` refuses points that hold a NaN
-                assert seed > 1 and " ascend)" in str(error)
+            except Exception as error:  # some ops refuse a NaN
+                assert seed > 1 and (" ascend)" in str(error) or "sign of a NaN" in str(error))
                 continue
             assert_close(got, want, dtype)
 
@@ -101,12 +101,13 @@ def test_ufuncs_on_edge_values(dtype):
     x, y = (grid.ravel() for grid in np.meshgrid(*[edge_values(dtype)] * 2))
     counts = np.resize(np.array([0, 1, -1, 5, 1030, -1074, 2000, -(2**31)], np.int32), len(x))
     arrays = {"x": x, "y": y, "z": x[::-1], "k": counts, "p": np.maximum(y, dtype.type(0))}
+    arrays["s"] = np.where(y == y, y, dtype.type(1))
     b = GraphBuilder()
     values = {key: b.input(key, array.dtype, array.shape) for key, array in arrays.items()}
     expected = []
     for name, ufunc in UFUNCS.items():
         keys = {"ldexp": "xk", "power": "xy" if dtype.kind == "f" else "xp"}.get(name, "xyz")
-        keys = keys[: ufunc.nin]
+        keys = {"signbit": "s", "copysign": "xs"}.get(name, keys)[: ufunc.nin]
         try:
             b.output(*b.node(name, *(values[key] for key in keys)))
         except GraphError:
@@ -146,3 +147,11 @@ def test_exact_cases_are_exact():
 
     k = np.arange(23.0)
     np.testing.assert_array_equal(runner(trace(f, k))(k), [k, k, k, 5 * k])
+
+
+@pytest.mark.parametrize("f", [np.signbit, lambda x: np.copysign(2.0, x)])
+def test_the_sign_of_a_nan_is_an_error(f):
+    run = runner(trace(f, np.ones(2)))
+    assert run(np.array([-0.0, 1]))[0].tolist() == f(np.array([-0.0, 1])).tolist()
+    with pytest.raises(Exception, match="sign of a NaN"):
+        run(np.array([-np.nan, 1]))

@@ -369,3 +369,13 @@ def test_a_loop_ends_with_its_client(client, tmp_path, ending):
         time.sleep(0.1)
     assert not any(client.run(is_busy).values())
     assert log.read_text() == "x"
+
+
+def test_a_view_from_a_worker_is_a_view_of_the_callers_array(client):
+    plan = Plan(beside(net("view", lambda x: x[::-1, 1], "x", "column"), idle()))
+    workspace = Workspace({"x": (x := np.arange(6.0).reshape(3, 2))})
+    plan.run(workspace, client=client)
+    workspace["column"][0] = -1
+    assert workspace["column"].tolist() == [-1, 3, 1] and x[2, 1] == -1
+    with pytest.raises(PlanError, match="Return a copy"):
+        plan.run(Workspace({"x": np.ones((6, 2))[::2]}), client=client)

@@ -10,6 +10,7 @@ import pytest
 import jitinterp
 from graph_helpers import graph_of, programs
 from jitinterp import Code
+from jitinterp.kernels.ir import parse
 from jitinterp.linker import linear_algebra
 from jitinterp.linker.dispatcher import Outcome
 
@@ -82,8 +83,7 @@ print(os.waitpid(child, 0)[1], works())
 
 
 FAILS_ON_A_NEGATIVE = """
-def kernel(call, part, begin, end):
-    a = source(words(call)[0], float64)
+def kernel(part: int, begin: int, end: int, a: Pointer[float]) -> int:
     for i in range(begin, end):
         if a[2 * i] < 0:
             return 1
@@ -93,7 +93,9 @@ def kernel(call, part, begin, end):
 
 @pytest.mark.parametrize(("rows", "threads"), [(10, 1), (200_000, 1), (200_000, 3)])
 def test_a_kernel_that_fails_in_any_part_drops_the_run(monkeypatch, rows, threads):
-    monkeypatch.setattr(linear_algebra, "product_source", lambda *_, **__: FAILS_ON_A_NEGATIVE)
+    monkeypatch.setattr(
+        linear_algebra, "product_kernel", lambda *_, **__: parse(FAILS_ON_A_NEGATIVE)[0]
+    )
     a, b = np.ones((rows, 2)), np.ones((2, 2))
     code = Code(graph_of(lambda builder, a, b: builder.op("matmul", a, b), a, b))
     code(a, b)

@@ -14,6 +14,7 @@ import math
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 from .builder import Builder
 from .expressions import (
@@ -255,7 +256,7 @@ class FunctionParser:
                 if isinstance(callee, Type) and len(arguments) == 1:
                     return cast(self.operand(arguments[0]), callee)
                 if callable(callee):
-                    make: Callable[..., object] = self.prototypes.get(callee, callee)
+                    make: Any = self.prototypes.get(callee, callee)
                     return make(*map(self.evaluate, arguments))
         raise KernelError(f"`{ast.unparse(node)}` is not kernel IR")
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,7 @@ class Recorder:
         self.heard = 0  # those of them that were given while tracing
         self.may_fix_sizes = may_fix_sizes
         self._assumed: set[Dim] = set()
+        self.symbol_numbers = count()  # for the symbols that a gradient's nodes bind
         self.budget = Budget()
         self.lazy = LazyExamples()
         self.orders = MemoryOrder(self.at_least)
@@ -174,8 +176,8 @@ class Recorder:
         root, path = target.root, _path_to(target)
         if path is None:
             raise ValueError("the destination is read-only")
-        if isinstance(root.region, str):
-            raise Unsupported(root.region, "Copy it first")
+        if root.why_read_only:
+            raise Unsupported(root.why_read_only, "Copy it first")
         if root.region is not self.region:
             raise Unsupported(
                 "a branch or a loop body writes to an array from outside it",
@@ -315,10 +317,12 @@ class Recorder:
     # Decisions. Each is taken as in this call, and a guard holds later calls to it.
 
     def branch(self, condition: Traced, reason: str = "") -> bool:
+        """With a `reason`, it is a rule that decides, and not the user's code."""
         taken = bool(condition.example)
         if not condition.fixed:
+            attrs: dict[str, Any] = {} if reason else {"is_branch": True}
             reason = reason or f"this condition is {taken}"
-            self.node("guard", condition, expect=taken, reason=reason)
+            self.node("guard", condition, expect=taken, reason=reason, **attrs)
         return taken
 
     def concrete(self, x: Any) -> Any:
@@ -331,7 +335,9 @@ class Recorder:
             if x.ndim or x.dtype.kind not in "biu":
                 raise Unsupported("it needs a traced array or float as a plain Python value")
             same = self.op("equal", x, self.constant(x.example))
-            self.branch(same, f"this value is {x.example}")
+            self.node(
+                "guard", same, expect=True, reason=f"this value is {x.example}", is_branch=True
+            )
         return x.real()
 
     def hint(self, dim: Dim) -> int:

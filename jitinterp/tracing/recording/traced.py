@@ -62,6 +62,7 @@ class Traced:
         "region",
         "version",
         "view",
+        "why_read_only",
     )
     __array_ufunc__ = None
 
@@ -71,8 +72,8 @@ class Traced:
         self.dim: Dim | None = None  # for an int that is a symbolic size
         self.guard: int | None = None  # the guard that found it, if it is from outside
         self.view: ViewOf | None = None
-        # The branch or loop body that made it and may write to it, or the reason why nothing may.
-        self.region: object = None
+        self.region: object = None  # the branch or the loop body that made it
+        self.why_read_only = ""
         # A write gives an array a new value and version. Its views catch up when they are used.
         self.version = 0
 

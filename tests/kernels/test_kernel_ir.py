@@ -1,6 +1,6 @@
 """The kernel IR, tested from files of its text.
 
-In `ir_files`, a comment above a function is a call and its result. In `refused.kir` it is the error.
+In `ir_files`, a comment above a function is a call and its result, or in `refused.kir` the error.
 Each file in `schedules` has a graph, a line of dashes, and the kernels that the graph must become.
 """
 
