@@ -8,6 +8,7 @@ from jitinterp_ir import Graph, GraphError, JitError, ParseError
 from . import surface as surface  # registers the tracer's rules
 from .autodiff import custom_vjp, grad, hessian, jacobian, stop_gradient, value_and_grad, vjp
 from .bytecode.lists import ListHandle
+from .dispatch.standalone import trace
 from .errors import (
     ExportError,
     FallbackWarning,
@@ -24,7 +25,6 @@ from .interpreter.state import InterpreterState
 from .jitted import jit
 from .onnx import export_onnx
 from .tracing.foreign import python_op
-from .tracing.standalone import trace
 from .vm.threads import get_num_threads, set_num_threads
 
 # Most programs need none of these, so their modules load on first use.

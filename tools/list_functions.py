@@ -6,10 +6,10 @@ from enum import IntEnum
 from pathlib import Path
 
 from jitinterp.bytecode.lowering import compile_graph
+from jitinterp.flow.python.retracing import record
 from jitinterp.linker.forms import FORMS
 from jitinterp.ops import OPS, Kind
 from jitinterp.tracing.recording.world import History
-from jitinterp.tracing.tracer import record
 
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT / "tests" / "support"))

@@ -81,5 +81,7 @@ class Bytecode:
 def _op_text(node: Node) -> str:
     if node.op == "fused":
         return f"fused[{' '.join(inner.op for inner in node.attrs['body'].nodes)}]"
+    if node.op == "while":
+        return "while[one kernel]"
     details = ", ".join(f"{key}={attr_text(item)}" for key, item in node.attrs.items())
     return f"{node.op}[{details}]" if details else node.op

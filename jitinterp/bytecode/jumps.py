@@ -1,4 +1,6 @@
-"""Flattens branches and loops into jumps. These are the instructions that are not graph ops:
+"""Flattens branches and loops into jumps, unless a loop is to be one kernel.
+
+These are the instructions that are not graph ops:
 
 r... = enter x...       opens a branch or a loop, whose results live in r, starting as x
 loop                    the start of each pass
@@ -26,7 +28,7 @@ def flatten(nodes: Iterable[Node]) -> list[Node]:
 
     def add_all(nodes: Iterable[Node]) -> None:
         for node in nodes:
-            if node.op in ("cond", "while"):
+            if node.op == "cond" or (node.op == "while" and not node.attrs.get("whole")):
                 (add_cond if node.op == "cond" else add_while)(node)
             else:
                 (constants if node.op == "constant" else flat).append(node)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jitinterp_ir import Array, Node
+from jitinterp_ir import Array, Graph, Node, Stage, Value
 from jitinterp_ir.dims import symbols_in
 
 from ..calls import errstate
@@ -16,6 +16,7 @@ from ..errors import RunError
 from ..ops import OPS, apply_checked
 from .instructions import Bytecode, Register
 from .jumps import CONTROL
+from .lowering import lower
 
 
 # A failure is a RunError, and still of the class that NumPy raised.
@@ -60,6 +61,8 @@ class ReferenceStage:
             target = targets[0] if function and not OPS[node.op].multiple else targets
             if node.op == "write" and operands[0] in bytecode.freed(inputs):
                 node = replace(node, op="write_if_unshared")
+            if node.op == "while":
+                node = replace(node, attrs={"stage": _as_jumps(node)})
             self._steps.append((node, function, operands, target, freed))
 
     def run(
@@ -105,12 +108,21 @@ class ReferenceStage:
                 del result
                 for register in freed:
                     registers[register] = None
+        except RunError:
+            raise  # from a loop, and it names the node in there
         except tuple(_FAILURES) as error:
             failure = next(new for old, new in _FAILURES.items() if isinstance(error, old))
             culprit = vars(error).pop("failed_node", node)  # a fused group names its member
             raise failure(f"{culprit.describe()}: {error}") from error
         arrays = {register: np.asarray(registers[register]) for register in self._outputs}
         return [arrays[register] for register in self._outputs]
+
+
+def _as_jumps(loop: Node) -> ReferenceStage:
+    """A loop that the native program has as one kernel."""
+    inputs = tuple(Value(value.type, f"x{k}") for k, value in enumerate(loop.inputs))
+    plain = replace(loop, inputs=inputs, attrs={**loop.attrs, "whole": False})
+    return ReferenceStage(lower(Graph("loop", (Stage(inputs, (plain,), loop.outputs),))), 0)
 
 
 def _assign(registers: list[Any], targets: Sequence[Register], values: Sequence[Any]) -> None:
@@ -120,7 +132,11 @@ def _assign(registers: list[Any], targets: Sequence[Register], values: Sequence[
 
 def _is_simple(node: Node) -> bool:
     """Whether the op's function is all there is to it. Others bind, resolve or check sizes."""
-    if node.op in CONTROL or node.op in ("write", "store", "watch") or OPS[node.op].is_opaque:
+    if (
+        node.op in CONTROL
+        or node.op in ("write", "store", "watch", "while")
+        or OPS[node.op].is_opaque
+    ):
         return False
     if "binds" in node.attrs or (node.op == "index" and symbols_in(node.inputs[0].shape)):
         return False
@@ -146,6 +162,9 @@ def _run_other(
         if not values:  # a branch has no results yet
             return [None] * len(targets)
         return [np.asarray(x, order="C") for x in values[: len(targets)]]
+    if node.op == "while":
+        stage: ReferenceStage = node.attrs["stage"]
+        return stage.run([registers[register] for register in operands], sizes, found)
     if node.op == "watch":
         errstate.raising(node.attrs["flags"]).__enter__()
         return ()

@@ -12,10 +12,10 @@ from typing import Any
 
 from jitinterp_ir import Graph, ParseError
 
+from ..dispatch.standalone import trace
 from ..files.storage import load
 from ..graphs import parse
 from ..plan import Net, Plan, Workspace
-from ..tracing.standalone import trace
 from .inputs import Inputs, UsageError
 
 

@@ -8,11 +8,12 @@ from typing import Any
 from jitinterp_ir.printer import to_text
 
 from ..calls.guards import Check, run_guards
+from ..flow.python.retracing import record
 from ..linker.forms import IN_PYTHON
 from ..linker.link import Program, link
 from ..linker.sizes import Unlinkable
 from ..machine.lock import LOCK
-from ..tracing.tracer import display_name, record
+from ..tracing.tracer import display_name
 from ..vm import entry
 from .specialisation import Specialisation
 from .trace_cache import TraceCache
@@ -36,7 +37,9 @@ def _sections(
     traces: TraceCache, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Iterator[tuple[str, str]]:
     name = display_name(traces.function)
-    recording = record(traces.function, args, kwargs, copy.deepcopy(traces.history))
+    recording = record(
+        traces.function, args, kwargs, copy.deepcopy(traces.history), traces.choices()
+    )
     guards = recording.binding.guards
     if recording.stop:
         error = f"\n{recording.stop.__cause__!r}" if recording.raised else ""

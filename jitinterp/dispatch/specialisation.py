@@ -24,6 +24,8 @@ class Specialisation:
         self._recording, self._fuse = recording, fuse
         self.guards, self.stop = recording.binding.guards, recording.stop
         self.has_branches = any(node.op in _BRANCHES for node in recording.graph.nodes)
+        self.has_structure = recording.has_structure
+        self.has_branches |= self.has_structure
         self.routine = self._compile(aliased=False)
 
     def routine_for(self, objects: Sequence[Any]) -> Routine:
@@ -107,4 +109,8 @@ class Specialisation:
 
 
 def _path(recording: Recording) -> list[object]:
-    return [(node.op, node.location, node.attrs.get("reason")) for node in recording.graph.nodes]
+    nodes = recording.graph.nodes
+    return [
+        (node.op, node.location, node.attrs.get("reason"), [x.type for x in node.outputs])
+        for node in nodes
+    ]

@@ -12,12 +12,14 @@ from jitinterp_ir import Graph, Stage
 from .. import signals
 from ..calls.binding import Binding
 from ..errors import FallbackWarning, TraceError
+from ..flow.python.choices import Choices
+from ..flow.python.retracing import record
 from ..linker.dispatcher import Dispatcher, Outcome
 from ..machine.lock import LOCK
 from ..tracing.recording.proxies import Transformed
 from ..tracing.recording.world import History
 from ..tracing.stops import LeftToNumPy, Unsupported
-from ..tracing.tracer import Recording, display_name, record, start_of
+from ..tracing.tracer import Recording, display_name, start_of
 from ..vm import entry
 from ..vm.opcodes import Counter
 from .raising import RaisingPaths
@@ -26,6 +28,9 @@ from .specialisation import Specialisation
 MAX_TRACES = 64
 # A function that only ever falls back loads the native loop once it has proved to be hot.
 PATIENCE = 200
+PATHS_BEFORE_MERGING = 2  # after so many traces for other paths, the branches are merged
+# Tracing is counted in ops. Beyond the first traces, each call earns this many.
+FREE_TRACES, FREE_OPS, OPS_EARNED = 4, 20_000, 2
 
 
 class _Verdict(NamedTuple):
@@ -35,6 +40,7 @@ class _Verdict(NamedTuple):
     recording: Recording | None
     may_raise: bool
     is_general: bool = False  # the recording is kept, so that calls like this one fall back at once
+    is_counted: bool = True  # towards MAX_TRACES
 
 
 class TraceCache:
@@ -55,12 +61,22 @@ class TraceCache:
         self.stops: dict[tuple[str, object], Unsupported] = {}
         self._raising = RaisingPaths()
         self._attempts = 0
+        self._paths = 0  # the traces that were made because a run was dropped
+        self._spent = 0
+        self._room = 1
         self._on_native = on_native
 
     @property
     def slow_path(self) -> str:
         is_transformed = isinstance(self.function, Transformed)
         return Transformed.slow_path if is_transformed else "runs under NumPy"
+
+    def choices(self) -> Choices:
+        """Without fusion a loop has no kernel, and runs better unrolled."""
+        merges = self._paths >= PATHS_BEFORE_MERGING
+        return Choices(
+            self.fuse, is_thrifty=not self.strict, merges_branches=merges, room=self._room
+        )
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Serves calls until there is a native entry."""
@@ -117,20 +133,61 @@ class TraceCache:
                     continue  # another thread has traced in the meantime
                 if self._attempts >= MAX_TRACES:
                     return Outcome.PLAIN, self._give_up(args, kwargs, may_raise=bool(dropped))
+                if not self._has_earned_a_trace():
+                    return Outcome.PLAIN, self._too_costly(args, kwargs, may_raise=bool(dropped))
                 try:
-                    recording = record(self.function, args, kwargs, self.history)
+                    recording = self._record(args, kwargs, dropped)
                     if self.kept is not kept and recording.streams:
                         continue  # the lock was released for the draws
                     if recording.stop:
                         return Outcome.PLAIN, _stopped(recording, recording.stop, bool(dropped))
-                    if recording.streams and any(old.has_path_of(recording) for old in dropped):
-                        return Outcome.PLAIN, None  # another thread drew between the two attempts
+                    if (recording.streams or recording.has_structure) and any(
+                        old.has_path_of(recording) for old in dropped
+                    ):
+                        return Outcome.PLAIN, None  # it would be dropped as that one was
                     fresh = self._keep(recording, args, kwargs, fuse=self.fuse)
                 except MemoryError:
                     raise  # it says nothing of the function, so the next call tries again
                 except Exception as error:
                     return Outcome.PLAIN, self._fault(f"compiling it raised {error!r}")
-            return self._first_run(fresh, recording, args, kwargs)
+            if not recording.has_structure:
+                return self._first_run(fresh, recording, args, kwargs)
+            # The tracer has not run its loops, so it may well be dropped. The next round sees that.
+            if not isinstance(result := self._run(fresh, args, kwargs), Outcome):
+                return result, None
+            if result is not Outcome.DROPPED:
+                return result, self._fault(
+                    "its trace does not hold for the call that it was made from"
+                )
+
+    def _record(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], dropped: list[Specialisation]
+    ) -> Recording:
+        """After a loop has dropped a run, the tracer runs it too, to learn what went wrong."""
+        self._paths += bool(dropped)
+        choices = self.choices()
+        choices.runs_regions = any(known.has_structure for known in dropped)
+        recording = record(self.function, args, kwargs, self.history, choices)
+        if recording.has_structure and any(known.has_path_of(recording) for known in dropped):
+            choices.is_enabled = False
+            recording = record(self.function, args, kwargs, self.history, choices)
+        self._spent += recording.cost
+        self._room = self._room if recording.stop or not recording.has_structure else choices.room
+        return recording
+
+    def _has_earned_a_trace(self) -> bool:
+        earned = FREE_OPS + OPS_EARNED * int(self.dispatcher.counters[Counter.CALLS])
+        return self.strict or self._attempts < FREE_TRACES or self._spent <= earned
+
+    def _too_costly(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], *, may_raise: bool
+    ) -> _Verdict:
+        stop = Unsupported(
+            "it needs new traces faster than they can pay off",
+            "Pass what changes as an array or a float",
+        )
+        stop.location = start_of(self.function)
+        return _Verdict(stop, None, may_raise, is_counted=False)
 
     def _first_run(
         self,
@@ -198,7 +255,7 @@ class TraceCache:
                 warnings.warn_explicit(message, FallbackWarning, file, line)
                 self.stops[stop.cause, stop.location] = stop
             if verdict.recording is None or not verdict.is_general:
-                self._attempts += 1
+                self._attempts += verdict.is_counted
             elif not self._keep(verdict.recording, args, kwargs, fuse=False).guards:
                 self.dispatcher.clear()  # trying each of them would slow every call
 

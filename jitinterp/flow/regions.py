@@ -62,7 +62,7 @@ def trace_region(
                 parameters.append(
                     Traced(recorder.builder.placeholder(x.value.type), x.example, x.form)
                 )
-                parameters[-1].region = token if index < writable else object()
+                parameters[-1].region = token if index < writable else None
             inputs = [x.value for x in parameters]
             # In its own context, so that an np.errstate block that is cut short leaves nothing.
             results, structure = flatten(host, copy_context().run(run, parameters))
@@ -125,7 +125,10 @@ def record(
         outer |= dict.fromkeys(value for value in read if value not in own)
     attrs |= {name: _subgraph(name, region, list(outer)) for name, region in regions.items()}
     operands = [*leading, *(recorder.captured[value] for value in outer)]
-    return recorder.node(op, *operands, examples=_run(host, op, operands, attrs), **attrs)
+    results = recorder.node(op, *operands, examples=_run(host, op, operands, attrs), **attrs)
+    if recorder.is_structured:
+        recorder.guesses.update(x.value for x in results)
+    return results
 
 
 def _subgraph(name: str, region: Region, outer: list[Value]) -> Graph:
@@ -141,8 +144,9 @@ def _run(host: Host, op: str, operands: Sequence[Traced], attrs: dict[str, Any])
     """This call's results."""
     inputs = tuple(x.value for x in operands)
     outputs = tuple(map(Value, infer_types(op, [value.type for value in inputs], attrs)))
-    if host.recorder.is_speculating:  # on these values a loop might never end, so anything will do
-        return [np.ones([host.recorder.hint(dim) for dim in v.shape], v.dtype) for v in outputs]
+    if host.recorder.is_speculating or any(map(host.recorder.is_guess, operands)):
+        # On these values a loop might never end, so anything will do.
+        return [host.recorder.any_example(value.type) for value in outputs]
     node = Node(op, inputs, outputs, attrs, host.recorder.builder.location)
     try:
         return run_control(node, [x.example for x in operands], host.recorder.known_sizes())
@@ -157,10 +161,12 @@ def _run(host: Host, op: str, operands: Sequence[Traced], attrs: dict[str, Any])
         raise stop from None
 
 
-def run_control(node: Node, arrays: Sequence[Array], sizes: Mapping[str, int]) -> list[Array]:
-    """A loop may be long, so it is compiled, but with NumPy's exact bits."""
+def run_control(
+    node: Node, arrays: Sequence[Array], sizes: Mapping[str, int], *, fuse: bool = False
+) -> list[Array]:
+    """A loop may be long, so it is compiled."""
     carriers = [Value(TensorType(np.dtype(bool), (symbol(name), 0)), name) for name in sizes]
     inputs = tuple(Value(value.type, f"x {k}") for k, value in enumerate(node.inputs))
     stage = Stage((*carriers, *inputs), (replace(node, inputs=inputs),), node.outputs)
-    state = InterpreterState(Code(Graph(node.op, (stage,)), fuse=False))
+    state = InterpreterState(Code(Graph(node.op, (stage,)), fuse=fuse))
     return state.run_stage(*(np.empty((size, 0), bool) for size in sizes.values()), *arrays)

@@ -61,6 +61,7 @@ class KernelPlan(NamedTuple):
     mode: Mode
     call: tuple[Dim, ...]
     can_fail: bool = False
+    owner: object = None  # of the addresses in `call`
 
 
 def ufunc_launch(

@@ -167,6 +167,15 @@ def with_unit_axes(view: View, axes: Sequence[int]) -> View:
     return replace(view, shape=tuple(shape), strides=tuple(strides))
 
 
+def as_matrices(a: View, b: View, out: View) -> list[View]:
+    """The operands and the result of a product, with a vector as a row or a column."""
+    if len(b.shape) == 1:
+        b, out = with_unit_axes(b, [1]), with_unit_axes(out, [len(out.shape)])
+    if len(a.shape) == 1:
+        a, out = with_unit_axes(a, [0]), with_unit_axes(out, [len(out.shape) - 1])
+    return [a, b, out]
+
+
 def transpose(view: View, axes: Order) -> View:
     shape, strides = (tuple(items[axis] for axis in axes) for items in (view.shape, view.strides))
     return replace(view, shape=shape, strides=strides)

@@ -29,7 +29,7 @@ MAX_LANES = 1024  # a longer column is shared out by rows, with no kernel for ea
 @form("matmul")
 def _matmul(work: Work, node: Node, inputs: list[View]) -> list[View]:
     (result,) = placement.allocate(node, inputs, work.sizes)
-    a, b, out = _as_matrices(inputs[0], inputs[1], result)
+    a, b, out = layout.as_matrices(inputs[0], inputs[1], result)
     if 0 not in out.shape and not (_is_tiny(work, node) and _tiny_product(work, a, b, out)):
         core = (*a.shape[-2:], b.shape[-1])
         step = launches.gufunc_launch(np.matmul, [a, b, out], (2, 2, 2), core, work.sizes)
@@ -40,7 +40,7 @@ def _matmul(work: Work, node: Node, inputs: list[View]) -> list[View]:
 @form("solve")
 def _solve(work: Work, node: Node, inputs: list[View]) -> list[View]:
     (result,) = placement.allocate(node, inputs, work.sizes)
-    a, b, out = views = _as_matrices(inputs[0], inputs[1], result)
+    a, b, out = views = layout.as_matrices(inputs[0], inputs[1], result)
     if 0 in out.shape[:-1]:
         return [result]
     step = launches.gufunc_launch(_umath_linalg.solve, views, (2, 2, 2), b.shape[-2:], work.sizes)
@@ -63,14 +63,6 @@ def _solve(work: Work, node: Node, inputs: list[View]) -> list[View]:
 
 def _is_tiny(work: Work, node: Node) -> bool:
     return bool(node.attrs.get("tiny")) and not work.watched
-
-
-def _as_matrices(a: View, b: View, out: View) -> list[View]:
-    if len(b.shape) == 1:
-        b, out = layout.with_unit_axes(b, [1]), layout.with_unit_axes(out, [len(out.shape)])
-    if len(a.shape) == 1:
-        a, out = layout.with_unit_axes(a, [0]), layout.with_unit_axes(out, [len(out.shape) - 1])
-    return [a, b, out]
 
 
 def _tiny_product(work: Work, a: View, b: View, out: View) -> bool:

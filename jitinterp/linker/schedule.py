@@ -14,6 +14,7 @@ from . import layout, placement
 from . import routines as routines
 from .forms import schedule_node
 from .layout import View
+from .loops.launch import schedule_loop
 from .steps import ControlStep
 from .work import Work
 from .writes import Writer
@@ -46,6 +47,8 @@ def schedule_stage(
             results = regions.control(node, position, operands)
             for register in lists[inputs.registers] if node.op == "carry" else ():
                 del live[register]  # until the `move`
+        elif node.op == "while":
+            results = schedule_loop(work, writer, node, operands)
         elif node.op == "write":
             results = [writer.write(node, operands)]
         elif node.op == "store":

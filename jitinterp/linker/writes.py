@@ -34,7 +34,7 @@ class Writer:
 
     def write(self, node: Node, inputs: Sequence[View]) -> View:
         base, *operands = inputs
-        if not self._may_write(base):
+        if not self.may_write(base):
             base = self.work.dense_copy(base, keep_order=True)
         if (source := node.attrs.get("source")) is not None:
             view: View | None = base
@@ -48,7 +48,7 @@ class Writer:
         if not layout.is_same(value, target):
             self._write(node, target, (), [value])
 
-    def _may_write(self, view: View) -> bool:
+    def may_write(self, view: View) -> bool:
         buffer = view.buffer
         if not view.writeable or buffer in self.frozen[-1]:
             return False

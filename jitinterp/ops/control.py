@@ -28,8 +28,13 @@ def _infer_cond(
     return results
 
 
-def _infer_while(*operands: TensorType, test: Graph, body: Graph) -> list[TensorType]:
-    """The body gives new values for the first operands, the carry. The others do not change."""
+def _infer_while(
+    *operands: TensorType, test: Graph, body: Graph, whole: bool = False
+) -> list[TensorType]:
+    """The body gives new values for the first operands, the carry. The others do not change.
+
+    `whole` is set by a pass, on a loop that is to be one kernel.
+    """
     require(_results(test, operands) == [FLAG], "the test must give one bool[]")
     carry = _results(body, operands)
     require(carry == list(operands[: len(carry)]), "the body changes the types of the carry")

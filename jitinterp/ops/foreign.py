@@ -18,6 +18,7 @@ def _infer_call(
     function: Opaque,
     types: tuple[Any, ...],
     direct: Opaque | None = None,
+    sampler: str | None = None,
     sources: tuple[int, ...] = (),
     binds: tuple[str, ...] = (),
     typical: tuple[int, ...] = (),
@@ -27,6 +28,7 @@ def _infer_call(
     After the inputs it is given the objects that the guards in `sources` have found. It returns
     a tuple of C-ordered arrays. They may be shared, so nothing writes to them.
     `direct` takes the same arguments, and returns the one result as it is, with no Python between.
+    `sampler` names the entry of `calls.samplers` by which a kernel can make the same draw.
     """
     require(isinstance(function, Opaque), "needs a Python function, which text cannot hold")
     check_binds(binds, typical, len(binds) if type(binds) is tuple else 0)
@@ -36,7 +38,9 @@ def _infer_call(
     sizes = {dim for output in outputs for dim in output.shape}
     require(sizes.issuperset(map(symbol, binds)), "binds a name that is no size of an output")
     if function.spelling:
-        require(direct is None and type(sources) is tuple and not sources, "takes no objects")
+        require(
+            not (direct or sampler) and type(sources) is tuple and not sources, "takes no objects"
+        )
         check_call(function.spelling, operands, outputs)
     return outputs
 

@@ -20,6 +20,7 @@ from .splits import hoist_splits
 from .subgraphs import expand_scans, has_op, in_subgraphs
 from .tiny_products import mark_tiny_products
 from .update_runs import gather_update_runs
+from .whole_loops import mark_whole_loops
 
 Passes: TypeAlias = dict[str, Callable[[Graph], Graph]]
 
@@ -53,6 +54,7 @@ def _simplify(graph: Graph, *, keep_all: bool) -> Graph:
 
 def _form_kernels(graph: Graph, fusable: Fusable) -> Graph:
     passes: Passes = {
+        "whole loops": mark_whole_loops,
         "fusion in subgraphs": lambda graph: in_subgraphs(
             graph, lambda inner: _form_kernels(inner, fusable)
         ),

@@ -4,7 +4,7 @@ The walk goes backwards. A group sits where its last node was, and a node may jo
 nothing before that place reads the node. So work is only ever delayed, and no cycle can form.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import TypeAlias
@@ -167,4 +167,12 @@ def inline(fused: Node) -> list[Node]:
 
 def unfuse(graph: Graph) -> Graph:
     """Dissolve every group, so that kernels only ever see groups that `fuse` made."""
-    return rewrite(graph, lambda node: inline(node) if node.op == "fused" else [node])
+
+    def visit(node: Node) -> Iterable[Node]:
+        if "whole" in node.attrs:
+            return [
+                replace(node, attrs={key: x for key, x in node.attrs.items() if key != "whole"})
+            ]
+        return inline(node) if node.op == "fused" else [node]
+
+    return rewrite(graph, visit)

@@ -31,7 +31,11 @@ def has_op(nodes: Iterable[Node], op: str) -> bool:
 
 
 def in_subgraphs(graph: Graph, run: Callable[[Graph], Graph]) -> Graph:
+    """A loop that is to be one kernel stays as it is."""
+
     def visit(node: Node) -> list[Node]:
+        if node.attrs.get("whole"):
+            return [node]
         parts = {key: run(item) for key, item in node.attrs.items() if isinstance(item, Graph)}
         return [replace(node, attrs={**node.attrs, **parts}) if parts else node]
 

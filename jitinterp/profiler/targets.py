@@ -15,13 +15,14 @@ from jitinterp_ir import Array
 from ..calls.guards import run_guards
 from ..dispatch.specialisation import Specialisation
 from ..dispatch.trace_cache import TraceCache
+from ..flow.python.retracing import record
 from ..interpreter.code import Code
 from ..interpreter.inputs import check_inputs
 from ..interpreter.state import InterpreterState
 from ..linker.dispatcher import Outcome
 from ..linker.sizes import Unlinkable
 from ..machine.lock import LOCK
-from ..tracing.tracer import display_name, record, start_of
+from ..tracing.tracer import display_name, start_of
 from .native import THREAD, Probe, tick_cost
 from .records import Event, OpInfo, Sample
 from .report import ProfileReport
@@ -39,7 +40,7 @@ def function_runs(
     """It traces afresh, as `explain` does, so the function's own traces and counts stay."""
     function, name = traces.function, display_name(traces.function)
     with LOCK:
-        recording = record(function, args, kwargs, copy.deepcopy(traces.history))
+        recording = record(function, args, kwargs, copy.deepcopy(traces.history), traces.choices())
     objects = run_guards(recording.binding.guards, args, kwargs)
     stop = next((known.stop for known in traces.kept if not known.guards), recording.stop)
     note = stop.explain(name, traces.slow_path) if stop else _NOT_NATIVE

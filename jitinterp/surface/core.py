@@ -111,9 +111,7 @@ def convert(x: Any, dtype: DType) -> Traced:
 
 def require(condition: Traced, reason: str) -> None:
     """A guard for what a rule takes for granted. Other calls are left to NumPy."""
-    if not bool(condition.example):
-        raise ValueError(f"this holds only if {reason}")
-    current().branch(condition, reason)
+    current().require(condition, reason)
 
 
 def with_slope_of(value: Traced, smooth: Traced) -> Any:

@@ -186,6 +186,8 @@ def record_opaque(
     if not _has_plain_keys(structure):
         raise Unsupported(f"it passes {label} a dict whose keys are not plain", _PLAIN_KEYS)
     inputs = {k: x for k, x in enumerate(parts) if isinstance(x, Traced)}
+    for x in inputs.values() if recorder.region is None and not recorder.loop_depth else ():
+        recorder.need_value(x)
     found = {k: x for k, x in enumerate(parts) if isinstance(x, Outside)}
     for place, item in enumerate(parts):
         if place not in inputs | found and not (is_plain(item) or is_known(item)):
@@ -214,8 +216,7 @@ def record_opaque(
     arrays = [_in_c_order(a, order).copy() for a, (_, order) in zip(arrays, kinds, strict=True)]
     del real, results
 
-    is_suspect = bool(symbols_in(tuple(x.shape for x in inputs.values())))
-    attrs = _result_types(host, label, arrays, sized_by_values, is_suspect)
+    attrs = _result_types(host, label, arrays, [*inputs.values()], sized_by_values)
     call: Callable[..., Any] = caller
     if stand_in and not inputs and shape.kind is None and not kinds[0][1] and world.keeps_guards:
         # A draw of one result from constants has fixed types, so nothing need come between.
@@ -273,17 +274,19 @@ def _spell_result(part: trees.Structure, orders: Iterator[Order]) -> Any:
 
 
 def _result_types(
-    host: Host, label: str, arrays: Sequence[Array], sized_by_values: bool, is_suspect: bool
+    host: Host, label: str, arrays: Sequence[Array], inputs: Sequence[Traced], sized_by_values: bool
 ) -> dict[str, Any]:
     """The attributes that give the outputs' types, with a new symbol for each size that varies."""
     place = (label, host.recorder.builder.location)
+    is_suspect = bool(symbols_in(tuple(x.shape for x in inputs)))
+    sized_by_values |= is_suspect and host.recorder.is_structured
     varying = {
         (index, axis): size
         for index, array in enumerate(arrays)
         for axis, size in enumerate(array.shape)
         if sized_by_values or host.world.size_varies((*place, index, axis), size, is_suspect)
     }
-    attrs = host.recorder.new_symbols(list(varying.values()))
+    attrs = host.recorder.bind_sizes(list(varying.values()), *inputs)
     found = dict(zip(varying, map(symbol, attrs.get("binds", ())), strict=True))
     types = tuple(
         (

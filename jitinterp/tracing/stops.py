@@ -56,3 +56,11 @@ def vouched(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         raise
     except Exception as error:
         raise Raised(error) from None
+
+
+class VariesByPass(Unsupported):
+    """Code in a compiled loop needs, as a plain value, something that each pass changes."""
+
+
+class NeedsValues(Unsupported):
+    """A decision rests on the result of a loop or a branch that the tracer has not run."""

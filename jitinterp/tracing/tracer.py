@@ -18,7 +18,6 @@ from ..ops import OPS
 from .python.interpreter import Interpreter
 from .recording.results import template_for
 from .recording.traced import ACTIVE
-from .recording.world import History, World
 from .stops import LeftToNumPy, Raised, Unsupported
 
 
@@ -34,13 +33,17 @@ class Recording:
     is_certain: bool = True  # every call that passes the guards stops in the same way
     allows_overlap: bool = True  # between an input that is written and another
     streams: tuple[tuple[int, bytes], ...] = ()  # `World.streams`
+    has_structure: bool = False  # a Python loop or branch is a subgraph
+    cost: int = 0  # of making it, as `Budget.spent` counts
 
 
 def record(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], history: History
+    tracer: Interpreter,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
 ) -> Recording:
     """Trace `function` for `jit`. This has no effect on anything that the function can reach."""
-    tracer = Interpreter(display_name(function), lambda r: World(r, history), may_fix_sizes=True)
     world, recorder = tracer.world, tracer.recorder
     result, stop, raised, is_certain = None, None, False, True
     with tracing(tracer):
@@ -54,7 +57,7 @@ def record(
                 raise Unsupported(
                     "it writes to arrays that overlap, and uses 0-d arrays", "Copy one"
                 )
-            if recorder.has_gradients and world.has_overlap():
+            if (recorder.has_gradients or recorder.has_structure) and world.has_overlap():
                 raise Unsupported("it writes to arrays that overlap", "Copy one")
             recorder.guard_reshapes()
             possible_views = recorder.possible_views()  # before a store counts as a write
@@ -65,7 +68,7 @@ def record(
         except Exception as error:
             stop, raised = locate(from_error(error), tracer, function), True
             is_certain = isinstance(error, Raised)
-    graph = recorder.builder.build()
+    graph = recorder.build()
     if stop:
         graph = _only_guards(graph)
     elif recorder.next_stage:
@@ -73,9 +76,22 @@ def record(
     settings.debug("trace", graph.name, graph.__repr__)
     inputs = tuple(x.guard for x in world.inputs if x.guard is not None)
     binding = Binding(world.finished_guards(), inputs, result)
-    allows_overlap = not (recorder.has_scalar_views or recorder.has_gradients)
+    allows_overlap = not (
+        recorder.has_scalar_views or recorder.has_gradients or recorder.has_structure
+    )
     watched, streams = errstate.watched(recorder.filtered), tuple(world.streams.items())
-    return Recording(graph, binding, watched, stop, raised, is_certain, allows_overlap, streams)
+    return Recording(
+        graph,
+        binding,
+        watched,
+        stop,
+        raised,
+        is_certain,
+        allows_overlap,
+        streams,
+        recorder.has_structure,
+        recorder.budget.spent,
+    )
 
 
 def _only_guards(graph: Graph) -> Graph:
@@ -104,7 +120,9 @@ def call_traced(
     values = list(map(world.value, guards))
     keywords = dict(zip(kwargs, values[len(args) :], strict=True))
     callee = world.known(function, display_name(function))
-    return tracer.call(callee, *values[: len(args)], **keywords)
+    result = tracer.call(callee, *values[: len(args)], **keywords)
+    tracer.finish(result)
+    return result
 
 
 class _Silencer(type):
@@ -148,7 +166,7 @@ def from_error(error: Exception) -> Unsupported:
 
 
 def locate(stop: Unsupported, tracer: Interpreter, function: Any) -> Unsupported:
-    stop.location = tracer.location() or start_of(function)
+    stop.location = stop.location or tracer.location() or start_of(function)
     stop.before_raise |= any(frame.is_about_to_raise() for frame in tracer.frames)
     return stop.with_traceback(None)  # which would keep this call's arrays alive
 

@@ -55,7 +55,8 @@ _PYTHON_FUNCTIONS = """
     PyCapsule_GetName PyEval_SaveThread PyEval_RestoreThread PyThread_allocate_lock
     PyThread_acquire_lock PyThread_acquire_lock_timed PyThread_release_lock
     PyThread_start_new_thread PyContextVar_Set PyContextVar_Reset PyErr_CheckSignals
-    PyErr_Fetch PyErr_Restore PyMethod_New _PyObject_New PyObject_IsTrue
+    PyErr_Fetch PyErr_Restore PyMethod_New _PyObject_New PyObject_IsTrue PyLong_FromLongLong
+    PyMem_RawMalloc PyMem_RawFree
 """.split()  # noqa: SIM905
 
 # Places in NumPy's C API tables, which are stable.

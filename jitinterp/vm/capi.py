@@ -13,6 +13,9 @@ from .language import (
 
 release = c_function("Py_DecRef")  # accepts 0. Where speed matters, use `decref`
 new_object = c_function("_PyObject_New")
+new_int = c_function("PyLong_FromLongLong")
+allocate = c_function("PyMem_RawMalloc")
+free = c_function("PyMem_RawFree")
 dict_item = c_function("PyDict_GetItem")
 dict_keys = c_function("PyDict_Keys")
 list_item = c_function("PyList_GetItem")

@@ -14,13 +14,15 @@ from ..errors import FallbackWarning
 from ..kernels.build import module_addresses
 from ..machine import loader, sources
 from ..machine.lock import LOCK
-from . import abi, capi, checks, loop, workers
+from . import abi, capi, checks, long_loops, loop, workers
 from .language import parse_modules
 from .opcodes import Pool
 from .threads import POOL
 
-_SOURCE = {module: sources.text_of(module) for module in (capi, checks, workers, loop)}
+_SOURCE = {module: sources.text_of(module) for module in (capi, checks, workers, long_loops, loop)}
 _KEY = repr([sources.digest("vm"), sys.version_info[:2]])
+
+_SERVICES = ("poll", "reserve", "call_python")  # which kernels call
 
 # What the native loop refers to by name.
 _OBJECTS = {
@@ -79,7 +81,8 @@ def _definition() -> _MethodDefinition | None:
         abi.check_layouts()
         loader.export(abi.symbols() | {"pool": POOL.ctypes.data})
         loader.export({name: id(item) for name, item in _OBJECTS.items()})
-        start, POOL[Pool.WORKER_CODE], _ = _addresses()
+        start, POOL[Pool.WORKER_CODE], _, *services = _addresses()
+        loader.export(dict(zip(_SERVICES, services, strict=True)))
     except MemoryError:
         raise
     except Exception as error:
@@ -104,4 +107,6 @@ def _method(address: int) -> _MethodDefinition:
 
 
 def _addresses() -> list[int]:
-    return module_addresses(_KEY, lambda: parse_modules(_SOURCE), ["entry", "work", "bind_method"])
+    return module_addresses(
+        _KEY, lambda: parse_modules(_SOURCE), ["entry", "work", "bind_method", *_SERVICES]
+    )

@@ -1,7 +1,7 @@
 """What the VM's source may use beside the text form of the kernel IR, and how it is read.
 
-`loop`, `checks`, `workers` and `capi` are Python that is never run. Each function in them is parsed
-as kernel IR, with its module's globals as constants. An address is an `int`.
+`loop`, `checks`, `workers`, `long_loops` and `capi` are Python that is never run. Each function in
+them is parsed as kernel IR, with its module's globals as constants. An address is an `int`.
 """
 
 import ast

@@ -21,6 +21,7 @@ from .language import (
     load_byte,
     local,
 )
+from .long_loops import run_long_loop
 from .opcodes import (
     ARENA_ALIGNMENT,
     FIRST_OPERAND,
@@ -258,6 +259,12 @@ def launch(op: Words, frame: Words, numbers: Words) -> bool:
 @inlined
 def launch_in_parts(op: Words, frame: Words, numbers: Words) -> bool:
     """Only a short launch holds the GIL. Signals are handled after any other."""
+    if op[Launch.MODE] == Mode.LONG_LOOP:
+        if run_long_loop(op, numbers):
+            return True
+        if capi.current_error():
+            frame[Header.OUTCOME] = RAISED
+        return False
     if not run_launch(op, numbers):
         return False
     return op[Launch.MODE] == Mode.HOLD_GIL or handle_signals(frame)

@@ -129,6 +129,7 @@ class Mode(IntEnum):
     RELEASE_GIL = auto()
     THREADS = auto()
     DIRECT = auto()  # a kernel in one part that holds the GIL: the loop calls it itself
+    LONG_LOOP = auto()  # the kernel of a whole loop: see `long_loops`
 
 
 class Table(IntEnum):

@@ -8,7 +8,7 @@ import pytest
 from jitinterp import jit
 from jitinterp.dispatch import trace_cache
 from jitinterp.dispatch.raising import PATIENCE
-from jitinterp.tracing.tracer import record
+from jitinterp.flow.python.retracing import record
 
 
 def _checked(x, at):

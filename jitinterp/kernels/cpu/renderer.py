@@ -150,7 +150,7 @@ class _Renderer:
                 self.store(pointer, self.place(pointer, index), value)
             case If(condition, then, otherwise):
                 yes, no, after = self.new_blocks(3)
-                self.branch(condition, yes, no)
+                self.branch(condition, yes, no, is_rare=statement.is_rare)
                 for start, block in ((yes, then), (no, otherwise)):
                     builder.position_at_end(start)
                     self.block(block, after)
@@ -178,11 +178,15 @@ class _Renderer:
             case Continue():
                 builder.branch(self.loops[-1].next_pass)
 
-    def branch(self, condition: Expr, yes: ir.Block, no: ir.Block) -> None:
+    def branch(
+        self, condition: Expr, yes: ir.Block, no: ir.Block, *, is_rare: bool = False
+    ) -> None:
         if isinstance(condition, Const):
             self.builder.branch(yes if condition.value else no)
         else:
-            self.builder.cbranch(self.value(condition), yes, no)
+            branch = self.builder.cbranch(self.value(condition), yes, no)
+            if is_rare:
+                branch.set_weights([1, 2000])
 
     def loop_body(self, block: Block, loop: _Loop) -> None:
         self.loops.append(loop)

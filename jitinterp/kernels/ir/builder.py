@@ -73,8 +73,8 @@ class Builder:
         yield
         self.block = outer
 
-    def when(self, condition: Operand) -> AbstractContextManager[None]:
-        branch = If(as_expr(condition, BOOLEAN), [], [])
+    def when(self, condition: Operand, *, is_rare: bool = False) -> AbstractContextManager[None]:
+        branch = If(as_expr(condition, BOOLEAN), [], [], is_rare)
         self.add(branch)
         return self.inside(branch.then)
 

@@ -144,7 +144,9 @@ class FunctionParser:
             case ast.AugAssign(target, operator, value):
                 self.assign(target, self.binary(operator, target, value))
             case ast.If(test, body, orelse):
-                with out.when(self.condition(test)):
+                is_rare = isinstance(test, ast.Call) and ast.unparse(test.func) == "rarely"
+                test = test.args[0] if isinstance(test, ast.Call) and is_rare else test
+                with out.when(self.condition(test), is_rare=is_rare):
                     self.block(body)
                 with out.otherwise():
                     self.block(orelse)

@@ -72,8 +72,9 @@ def _block(block: Block, indent: str) -> Iterator[str]:
             case For():
                 yield f"{indent}for {statement.index.name} in {_range(statement)}:"
                 yield from _block(statement.body, inner)
-            case If(condition, then, otherwise):
-                yield f"{indent}if {_text(condition)}:"
+            case If(condition, then, otherwise, is_rare):
+                test = f"rarely({_text(condition)})" if is_rare else _text(condition)
+                yield f"{indent}if {test}:"
                 yield from _block(then, inner)
                 if otherwise:
                     yield f"{indent}else:"

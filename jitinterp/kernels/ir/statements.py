@@ -54,6 +54,7 @@ class If:
     condition: Expr
     then: "Block"
     otherwise: "Block"
+    is_rare: bool = False  # the condition hardly ever holds
 
 
 @dataclass(eq=False, slots=True)

@@ -11,7 +11,7 @@ from ...kernels import build
 from ...kernels.bodies import Body, BodyOutput, split_into_bodies
 from ...ops import OPS, Kind
 from ...ops.reductions import SEARCHES, reduced_axes
-from ...vm.opcodes import Opcode
+from ...vm.opcodes import Mode, Opcode
 from .. import layout, placement
 from ..launches import KernelPlan, count_parts
 from ..layout import Buffer, Order, View
@@ -46,6 +46,10 @@ class KernelStep(NativeStep):
     @property
     def may_fail(self) -> bool:
         return self.plan.can_fail
+
+    @property
+    def may_fail_late(self) -> bool:
+        return self.plan.mode is Mode.LONG_LOOP
 
 
 def schedule_group(work: Work, group: Graph, inputs: Sequence[View]) -> list[View] | None:
@@ -196,9 +200,14 @@ def kernel_step(
     return step if _reserve(work, plan.kernel) else None
 
 
-def launch_kernel(work: Work, plan: KernelPlan, operands: Sequence[View]) -> bool:
-    """Launch a kernel that no pass may change. Returns False if there is no room for it."""
-    if has_room := _reserve(work, plan.kernel):
+def launch_kernel(
+    work: Work, plan: KernelPlan, operands: Sequence[View], *, is_needed: bool = False
+) -> bool:
+    """Launch a kernel that no pass may change. Returns False if there is no room for it.
+
+    One that `is_needed` has no good substitute, and so is not held to MAX_KERNELS.
+    """
+    if has_room := _reserve(work, plan.kernel) or (is_needed and build.has_room_for(plan.kernel)):
         work.steps.append(KernelStep(plan, tuple(operands)))
     return has_room
 
@@ -216,7 +225,15 @@ def compile_kernels(work: Work, steps: Sequence[NativeStep]) -> list[NativeStep]
         geometry = (plan.total, plan.parts, plan.mode, plan.call)
         function = build.kernel_address(plan.kernel)
         return LaunchStep(
-            Opcode.KERNEL, function, step.views, *geometry, note, can_fail=plan.can_fail
+            Opcode.KERNEL,
+            function,
+            step.views,
+            *geometry,
+            note,
+            0,
+            plan.owner,
+            plan.can_fail,
+            step.may_fail_late,
         )
 
     return [launch(step) if isinstance(step, KernelStep) else step for step in steps]

@@ -25,6 +25,7 @@ from ..core import (
     with_shape,
     with_unit_axes,
 )
+from . import changing_indices as changing
 
 
 class Selection(NamedTuple):
@@ -124,7 +125,8 @@ def getitem(x: Traced, key: Any) -> Traced:
         return chosen.view if has_ellipsis(key) else as_scalar(chosen.view)
     if chosen.is_masked:
         count = int(np.count_nonzero(chosen.indices[0].example))
-        result = op("compress", chosen.view, *chosen.indices, **current().new_symbols([count]))
+        attrs = current().bind_sizes([count], *chosen.indices)
+        result = op("compress", chosen.view, *chosen.indices, **attrs)
     else:
         result = op("gather", chosen.view, *chosen.indices)
     return op("transpose", result, axes=chosen.numpy_order()) if chosen.place else as_scalar(result)
@@ -134,7 +136,7 @@ def getitem(x: Traced, key: Any) -> Traced:
 @method("nonzero")
 def nonzero(a: Any) -> tuple[Traced, ...]:
     x = asarray(a)
-    attrs = current().new_symbols([int(np.count_nonzero(x.example))])
+    attrs = current().bind_sizes([int(np.count_nonzero(x.example))], x)
     return tuple(current().node("nonzero", x, **attrs))
 
 
@@ -154,6 +156,8 @@ def basic_key(x: Traced, items: list[Any]) -> Key:
 
 
 def position(item: Any, size: Dim) -> Dim:
+    if changing.is_changing(item):
+        return changing.position(item, size)
     index, at_least = as_dim(item), current().at_least
     index = index if at_least(index, 0) else index + size
     if not (at_least(index, 0) and at_least(size, index + 1)):
@@ -165,6 +169,8 @@ def slice_range(item: slice, size: Dim) -> tuple[Dim, int, Dim]:
     """`slice.indices`, for sizes that may be symbolic: the start, the step and the count."""
     at_least = current().at_least
     step = 1 if item.step is None else operator.index(item.step)
+    if step and any(map(changing.is_changing, (item.start, item.stop))):
+        return changing.slice_range(item.start, item.stop, step, size)
     low, high = (0, size) if step > 0 else (-1, size - 1)
 
     def bound(given: Any, default: Dim) -> Dim:

@@ -55,13 +55,15 @@ def _draw(host: Host, name: str, generator: Any, args: Any, kwargs: dict[str, An
     kind = type(generator.object) if isinstance(generator, Outside) else None
     if kind not in (np.random.Generator, np.random.RandomState):
         raise Unsupported("it draws from a generator of another class")
+    args, kwargs = host.operand(args), host.operand(kwargs)
+    if (result := host.recorder.draw_in_region(name, generator, args, kwargs)) is not MISSING:
+        return result
     if host.recorder.region is not None:
         raise Unsupported(
             "it draws inside a branch or a loop body", "Draw first, and pass the numbers in"
         )
     stand_in = copy.deepcopy(generator.object, host.world.copies)
     host.world.streams.setdefault(generator.guard, generators.position(stand_in))
-    args, kwargs = host.operand(args), host.operand(kwargs)
     host.recorder.builder.location = host.location()
     label = f"{kind.__name__}.{name}"
     return record_opaque(

@@ -10,6 +10,7 @@ from jitinterp_ir.dims import divide_exactly, product
 
 from ...ops.registry import broadcast_shapes
 from ...ops.views import counts_taken, whole
+from ...tracing.recording.counted import Counted
 from ...tracing.recording.recorder import current
 from ...tracing.recording.rules import ATTRIBUTES, METHODS, method, rule
 from ...tracing.recording.traced import Traced
@@ -45,7 +46,7 @@ def _len(x: Traced) -> Any:
 def _iter(x: Traced) -> Iterator[Any]:
     if not x.ndim:
         raise Raised(TypeError("iteration over a 0-d array"))
-    return map(x.__getitem__, range(current().fix(x.shape[0])))
+    return Counted.over(x)
 
 
 ATTRIBUTES.update(

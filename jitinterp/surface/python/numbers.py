@@ -46,6 +46,7 @@ _ON_SIZES: dict[Any, Any] = {
     np.remainder: lambda a, b: a - a // b * b,
 }  # fmt: skip
 EXACT_INTEGERS = 2.0**53
+_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 
 
 def _python(x: Traced) -> Traced:
@@ -117,8 +118,9 @@ def _from_parts(real: Any, imaginary: Any) -> Traced:
 def _is_zero(divisor: Any) -> bool:
     """The guard has a reason of its own, which tells it from a branch in the user's code."""
     is_zero = divisor == 0
-    if isinstance(is_zero, Traced) and not is_zero.example:
-        return current().branch(is_zero, "the divisor is not zero")
+    if isinstance(is_zero, Traced) and (current().is_unsure(is_zero) or not is_zero.example):
+        current().require(is_zero, "the divisor is not zero", expect=False)
+        return False
     return bool(is_zero)
 
 
@@ -154,22 +156,61 @@ def _on_floats(function: np.ufunc, operands: Sequence[Any]) -> Any:
 
 def _on_integers(function: np.ufunc, operands: Sequence[Any]) -> Any:
     values = [_strong(x, INT64) for x in operands]
-    wide = [cast(x, FLOAT64).in_form(Form.SCALAR) for x in values]
-    if function is np.power and bool(values[1] < 0):
-        return _on_floats(function, wide)
+    if function is np.power:
+        if current().is_guess(is_negative := _compare("less", values[1], 0)):
+            current().require(is_negative, "an exponent is not negative", expect=False)
+        elif current().branch(is_negative):
+            return _on_floats(function, [_strong(x, FLOAT64) for x in values])
     if function in (np.left_shift, np.right_shift):
-        require(values[1] >= 0, "a shift count is not negative")
+        require(_compare("greater_equal", values[1], 0), "a shift count is not negative")
+    result = ufunc(function, *values)
+    for condition in _fits_in_a_word(function, values, result):
+        require(condition, "a Python int fits in 64 bits")
+    return result
+
+
+def _compare(name: str, x: Traced, number: int) -> Traced:
+    return op(name, x, convert(number, INT64))
+
+
+def _fits_in_a_word(function: np.ufunc, values: list[Traced], result: Any) -> list[Traced]:
+    """The conditions for an exact result. They are cheap, since a loop tests them in each pass."""
+    if function in (np.add, np.multiply) and values[0].fixed:
+        values = values[::-1]
+    a, b = values[0], values[-1]
+    if len(values) == 2 and b.fixed and (limits := _limits(function, int(b.example))):
+        bounds = zip(("greater_equal", "less_equal"), limits, strict=True)
+        return [_compare(name, a, limit) for name, limit in bounds if _LOWEST < limit < _HIGHEST]
+    if function in (np.add, np.subtract):  # the signs tell
+        other = op("bitwise_xor", b, result if function is np.add else a)
+        return [
+            _compare("greater_equal", op("bitwise_and", op("bitwise_xor", a, result), other), 0)
+        ]
+    if function in (np.negative, np.absolute, np.floor_divide, np.divmod):
+        return [_compare("not_equal", a, _LOWEST)]
+    if function not in (np.multiply, np.left_shift, np.power):
+        return []
+    x, y = (cast(value, FLOAT64).in_form(Form.SCALAR) for value in values)
     if function is np.left_shift:
-        estimate = wide[0] * ufunc(np.float_power, 2.0, wide[1])
-    elif function in (np.add, np.subtract, np.multiply):
-        estimate = ufunc(function, *wide)
-    elif function is np.power:
-        estimate = ufunc(np.float_power, *wide)
-    else:
-        estimate = wide[0] if function in (np.negative, np.absolute, *_DIVISIONS) else None
-    if estimate is not None:
-        require(abs(estimate) < 2.0**62, "a Python int fits in 64 bits")
-    return ufunc(function, *values)
+        return [op("equal", op("right_shift", result, b), a)]
+    estimate = ufunc(np.float_power if function is np.power else function, x, y)
+    return [abs(estimate) < 2.0**63 - 2.0**20]
+
+
+def _limits(function: np.ufunc, b: int) -> tuple[int, int] | None:
+    """The range of `a` in which `function(a, b)` fits."""
+    if function in (np.add, np.subtract):
+        step = b if function is np.add else -b
+        return _LOWEST - step, _HIGHEST - step
+    if function is np.power and 1 < b < 64:
+        root = int(2 ** (62.9 / b))
+        return -root, root
+    if function in (np.floor_divide, np.divmod) and b != -1:
+        return _LOWEST, _HIGHEST
+    factor = (
+        abs(b) if function is np.multiply else 1 << min(b, 64) if function is np.left_shift else 0
+    )
+    return (-(_HIGHEST // factor), _HIGHEST // factor) if factor else None
 
 
 def _from_math(function: np.ufunc, *values: Traced) -> Traced:

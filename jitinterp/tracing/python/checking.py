@@ -23,7 +23,7 @@ from ..recording.plain import NUMBERS
 from ..recording.recorder import current
 from ..recording.rules import Rule, adopt, form_of, leaves, substitute
 from ..recording.traced import Form, Traced
-from ..stops import LeftToNumPy, Raised, Unsupported
+from ..stops import LeftToNumPy, NeedsValues, Raised, Unsupported
 from .host import Host
 
 # Beside the ufuncs, these make a new array in the same way whatever the sizes and the values.
@@ -43,7 +43,7 @@ def apply_checked(host: Host, rule: Rule, args: Sequence[Any], kwargs: Mapping[s
     try:
         return _unless_it_warns(host, rule, _with_rule(rule, args, kwargs))
     except Unsupported as stop:
-        if not rule.may_stay_a_call or isinstance(stop, OrderInDoubt | LeftToNumPy):
+        if not rule.may_stay_a_call or isinstance(stop, OrderInDoubt | LeftToNumPy | NeedsValues):
             raise
         current().reads_layout = True  # for other strides, the result might be a view
         return record_opaque(host, rule.name, rule.function, args, kwargs)
@@ -140,10 +140,33 @@ def _with_rule(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
         if (small := _in_miniature(rule, result, args, kwargs)) is not None:
             return small
     reals = {id(x): (x, x.real(needs_values=not (is_view and x.ndim))) for x in operands}
-    real = _call_real(rule, *substitute((args, kwargs), lambda x: reals[id(x)][1]))
+    is_unsure = failure is None and any(map(current().is_unsure, operands))
+    try:
+        real = _call_real(rule, *substitute((args, kwargs), lambda x: reals[id(x)][1]))
+    except (ArithmeticError, IndexError, ValueError) as error:
+        if not (is_unsure and _depends_on_values(error, rule, operands)):
+            raise
+        return substitute(
+            result, lambda x: x if x.ndim or x.form is Form.PYTHON else x.in_form(Form.SCALAR)
+        )
+    if is_unsure and isinstance(result, Traced) and result.form is Form.PYTHON:
+        if type(real) in NUMBERS and np.asarray(real).dtype != result.dtype:
+            return result  # a guard of the rule's excludes these values, as it does 2 ** 70
     if failure is not None:
         raise Unsupported(f"{rule.name} cannot be compiled for these arguments ({failure})")
     return _conform(rule, result, real, [p for p in reals.values() if p[0].form is Form.ARRAY])
+
+
+def _depends_on_values(error: Exception, rule: Rule, operands: Sequence[Traced]) -> bool:
+    """Whether the recorded ops fail by themselves wherever NumPy or Python would raise this."""
+    if isinstance(error, np.exceptions.AxisError):
+        return False
+    if isinstance(error, ArithmeticError | IndexError | np.linalg.LinAlgError):
+        return True
+    if any(not x.layout.size and symbols_in(x.shape) for x in operands):
+        return True
+    is_scalar = not rule.name.startswith("np.") or isinstance(rule.function, np.ufunc | type)
+    return is_scalar and not any(x.ndim for x in operands)
 
 
 def _copies_of_viewed_scalars(result: Any, operands: Any) -> dict[int, Traced]:

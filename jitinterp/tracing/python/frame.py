@@ -1,4 +1,4 @@
-"""Runs one function's instructions. `bytecode` lists them, and `Interpreter` does their work."""
+"""Runs one function's instructions. `decoding` lists them, and `Interpreter` does their work."""
 
 from __future__ import annotations
 
@@ -45,28 +45,35 @@ class Frame:
 
     def run(self) -> Any:
         """Run to the next `return` or `yield`, and give its value."""
-        frames, orders = self.host.frames, self.host.recorder.orders
+        frames = self.host.frames
         frames.append(self)
         depth = len(frames)
-        while True:
-            del frames[depth:]  # an error leaves its frames, to be located by, until it is caught
-            name, argument, self.line, handler = self.instructions[self.position]
-            self.position += 1
-            self.host.budget.spend_instruction()
-            if name in ("return", "yield"):
-                self.finished = name == "return"
-                frames.pop()
-                return self.stack.pop()
-            orders.newest = None
-            try:
-                getattr(self, "do_" + name)(argument)
-                if self._temporaries or orders.newest is not None:
-                    self._track_temporaries(name, orders.newest)
-            except BaseException as error:
-                if (raised := self.as_raised(error)) is None:
-                    raise
-                del frames[depth:]
-                self.unwind(raised, handler)
+        while (name := self.step(depth)) not in ("return", "yield"):
+            pass
+        self.finished = name == "return"
+        frames.pop()
+        return self.stack.pop()
+
+    def step(self, depth: int) -> str:
+        """Run one instruction, and give its name. A `return` or a `yield` is left to the caller."""
+        frames, orders = self.host.frames, self.host.recorder.orders
+        del frames[depth:]  # an error leaves its frames, to be located by, until it is caught
+        name, argument, self.line, handler = self.instructions[self.position]
+        self.position += 1
+        self.host.budget.spend_instruction()
+        if name in ("return", "yield"):
+            return name
+        orders.newest = None
+        try:
+            getattr(self, "do_" + name)(argument)
+            if self._temporaries or orders.newest is not None:
+                self._track_temporaries(name, orders.newest)
+        except BaseException as error:
+            if (raised := self.as_raised(error)) is None:
+                raise
+            del frames[depth:]
+            self.unwind(raised, handler)
+        return name
 
     def _track_temporaries(self, name: str, newest: Traced | None) -> None:
         stack, known = self.stack, {} if name == "copy" else self._temporaries

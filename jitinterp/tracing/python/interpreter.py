@@ -225,8 +225,14 @@ class Interpreter:
             raise Unsupported(f"its calls nest more than {MAX_DEPTH} deep", "Use a loop")
         code = function.code
         values = bind_arguments(code, args, kwargs, lambda key: self._default(function, key))
-        frame = Frame(self, function, values)
+        frame = self.new_frame(function, values)
         return Generator(frame) if code.co_flags & inspect.CO_GENERATOR else frame.run()
+
+    def new_frame(self, function: Function, arguments: list[Any]) -> Frame:
+        return Frame(self, function, arguments)
+
+    def finish(self, result: Any) -> None:
+        """The traced function has returned."""
 
     def load_global(self, function: Function, name: str) -> Any:
         found = load_name(self.world, function.globals, name, name)

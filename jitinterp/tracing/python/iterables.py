@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...calls.guards import MISSING, class_attribute
+from ..recording.counted import Counted
 from ..recording.plain import ITERATORS, is_plain
 from ..recording.proxies import Bound, Proxy
 from ..recording.recorder import current
@@ -63,7 +64,7 @@ def _iter(host: Host, _: Any, item: Any) -> Any:
             and class_attribute(class_of(item), "__next__") is MISSING
         ):
             raise TypeError("iter() returned a non-iterator")
-    if isinstance(item, Generator):
+    if isinstance(item, Generator | Counted):
         return item
     if isinstance(item := opened(host, item, "__iter__"), Proxy):
         raise Unsupported(f"it iterates over a {class_of(item).__name__}", "Make it a list first")
@@ -110,8 +111,9 @@ def _reversed(host: Host, _: Any, item: Any) -> Any:
         return host.call(method)
     if python_method(host, item, "getitem") is not MISSING:
         raise Unsupported(f"it reverses a {class_of(item).__name__}", "Make it a list first")
-    if isinstance(item, Traced):  # each item is read when its turn comes
-        return map(item.__getitem__, reversed(range(host.call(len, item))))
+    if isinstance(item, Traced):
+        host.call(len, item)  # which raises for a scalar
+        return Counted.over(item).backwards()
     return run_builtin(reversed, opened(host, item, "__reversed__"))
 
 

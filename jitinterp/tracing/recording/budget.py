@@ -8,9 +8,14 @@ from ..stops import Unsupported
 
 MAX_OPS = 50_000
 MAX_INSTRUCTIONS = 1_000_000
+MAX_DECISIONS = 1000
 SAMPLE_PASSES = 100  # of a `for` loop, after which its whole cost is foreseen
 
 _REMEDY = "Use jitinterp.scan or while_loop, jit the body of the loop, or work on whole arrays"
+
+
+class TooLong(Unsupported):
+    pass
 
 
 @dataclass
@@ -27,19 +32,25 @@ class LoopStart:
 class Budget:
     def __init__(self) -> None:
         self._ops = self._instructions = self._decisions = 0
+        self.is_thrifty = False  # falling back is allowed, and better than a trace of many guards
+
+    @property
+    def spent(self) -> int:
+        """In ops, which take about as long as ten instructions."""
+        return self._ops + self._instructions // 10
 
     def spend_op(self, *, is_decision: bool) -> None:
         self._ops += 1
         self._decisions += is_decision
+        if self.is_thrifty and self._decisions > MAX_DECISIONS:
+            raise TooLong(f"it branches on values more than {MAX_DECISIONS} times", _REMEDY)
         if self._ops > MAX_OPS:
-            raise Unsupported(f"it unrolls to more than {MAX_OPS:,} array operations", _REMEDY)
+            raise TooLong(f"it unrolls to more than {MAX_OPS:,} array operations", _REMEDY)
 
     def spend_instruction(self) -> None:
         self._instructions += 1
         if self._instructions > MAX_INSTRUCTIONS:
-            raise Unsupported(
-                f"it runs more than {MAX_INSTRUCTIONS:,} Python instructions", _REMEDY
-            )
+            raise TooLong(f"it runs more than {MAX_INSTRUCTIONS:,} Python instructions", _REMEDY)
 
     def begin_pass(self, loops: dict[int, LoopStart], position: int, iterator: Any) -> None:
         """Stop early in a loop that will not fit. One that branches on values may yet `break`."""
@@ -55,4 +66,4 @@ class Budget:
         if (self._ops - loop.ops) * scale > MAX_OPS or (
             self._instructions - loop.instructions
         ) * scale > MAX_INSTRUCTIONS:
-            raise Unsupported("it has a loop that is too long to unroll", _REMEDY)
+            raise TooLong("it has a loop that is too long to unroll", _REMEDY)

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from .counted import Counted
+
 ATOMS = {NoneType, EllipsisType, NotImplementedType, bool, int, float, complex, str, bytes, range}
 COLLECTIONS = {tuple, list, dict, set, frozenset}
 NUMBERS = {bool, int, float, complex}
@@ -23,7 +25,7 @@ ITERATORS = {
     *(type(iter(items)) for items in _ITERABLES),
     *(type(reversed(items)) for items in _REVERSIBLES),
     *(type(items) for items in _ITERABLES[-3:]),
-    *(zip, enumerate, map, filter, itertools.chain, itertools.product, itertools.islice),
+    *(Counted, zip, enumerate, map, filter, itertools.chain, itertools.product, itertools.islice),
     *(itertools.combinations, itertools.permutations, itertools.pairwise, itertools.zip_longest),
     *(itertools.repeat, itertools.count, itertools.combinations_with_replacement),
     *(itertools.accumulate, itertools.starmap, itertools.cycle, itertools.compress),

@@ -195,3 +195,11 @@ class Transformed:
 
     def trace(self, host: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
+
+
+class Assembled(Proxy):
+    """A value that exists as a Python object only in the call's result."""
+
+    def recipe(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        """A builtin that makes the object, and its arguments."""
+        raise NotImplementedError

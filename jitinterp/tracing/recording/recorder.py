@@ -1,24 +1,26 @@
 """The recorder: adds ops to the graph, runs them on this call's values, and takes decisions."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitinterp_ir import Array, Dim, Node, Stage, TensorType, Value
+from jitinterp_ir import Array, Dim, Graph, Node, Stage, TensorType, Value
 from jitinterp_ir.builder import Builder, frozen
 from jitinterp_ir.dims import evaluate, symbol, symbols_in, terms
 
+from ...calls.guards import MISSING
 from ...ops import OPS, Kind, apply, infer_types
 from ...ops.updates import Path
 from ...ops.views import counts_taken, split_keys
-from ..stops import Raised, Unsupported
+from ..stops import NeedsValues, Raised, Unsupported, VariesByPass
 from .budget import Budget
 from .lazy_examples import LARGE, LazyExamples, long_axes
 from .memory_order import MemoryOrder
+from .region import Contents, Region
 from .shadows import private_copy
 from .traced import ACTIVE, Form, Traced, ViewOf
 
@@ -79,18 +81,29 @@ class Recorder:
         self.record: Callable[[Any, list[Any]], Any] = tuple.__new__  # makes a named tuple
         self.captured: dict[Value, Traced] = {}  # what regions have read, with its example
         self._lost: set[str] = set()  # data-dependent symbols that were bound inside a region
-        self.region: object = None
+        self.region: Region | None = None
+        # The values whose examples only have the right type, since they come from a Python loop or
+        # branch that was recorded and not run.
+        self.guesses: set[Value] = set()
+        self.prologue: list[Node] = []  # goes before all other nodes
+        self._integers: dict[Hashable, Traced] = {}  # the scalars that `_integer_key` describes
         self.is_speculating = False  # in a branch that this call does not take
         self.loop_depth = 0
         self.next_stage: Stage | None = None  # one that the caller runs later, as a pullback does
         self.tapes: list[Any] = []  # of the functions that are being differentiated
         self.before_outside_write: Callable[[Traced], None] = lambda root: None
+        self.before_write: Callable[[Traced], None] = lambda root: None
+        # It records a draw in a Python loop or after one, and returns MISSING for any other.
+        self.draw_in_region: Callable[..., Any] = lambda *_: MISSING
+        self.has_structure = False  # a Python loop or branch has become a subgraph
         self.has_scalar_views = False  # 0-d arrays, which see writes as scalars do not
+        self.has_watches = False
         self.has_gradients = False  # which read values again, after writes that may overlap them
         self._has_reshapes = self._has_writes = False
         self._unsure: dict[int, _Reshape] = {}  # views at some sizes only, by their result's id
         self._copies: list[_Reshape] = []  # copies in this call
         self._data_dependent: set[str] = set()
+        self._guessed_sizes: set[str] = set()
         self._dimensions: dict[Value, Dim] = {}
         self._caught_up: list[Traced] = []
 
@@ -98,19 +111,35 @@ class Recorder:
         self, op: str, /, *operands: Traced, examples: Sequence[Array] | None = None, **attrs: Any
     ) -> list[Traced]:
         """Record an op. Unless its `examples` are given, it is run to get them."""
-        self.budget.spend_op(is_decision=op in ("guard", "assume"))
         values = [x.value for x in operands]
+        key = _integer_key(op, values, attrs) if self.is_structured else None
+        if (twin := self._integers.get(key)) is not None:
+            return [twin.in_form(Form.ARRAY)]
+        self.budget.spend_op(is_decision=bool(attrs.get("is_branch")))
         if self.region is not None:
             self.capture(operands)
         is_plain = OPS[op].reference is not None and not OPS[op].is_opaque and "binds" not in attrs
         is_symbolic = bool(self.sizes and symbols_in(tuple(attrs.values())))
         fixed = is_plain and not is_symbolic and all(x.fixed for x in operands)
+        is_guess = bool(self.guesses) and not self.guesses.isdisjoint(values)
         if examples is None:
-            examples = self._examples(op, operands, attrs, may_wait=is_plain and not is_symbolic)
+            try:
+                examples = self._examples(
+                    op, operands, attrs, may_wait=is_plain and not is_symbolic
+                )
+            except (ArithmeticError, IndexError, ValueError):
+                if fixed or not (is_guess or self.is_structured):
+                    raise
+                types = infer_types(op, [value.type for value in values], attrs)
+                examples, is_guess = list(map(self.any_example, types)), True
         results = []
         for value, example in zip(self.builder.node(op, *values, **attrs), examples, strict=True):
             results.append(Traced(value, example, Form.ARRAY, fixed))
             results[-1].region = self.region
+        if is_guess:
+            self.guesses.update(x.value for x in results)
+        if key is not None:
+            self._integers[key] = results[0].in_form(Form.ARRAY)
         for tape in self.tapes:
             tape.note(op, operands, results)
         if OPS[op].kind is Kind.VIEW and operands[0].form is Form.ARRAY:
@@ -118,6 +147,26 @@ class Recorder:
         if not self.is_live and (op, attrs.get("order")) != ("copy", "C"):
             self.orders.note(op, operands, results)
         return results
+
+    @property
+    def is_structured(self) -> bool:
+        """Whether this is a Python loop or branch, which need not run with these values."""
+        return self.region is not None and self.region.written is not None
+
+    def is_guess(self, x: Traced) -> bool:
+        return x.value in self.guesses
+
+    def is_unsure(self, x: Traced) -> bool:
+        """Whether it would be no error of this call's if the example of `x` were out of range."""
+        return not x.fixed and (self.is_structured or x.value in self.guesses)
+
+    def any_example(self, kind: TensorType) -> Array:
+        return np.ones([self.hint(dim) for dim in kind.shape], kind.dtype)
+
+    def need_value(self, x: Traced) -> None:
+        if self.is_guess(x):
+            stop = VariesByPass if self.region else NeedsValues
+            raise stop("it needs a value that a loop computes as a plain Python value")
 
     def _examples(
         self, op: str, operands: Sequence[Traced], attrs: dict[str, Any], *, may_wait: bool
@@ -172,32 +221,44 @@ class Recorder:
         self, target: Traced, value: Traced, *indices: Traced, combine: str | None = None
     ) -> None:
         """`target[indices] = value`, as the op `write` has it."""
-        self.lazy.settle()  # what is put off may read the elements that this changes
         root, path = target.root, _path_to(target)
         if path is None:
             raise ValueError("the destination is read-only")
         if root.why_read_only:
             raise Unsupported(root.why_read_only, "Copy it first")
-        if root.region is not self.region:
-            raise Unsupported(
-                "a branch or a loop body writes to an array from outside it",
-                "Pass the array in the carry",
-            )
+        self.note_write(root)
+        self.before_write(root)
         self.orders.check_write(root)
         if root.guard is not None:
             self.before_outside_write(root)
-        if not root.version:  # the example may be the caller's array, or be shared
+        is_performed = not (self.is_structured or any(map(self.is_guess, (root, value, *indices))))
+        if is_performed:
+            self.lazy.settle()  # what is put off may read the elements that this changes
+        if is_performed and not root.version:  # the example may be the caller's, or be shared
             root.set(root.value, private_copy(root.example), root.fixed)
         attrs: dict[str, Any] = {"path": path}
         if value.root is root and value.ndim == target.ndim == 1 and not indices:
             attrs["source"] = _path_to(value)
         attrs |= {"combine": combine} if combine else {}
         operands = (root, value, *indices)
-        examples = [x.example for x in operands]
-        result = self.op("write", *operands, examples=examples[:1], **attrs)
-        apply("write", {**attrs, "in_place": True}, examples, self.sizes)
+        result = self.op("write", *operands, examples=[root.layout], **attrs)
+        if is_performed:
+            apply("write", {**attrs, "in_place": True}, [x.example for x in operands], self.sizes)
+        else:
+            result.set(result.value, result.layout, False)
+            self.guesses.add(result.value)
         self.replace(root, result)
         self._has_writes = True
+
+    def note_write(self, root: Traced) -> None:
+        """Call this before an array gets a new value."""
+        if self.region is not None and root.region is not self.region:
+            if self.region.written is None:
+                raise Unsupported(
+                    "a branch or a loop body writes to an array from outside it",
+                    "Pass the array in the carry",
+                )
+            self.region.written.setdefault(id(root), Contents.of(root))
 
     def replace(self, root: Traced, new: Traced) -> None:
         root.set(new.value, new.example, new.fixed)
@@ -236,28 +297,45 @@ class Recorder:
         return {id(r.result): r.step for r in self._copies if not r.is_written}
 
     @contextmanager
-    def inner_region(self) -> Iterator[list[Node]]:
+    def inner_region(self, region: Region | None = None) -> Iterator[list[Node]]:
         """Record a branch or a loop body. The list has its nodes afterwards, and the graph none."""
         outer = (self.region, self._assumed, self._dimensions, self._caught_up)
-        watched = self.watched
-        self.region, self._assumed = object(), set(self._assumed)
+        watched, integers = self.watched, self._integers
+        self.region = region = region or Region()
+        self._assumed, self._integers = set(self._assumed), dict(integers)
         self._dimensions, self._caught_up = dict(self._dimensions), []
         start, nodes, found = self.builder.count, list[Node](), set(self._data_dependent)
         try:
             yield nodes
         except Raised as raised:
             # The region's guards go with it, so a handler outside must not take this for certain.
-            if any(OPS[node.op].can_fail(node) for node in self.builder.nodes[start:]):
+            if region.written is None and any(
+                OPS[node.op].can_fail(node) for node in self.builder.nodes[start:]
+            ):
                 name = type(raised.error).__name__
                 raise RuntimeError(f"{name} was raised for these values") from None
             raise
         finally:
             nodes += self.builder.take_from(start)
-            self.watched = watched
+            self.watched, self._integers, region.is_closed = watched, integers, True
             self._lost |= self._data_dependent - found
             for view in self._caught_up:
                 view.version = -1  # its value has gone with the region
             self.region, self._assumed, self._dimensions, self._caught_up = outer
+
+    @contextmanager
+    def in_prologue(self) -> Iterator[None]:
+        """Record what must be there on every path, whichever path needs it first."""
+        region, start, self.region = self.region, self.builder.count, None
+        try:
+            yield
+        finally:
+            self.region = region
+            self.prologue += self.builder.take_from(start)
+
+    def build(self) -> Graph:
+        self.builder.splice(0, 0, self.prologue)
+        return self.builder.build()
 
     def capture(self, operands: Sequence[Traced]) -> None:
         """Keep the examples of what a region reads, since it will be run again as a whole."""
@@ -280,16 +358,29 @@ class Recorder:
         self._data_dependent.update(names)
         return {"binds": names, "typical": tuple(sizes)} if sizes else {}
 
-    def dimension(self, x: Traced) -> Dim:
-        """An integer scalar, as a size or a position."""
+    def dimension(self, x: Traced, typical: int | None = None) -> Dim:
+        """An integer scalar, as a size or a position. With `typical` it must not be negative."""
         if x.dim is not None or x.fixed:
             return int(x.example) if x.dim is None else x.dim
         if x.value not in self._dimensions:
-            sign, wide = -1 if x.example < 0 else 1, self.op("cast", x, dtype=np.dtype(np.int64))
-            attrs = self.new_symbols([abs(int(x.example))])
-            self.node("dimension", x if x.dtype == wide.dtype else wide, sign=sign, **attrs)
+            if typical is None and self.region is None:
+                self.need_value(x)
+            example = int(x.example) if typical is None else typical
+            sign, wide = -1 if example < 0 else 1, self.op("cast", x, dtype=np.dtype(np.int64))
+            attrs = self.new_symbols([abs(example)])
+            operand = x if x.dtype == wide.dtype else wide
+            self.node("dimension", operand, examples=[], sign=sign, **attrs)
             self._dimensions[x.value] = sign * symbol(attrs["binds"][0])
+            if self.is_guess(x):
+                self._guessed_sizes.update(attrs["binds"])
         return self._dimensions[x.value]
+
+    def bind_sizes(self, sizes: Sequence[int], *sources: Traced) -> dict[str, Any]:
+        """As `new_symbols`, for sizes that follow from the values of `sources`."""
+        attrs = self.new_symbols(sizes)
+        if any(map(self.is_guess, sources)):
+            self._guessed_sizes.update(attrs.get("binds", ()))
+        return attrs
 
     def op(self, op: str, /, *operands: Traced, **attrs: Any) -> Traced:
         (result,) = self.node(op, *operands, **attrs)
@@ -303,6 +394,7 @@ class Recorder:
     def watch(self, flags: int) -> None:
         """Enter or leave an np.errstate block."""
         if flags != self.watched:
+            self.has_watches = True
             self.watched = flags
             self.node("watch", examples=[], flags=flags)
 
@@ -311,19 +403,37 @@ class Recorder:
         if isinstance(dim, int):
             return dim
         result = self.op("size", dim=dim).in_form(Form.PYTHON)
-        result.dim = dim
+        if self._guessed_sizes.isdisjoint(symbols_in(dim)):
+            result.dim = dim
+        else:  # a test of it must be a branch, and not an assumption
+            self._dimensions[result.value] = dim
+            self.guesses.add(result.value)
         return result
 
     # Decisions. Each is taken as in this call, and a guard holds later calls to it.
 
     def branch(self, condition: Traced, reason: str = "") -> bool:
         """With a `reason`, it is a rule that decides, and not the user's code."""
+        self.need_value(condition)
         taken = bool(condition.example)
         if not condition.fixed:
             attrs: dict[str, Any] = {} if reason else {"is_branch": True}
             reason = reason or f"this condition is {taken}"
             self.node("guard", condition, expect=taken, reason=reason, **attrs)
         return taken
+
+    def require(self, condition: Traced, reason: str, *, expect: bool = True) -> None:
+        """A guard for what a rule takes for granted. Other calls are left to NumPy."""
+        if not self.is_unsure(condition) and bool(condition.example) != expect:
+            raise ValueError(f"this holds only if {reason}")
+        if not condition.fixed:
+            self.node("guard", condition, examples=[], expect=expect, reason=reason)
+
+    def assume(self, margin: Dim, reason: str) -> None:
+        """A guard that a size is not negative, whatever its example says."""
+        if margin not in self._assumed and any(scale < 0 for _, scale in terms(margin)):
+            self._assumed.add(margin)
+            self.node("assume", examples=[], dim=margin, reason=reason)
 
     def concrete(self, x: Any) -> Any:
         """The plain value of a scalar."""
@@ -334,6 +444,7 @@ class Recorder:
         if not x.fixed:
             if x.ndim or x.dtype.kind not in "biu":
                 raise Unsupported("it needs a traced array or float as a plain Python value")
+            self.need_value(x)
             same = self.op("equal", x, self.constant(x.example))
             self.node(
                 "guard", same, expect=True, reason=f"this value is {x.example}", is_branch=True
@@ -345,10 +456,7 @@ class Recorder:
 
     def at_least(self, a: Dim, b: Dim) -> bool:
         holds = self.hint(a - b) >= 0
-        margin = a - b if holds else b - a - 1
-        if margin not in self._assumed and any(scale < 0 for _, scale in terms(margin)):
-            self._assumed.add(margin)
-            self.node("assume", dim=margin, reason=f"{a} {'>=' if holds else '<'} {b}")
+        self.assume(a - b if holds else b - a - 1, f"{a} {'>=' if holds else '<'} {b}")
         return holds
 
     def equal(self, a: Dim, b: Dim) -> bool:
@@ -365,6 +473,17 @@ class Recorder:
             )
         self.equal(dim, value)
         return value
+
+
+def _integer_key(op: str, values: Sequence[Value], attrs: dict[str, Any]) -> Hashable | None:
+    """In a loop, `a[i + 1 :]` and `b[i + 1 :]` must get one size. So index arithmetic is shared."""
+    if op == "constant":
+        array = attrs["value"]
+        return (array.dtype, array.item()) if not array.ndim and array.dtype.kind in "bi" else None
+    if op != "size" and (OPS[op].kind is not Kind.POINTWISE or OPS[op].multiple):
+        return None
+    is_integer = all(not value.shape and value.dtype.kind in "bi" for value in values)
+    return (op, *values, *attrs.items()) if is_integer else None
 
 
 def _long_dims(x: Traced) -> list[Dim]:

@@ -13,7 +13,7 @@ from ... import ops
 from ...calls.binding import Fixed, Found, Output, Pack, Template, apply
 from ..stops import Unsupported
 from .plain import is_atom
-from .proxies import Instance, Outside, Record
+from .proxies import Assembled, Instance, Outside, Record
 from .rules import is_known
 from .traced import Form, Traced, ViewOf
 from .world import World
@@ -110,6 +110,9 @@ class _Builder:
         if isinstance(item, Instance):
             parts = (item.cls, item.attributes, tuple(item.slots.items()))
             return apply(_instance, *map(self.part, parts))
+        if isinstance(item, Assembled):
+            function, arguments = item.recipe()
+            return apply(function, *map(self.part, arguments))
         if is_atom(item) or is_known(item):
             return Fixed(item)
         raise Unsupported(

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -36,6 +36,10 @@ def _recorded(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _reflected(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda right, left: current().call(function, left, right)
+
+
+class Region(Protocol):
+    is_closed: bool
 
 
 class ViewOf(NamedTuple):
@@ -72,7 +76,7 @@ class Traced:
         self.dim: Dim | None = None  # for an int that is a symbolic size
         self.guard: int | None = None  # the guard that found it, if it is from outside
         self.view: ViewOf | None = None
-        self.region: object = None  # the branch or the loop body that made it
+        self.region: Region | None = None  # the branch or the loop body that made it
         self.why_read_only = ""
         # A write gives an array a new value and version. Its views catch up when they are used.
         self.version = 0

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,19 @@ from jitinterp_ir.dims import symbol
 
 from .. import settings, signals
 from ..errors import TraceError
-from .python.interpreter import Interpreter
-from .recording.plain import NUMBERS
-from .recording.proxies import Instance, Outside, Record
-from .recording.recorder import Recorder
-from .recording.rules import form_of
-from .recording.traced import Traced
-from .recording.world import History, World
-from .stops import Unsupported
-from .tracer import call_traced, display_name, from_error, locate, tracing
+from ..flow.python.choices import Choices
+from ..flow.python.interpreter import StructuredInterpreter
+from ..flow.python.patterns import Variant
+from ..flow.python.retracing import settled
+from ..tracing.python.interpreter import Interpreter
+from ..tracing.recording.plain import NUMBERS
+from ..tracing.recording.proxies import Instance, Outside, Record
+from ..tracing.recording.recorder import Recorder
+from ..tracing.recording.rules import form_of
+from ..tracing.recording.traced import Traced
+from ..tracing.recording.world import History, World
+from ..tracing.stops import Unsupported
+from ..tracing.tracer import call_traced, display_name, from_error, locate, tracing
 
 DynamicAxes = Mapping[str, Mapping[int, str]]
 
@@ -46,7 +50,8 @@ class _FrozenWorld(World):
     def numeric(self, guard: int, item: Any, shape: Shape) -> Traced:
         if self.is_flattening:
             return self.input(guard, item, shape)
-        constant = self.recorder.constant(np.asarray(item), form_of(item))
+        with self.recorder.in_prologue() if self.recorder.region else nullcontext():
+            constant = self.recorder.constant(np.asarray(item), form_of(item))
         constant.root.guard = guard
         return constant
 
@@ -98,25 +103,36 @@ def _trace(
     kwargs: Mapping[str, Any],
     dynamic_axes: DynamicAxes | None,
 ) -> Graph:
-    tracer = Interpreter(display_name(f), lambda r: _FrozenWorld(r, dynamic_axes or {}), False)
-    try:
-        with tracing(tracer, heeds_filters=False):
-            result = call_traced(
-                tracer, f, args, kwargs, lambda guards: _flatten_arguments(tracer, guards)
-            )
-            tracer.world.store_writes()
-            tracer.recorder.builder.output(*[x.value for x in _flatten_result(tracer, result)])
-    except _BadAxes as error:
-        raise ValueError(*error.args) from None
-    except Unsupported as unsupported:
-        stop, raised = locate(unsupported, tracer, f), False
-    except Exception as error:
-        stop, raised = locate(from_error(error), tracer, f), True
-    else:
-        graph = tracer.recorder.builder.build()
+    def make_tracer(choices: Choices) -> StructuredInterpreter:
+        axes = dynamic_axes or {}
+        return StructuredInterpreter(
+            display_name(f), lambda r: _FrozenWorld(r, axes), False, choices
+        )
+
+    def attempt(tracer: Interpreter) -> tuple[Graph | None, Unsupported | None]:
+        try:
+            with tracing(tracer, heeds_filters=False):
+                result = call_traced(
+                    tracer, f, args, kwargs, lambda guards: _flatten_arguments(tracer, guards)
+                )
+                tracer.world.store_writes()
+                tracer.recorder.builder.output(*[x.value for x in _flatten_result(tracer, result)])
+        except _BadAxes as error:
+            raise ValueError(*error.args) from None
+        except Unsupported as unsupported:
+            return None, locate(unsupported, tracer, f)
+        except Exception as error:
+            stop = locate(from_error(error), tracer, f)
+            stop.before_raise = True
+            return None, stop
+        return tracer.recorder.build(), None
+
+    graph, stop = settled(make_tracer, attempt, Choices(is_reluctant=True))
+    if graph is not None:
         settings.debug("trace", graph.name, graph.__repr__)
         return graph
-    if raised or stop.before_raise:
+    assert stop is not None
+    if stop.before_raise:
         _call_on_copies(f, args, kwargs)
     raise TraceError(stop.explain(display_name(f), "cannot be traced")) from stop.__cause__
 
@@ -153,7 +169,9 @@ def _flatten_arguments(tracer: Interpreter, guards: list[int]) -> None:
 
 def _flatten_result(tracer: Interpreter, result: Any) -> Iterator[Traced]:
     for leaf in _leaves(tracer, result):
-        if isinstance(leaf, Traced):
+        if isinstance(leaf, Variant):
+            yield leaf.promoted()
+        elif isinstance(leaf, Traced):
             yield leaf
         elif type(leaf) in NUMBERS:
             yield tracer.recorder.constant(np.array(leaf))

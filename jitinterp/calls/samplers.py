@@ -1,0 +1,94 @@
+"""NumPy's C functions for random distributions, which its extension module exports.
+
+A sampler is used only if its function is found. The tests compare each one's stream with NumPy's.
+"""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import cache
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Sampler(NamedTuple):
+    """`arguments` has the method's signature, and gives the C function's parameters and the size.
+
+    `requires` gives the conditions on those parameters without which NumPy raises.
+    """
+
+    symbol: str
+    arguments: Callable[..., tuple[tuple[Any, ...], Any]]
+    requires: Callable[..., Sequence[Any]] = lambda *parameters: ()
+    method: str = ""  # that takes the parameters and `size`, if it is not the one that was called
+    is_integer: bool = False  # the parameters are `low` and `high`
+    gives_numpy_scalars: bool = False
+    is_masked: bool = False  # the legacy way of drawing a bounded integer
+
+
+def _no_parameters(size: Any = None) -> Any:
+    return (), size
+
+
+def _shape_only(*shape: Any) -> Any:
+    return (), shape or None
+
+
+def _located(loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return (loc, scale), size
+
+
+def _scaled(scale: Any = 1.0, size: Any = None) -> Any:
+    return (scale,), size
+
+
+def _interval(low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    return (low, high), size
+
+
+def _integers(low: Any, high: Any = None, size: Any = None) -> Any:
+    return (0, low) if high is None else (low, high), size
+
+
+def _is_a_scale(*parameters: Any) -> Sequence[Any]:
+    return [1 / parameters[-1] >= 0, parameters[-1] >= 0]  # NumPy refuses -0.0 too
+
+
+def _is_an_interval(low: Any, high: Any) -> Sequence[Any]:
+    return [*_is_a_scale(high - low), high - low < inf]
+
+
+_UNIFORM, _BOUNDED = "random_standard_uniform", "random_bounded_uint64_fill"
+_INTEGERS = Sampler(_BOUNDED, _integers, lambda low, high: [low < high], is_integer=True)
+SAMPLERS = {
+    "Generator.random": Sampler(_UNIFORM, _no_parameters),
+    "Generator.standard_normal": Sampler("random_standard_normal", _no_parameters),
+    "Generator.standard_exponential": Sampler("random_standard_exponential", _no_parameters),
+    "Generator.exponential": Sampler("random_exponential", _scaled, _is_a_scale),
+    "Generator.uniform": Sampler("random_uniform", _interval, _is_an_interval),
+    "Generator.integers": _INTEGERS._replace(gives_numpy_scalars=True),
+    **{
+        f"Generator.{name}": Sampler(f"random_{name}", _located, _is_a_scale)
+        for name in ("normal", "laplace", "logistic", "gumbel")
+    },
+    "RandomState.random": Sampler(_UNIFORM, _no_parameters),
+    "RandomState.random_sample": Sampler(_UNIFORM, _no_parameters),
+    "RandomState.rand": Sampler(_UNIFORM, _shape_only, method="random_sample"),
+    "RandomState.uniform": Sampler("random_uniform", _interval, _is_an_interval),
+}
+if np.dtype("long") == np.int64:  # which is what `randint` draws
+    SAMPLERS["RandomState.randint"] = _INTEGERS._replace(is_masked=True)
+
+
+@cache
+def address_of(symbol: str) -> int:
+    """0 if this build of NumPy does not export the function."""
+    library = ctypes.CDLL(np.random._generator.__file__)
+    return ctypes.cast(getattr(library, symbol, 0), ctypes.c_void_p).value or 0
+
+
+def bit_generator_address(generator: Any) -> int:
+    is_legacy = isinstance(generator, np.random.RandomState)
+    bits = generator._bit_generator if is_legacy else generator.bit_generator
+    return int(bits.ctypes.bit_generator.value)

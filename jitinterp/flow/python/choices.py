@@ -1,0 +1,38 @@
+"""Which loops and branches a trace keeps as such. All of it rests on counts, and none on a clock.
+
+A short loop is unrolled, since its passes then fuse and its index is a constant. A branch outside
+a loop is a guard, since only the path that is taken then needs to be traced.
+"""
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from .patterns import Pattern
+
+Site: TypeAlias = tuple[int, int]  # the id of a code object, and a position in it
+
+ALWAYS_UNROLLED = 3  # passes, even if they branch on values
+MAX_UNROLLED = 16  # passes of one loop
+MAX_UNROLLED_NEST = 64  # passes of the innermost of several loops, in all
+MAX_UNROLLED_WHEN_RELUCTANT = 200  # where the graph itself is wanted, or is differentiated
+
+
+class Retrace(BaseException):
+    """The choices have changed, and the trace must start again."""
+
+
+@dataclass
+class Choices:
+    is_enabled: bool = True  # or else every loop is unrolled, and every branch is a guard
+    is_reluctant: bool = False
+    is_thrifty: bool = False  # see `Budget`
+    merges_branches: bool = False  # outside loops too
+    runs_regions: bool = False  # while tracing, since the code after them needs their values
+    room: int = 1  # a factor on the items that a list is expected to get
+    # What earlier attempts at this trace have found out.
+    rolled: set[Site] = field(default_factory=set)
+    unrolled: set[Site] = field(default_factory=set)
+    guarded: set[Site] = field(default_factory=set)  # branches whose paths do not merge
+    consumed: set[int] = field(default_factory=set)  # generators, by their code's id
+    items: dict[Site, Pattern] = field(default_factory=dict)  # of the lists that loops change
+    capacities: dict[Site, int] = field(default_factory=dict)

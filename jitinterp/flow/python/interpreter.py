@@ -1,0 +1,387 @@
+"""The interpreter for structured frames: it also knows variants, growing lists and loans."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from ...calls.guards import MISSING
+from ...surface.core import op
+from ...surface.numpy.changing_indices import integer, is_changing
+from ...tracing.python.attributes import class_of
+from ...tracing.python.frame import Frame, Generator
+from ...tracing.python.interpreter import Interpreter
+from ...tracing.recording.counted import Counted
+from ...tracing.recording.proxies import Bound, Function, Internal, Outside
+from ...tracing.recording.recorder import Recorder
+from ...tracing.recording.rules import METHODS, RULES, name_of
+from ...tracing.recording.traced import Form, Traced
+from ...tracing.recording.world import World
+from ...tracing.stops import Unsupported
+from . import builtins, draws, elements
+from . import choices as limits
+from .branches import fork
+from .choices import Choices, Retrace, Site
+from .frame import StructuredFrame
+from .iterators import counted_range
+from .lists import GrowingList
+from .patterns import Variant
+from .state import Loan, Ownership, References, roots_of
+
+UNKNOWN_COUNT = 1024  # the passes to expect of a loop that does not say
+MAX_TAPED_ELEMENTS = 1 << 24
+_IDENTITY_TESTS = (operator.is_, id, np.shares_memory, np.may_share_memory)
+_JOINS = ("concatenate", "stack", "column_stack", "hstack", "vstack", "dstack", "block")
+_ON_CONTAINERS = (iter, len, bool, operator.getitem, operator.setitem)
+
+
+class StructuredInterpreter(Interpreter):
+    frames: list[StructuredFrame]  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        name: str,
+        make_world: Callable[[Recorder], World],
+        may_fix_sizes: bool,
+        choices: Choices,
+    ) -> None:
+        super().__init__(name, make_world, may_fix_sizes)
+        self.choices, self.budget.is_thrifty = choices, choices.is_thrifty
+        self.loans: list[Loan] = []
+        self.refusal: Unsupported | None = None
+        self.skipped: Unsupported | None = None  # why the last path that is a guard is one
+        self.recorder.before_write = self._check_loans
+        self.recorder.draw_in_region = self._draw
+        self._lists: dict[int, tuple[list[Any], Site]] = {}  # where each was made, by its id
+        self._leases: dict[int, draws.Lease] = {}
+        self._range: Counted | None = None  # the last that stands for a range
+
+    def new_frame(self, function: Function, arguments: list[Any]) -> Frame:
+        kind = StructuredFrame if self.choices.is_enabled else Frame
+        return kind(self, function, arguments)
+
+    @property
+    def may_structure(self) -> bool:
+        """Watched errors need each op to run by itself, which only an unrolled loop does well."""
+        recorder = self.recorder
+        return not recorder.watched and (recorder.region is None or recorder.is_structured)
+
+    def roll_a_loop_around(self) -> None:
+        """The code here would be costly to repeat, so an unrolled loop around it should not be."""
+        if self.recorder.tapes:
+            return
+        for frame in self.frames:
+            for loop in frame.open_loops:
+                site, is_short = (
+                    frame.site(loop.header),
+                    (loop.count or math.inf) <= limits.ALWAYS_UNROLLED,
+                )
+                is_this = frame is self.frames[-1] and loop.header == frame.position
+                if loop.can_roll and not (
+                    loop.watch or is_short or is_this or site in self.choices.rolled
+                ):
+                    self.choices.rolled.add(site)
+                    raise Retrace
+
+    def check_cost_of_gradient(self, start: int, passes: int | None) -> None:
+        """The way back keeps the carry of each pass, and adds to each operand's whole gradient."""
+        if self.recorder.tapes:
+            loop = next(
+                node for node in reversed(self.recorder.builder.nodes[start:]) if node.op == "while"
+            )
+            sizes = (math.prod(map(self.recorder.hint, value.shape)) for value in loop.inputs)
+            if sum(sizes) * (passes or UNKNOWN_COUNT) > MAX_TAPED_ELEMENTS:
+                raise Unsupported("the gradient of a long loop would keep too much for each pass")
+
+    # Arrays that may be the same memory.
+
+    def ownership(self, *more: Any) -> Ownership:
+        return Ownership([*roots_of(self.frames), *more], self.loans)
+
+    def _refuse_sharing(self, loan: Loan) -> None:
+        self.recorder.require(loan.is_shared, "two variables are not one array", expect=False)
+
+    def _check_loans(self, root: Traced) -> None:
+        loans = [loan for loan in self.loans if loan.array is root or id(root) in loan.sources]
+        for loan in self.ownership(root).loans if loans else ():
+            if any(loan is each for each in loans):
+                self._refuse_sharing(loan)
+
+    def finish(self, result: Any) -> None:
+        if self.recorder.has_structure and self.recorder.has_watches:
+            raise Unsupported("it has a loop, and an np.errstate block that raises")
+        seen = References([result]).objects
+        returned = [loan for loan in self.loans if id(loan.array) in seen]
+        for loan in returned:
+            has_twin = any(other is not loan and _are_related(loan, other) for other in returned)
+            if has_twin or any(
+                key in seen or x.guard is not None for key, x in loan.sources.items()
+            ):
+                self._refuse_sharing(loan)
+
+    # Lists.
+
+    def note_list(self, frame: StructuredFrame, site: Site) -> None:
+        """The list on top of the stack was made at this site, unless it has been seen before."""
+        items = frame.stack[-1]
+        if (
+            self._lists.setdefault(id(items), (items, site))[1] == site
+            and site in self.choices.items
+        ):
+            if References(roots_of(self.frames)).counts[id(items)] > 1:
+                raise Unsupported("a loop changes a list that a builtin has made inside another")
+            loops = [loop for each in self.frames for loop in each.open_loops]
+            frame.stack[-1] = GrowingList(self.choices, site, items, loops)
+
+    def make_dynamic(self, items: list[Any]) -> None:
+        """Start again with this list as a GrowingList, if that has not been tried."""
+        _, site = self._lists.get(id(items), (None, None))
+        if site is not None and site not in self.choices.items:
+            self.choices.items[site], self.choices.capacities[site] = (), 0
+            raise Retrace
+
+    def _make_room(self, items: GrowingList) -> None:
+        """Expect an item from each pass of the loops that are open."""
+        loops = [loop for frame in self.frames for loop in frame.open_loops]
+        inner = [loop for loop in loops if all(loop is not outer for outer in items.made_in)]
+        expected = min(math.prod(loop.expected or UNKNOWN_COUNT for loop in inner), 1 << 22)
+        if expected > self.choices.capacities[items.site]:
+            self.choices.capacities[items.site] = expected
+            raise Retrace
+
+    # Calls.
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, GrowingList):
+            if name != "pop":
+                self._make_room(owner)
+            return owner.method(name)
+        if not isinstance(owner, Variant):
+            return self.attributes.get(owner, name)
+        if name in METHODS:  # a bound method could not leave the branch that made it
+
+            def call(x: Any, /, *args: Any, **kwargs: Any) -> Any:
+                return self.split(
+                    x, lambda option: self.call(self.attribute(option, name), *args, **kwargs)
+                )
+
+            return Bound(Internal(call), (owner,))
+        return self.split(owner, lambda option: self.attribute(option, name))
+
+    def split(self, variant: Any, run: Callable[[Any], Any]) -> Any:
+        """`run(option)`, for the option that the variant is in each run."""
+        if not isinstance(variant, Variant):
+            return run(variant)
+        if variant.tag.fixed:
+            return run(variant.options[int(variant.tag.example)])
+        first = partial(run, variant.options[0])
+        return fork(self, variant.is_option(0), first, lambda: self.split(variant.without(0), run))
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(function, Variant):
+            return self.split(function, lambda option: self.call(option, *args, **kwargs))
+        if isinstance(function, Outside) and class_of(function) is np.ufunc:
+            if (variant := next(_variants_in(args), None)) is not None:
+                return self._for_each_option(variant, function, args, kwargs)
+        return super().call(function, *args, **kwargs)
+
+    def _call_builtin(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self.choices.is_enabled and self.frames and args:
+            if (result := self._structured_call(function, args, kwargs)) is not MISSING:
+                return result
+        return super()._call_builtin(function, args, kwargs)
+
+    def _structured_call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        first, is_item = args[0], function is operator.getitem or function is operator.setitem
+        if is_item and not self._in_rule and not isinstance(first, Variant):
+            key, values = elements.plain_key(args[1]), args[2:]
+            if isinstance(first, Traced):
+                values = tuple(elements.stored(value, first) for value in values)
+            args = (first, key, *values)
+            if next(_variants_in(args if isinstance(first, Traced) else key), None) is None:
+                result = self._item(function, *args)
+                return (
+                    super()._call_builtin(function, args, kwargs) if result is MISSING else result
+                )
+        if any(function is test for test in _IDENTITY_TESTS):
+            arrays = [x for x in args if isinstance(x, Traced) and x.form is Form.ARRAY]
+            for x in arrays if len(arrays) == len(args) else ():
+                self._check_loans(x.root)
+        if (
+            (function is min or function is max)
+            and args[1:]
+            and not kwargs
+            and self._are_changing_numbers(args)
+        ):
+            return reduce(partial(builtins.extreme, self, function), args)
+        is_deep = id(function) in RULES and (
+            is_item or all(function is not f for f in _ON_CONTAINERS)
+        )
+        is_method = isinstance(getattr(function, "__self__", None), list | dict | set)
+        candidates = (*args, *kwargs.values())
+        found = (
+            _variants_in(candidates)
+            if is_deep
+            else (x for x in candidates if isinstance(x, Variant))
+        )
+        if not is_method and function is not slice and (variant := next(found, None)) is not None:
+            return self._on_variant(variant, function, args, kwargs)
+        if any(isinstance(x, GrowingList) for x in args) and not is_method:
+            return self._on_list(function, args, kwargs)
+        if function is range and any(isinstance(x, Traced) for x in args) and self._is_iterated():
+            self._range = counted_range(self, *args)
+            return self._range
+        if function is reversed and self._range and first is self._range:
+            return self._range.backwards()
+        if (
+            any(function is f for f in builtins.CONSUMERS)
+            and not kwargs
+            and len(args) <= 1 + (function is sum)
+        ):
+            return self._drain(function, *args)
+        return MISSING
+
+    def _are_changing_numbers(self, items: tuple[Any, ...]) -> bool:
+        unsure = (
+            isinstance(x, Variant)
+            or (isinstance(x, Traced) and self.recorder.is_unsure(x) and x.dim is None)
+            for x in items
+        )
+        return any(unsure) and all(map(builtins.is_number, items))
+
+    def _item(self, function: Any, container: Any, key: Any, *value: Any) -> Any:
+        if isinstance(container, GrowingList):
+            return container.set_item(key, *value) if value else container.item(key)
+        if isinstance(container, Traced):
+            self.recorder.builder.location = self.location()
+            return (elements.write_element if value else elements.read_element)(
+                container, key, *value
+            )
+        if not (is_changing(key) and self.recorder.is_guess(key) and self.recorder.loop_depth):
+            return MISSING
+        if isinstance(container, Outside) and class_of(container) is list and not value:
+            container = tuple(self.world.contents(container))
+        if type(container) is list:
+            self.make_dynamic(container)
+        if type(container) is tuple and not value and len(kinds := set(map(type, container))) == 1:
+            if kinds <= {bool, int, float} and (table := np.array(container)).dtype.kind in "bif":
+                return op("gather", self.recorder.constant(table), integer(key)).in_form(
+                    Form.PYTHON
+                )
+        return MISSING
+
+    def _on_variant(
+        self, variant: Variant, function: Any, args: Any, kwargs: dict[str, Any]
+    ) -> Any:
+        if any(function is f for f in elements.OPERATORS):
+            if (result := elements.on_variants(function, args)) is not MISSING:
+                return result
+        # These take the value of a number, and ask nothing of its type.
+        takes_value = any(function is f for f in (float, range, operator.index)) or name_of(
+            function
+        ).startswith("math.")
+        if takes_value and (same := variant.as_scalar()) is not None and same.dtype.kind != "b":
+            return self.call(
+                function, *_replaced(args, variant, same.in_form(Form.PYTHON)), **kwargs
+            )
+        return self._for_each_option(variant, function, args, kwargs)
+
+    def _for_each_option(
+        self, variant: Variant, function: Any, args: Any, kwargs: dict[str, Any]
+    ) -> Any:
+        def run(option: Any) -> Any:
+            named = {name: _replaced(item, variant, option) for name, item in kwargs.items()}
+            return self.call(function, *_replaced(args, variant, option), **named)
+
+        return self.split(variant, run)
+
+    def _on_list(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        first, name = args[0], name_of(function)
+        if isinstance(first, GrowingList):
+            if function is len:
+                return first.length
+            if function is iter or function is reversed:
+                return first.iterator() if function is iter else first.iterator().backwards()
+            if any(function is f for f in (bool, operator.truth, operator.not_)):
+                return self.call(function, first.length)
+            if any(function is f for f in builtins.CONSUMERS) and not kwargs:
+                return self._drain(function, *args)
+            if function is np.stack and len(args) == 1 and not kwargs:
+                self.recorder.require(
+                    op("greater", integer(first.length), integer(0)), "a list has items"
+                )
+                return first.as_array()
+            if (function is np.array or function is np.asarray) and len(args) == 1 and not kwargs:
+                frame = self.frames[-1]
+                return first.as_array(
+                    may_be_empty=frame.instructions[frame.position].name == "return"
+                )
+        if function is zip or function is enumerate:
+            return MISSING
+        if (
+            not name.startswith("np.")
+            or name.split(".")[-1] in _JOINS
+            or "dtype" in kwargs
+            or function is np.array
+        ):
+            raise Unsupported(
+                f"it passes {name} a list that a loop changes", "Make it an array first"
+            )
+        return self.call(
+            function, *(x.as_array() if isinstance(x, GrowingList) else x for x in args), **kwargs
+        )
+
+    def _is_iterated(self) -> bool:
+        """Whether the range that this instruction makes goes straight to a loop."""
+        return self.may_structure and bool(self.frames[-1].iterates_next())
+
+    def _drain(self, function: Any, items: Any, *start: Any) -> Any:
+        if not self.may_structure or self.recorder.tapes:
+            return MISSING
+        if isinstance(items, GrowingList) or (
+            isinstance(items, Traced) and items.ndim == 1 and self._is_long(items)
+        ):
+            items = self.call(self.world.known(builtins.each, "each"), items)
+        elif (
+            type(items) is not Generator
+            or id(items.frame.function.code) not in self.choices.consumed
+        ):
+            return MISSING
+        frame: Any = items.frame
+        return MISSING if frame.position else builtins.drain(self, function, frame, *start)
+
+    def _is_long(self, x: Traced) -> bool:
+        return not isinstance(x.shape[0], int) or x.shape[0] > limits.MAX_UNROLLED
+
+    def _draw(self, name: str, generator: Outside, args: Any, kwargs: dict[str, Any]) -> Any:
+        if not (self.recorder.is_structured or generator.guard in self._leases):
+            return MISSING
+        if generator.guard not in self._leases:
+            self._leases[generator.guard] = draws.lease(self, generator)
+        leased = self._leases[generator.guard]
+        return draws.draw(self, leased, class_of(generator), name, args, kwargs)
+
+
+def _are_related(a: Loan, b: Loan) -> bool:
+    return a.sources is b.sources or not a.sources.keys().isdisjoint(b.sources)
+
+
+def _variants_in(item: Any) -> Iterator[Variant]:
+    if isinstance(item, Variant):
+        yield item
+    elif type(item) in (tuple, list, slice):
+        for part in (item.start, item.stop, item.step) if type(item) is slice else item:
+            yield from _variants_in(part)
+
+
+def _replaced(item: Any, variant: Variant, option: Any) -> Any:
+    if type(item) is slice:
+        return slice(*_replaced((item.start, item.stop, item.step), variant, option))
+    if type(item) in (tuple, list) and any(x is variant for x in _variants_in(item)):
+        return type(item)(_replaced(part, variant, option) for part in item)
+    return option if item is variant else item

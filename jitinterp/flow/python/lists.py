@@ -1,0 +1,251 @@
+"""A list whose length a compiled loop changes, or which it indexes: arrays of a fixed capacity.
+
+There is an array for each graph value of the items' pattern. An attempt at the trace that finds a
+new kind of item, or too little room, notes that in the choices and starts again.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...surface.core import INT64, cast, op, part
+from ...surface.numpy.changing_indices import calculate, integer, wrapped
+from ...tracing.recording.counted import Count, Counted
+from ...tracing.recording.plain import is_atom
+from ...tracing.recording.proxies import Assembled, Internal
+from ...tracing.recording.recorder import current
+from ...tracing.recording.traced import Form, Traced
+from ...tracing.stops import Unsupported
+from .choices import Choices, Retrace, Site
+from .merging import arrays_in
+from .patterns import (
+    Leaf,
+    Origins,
+    Pattern,
+    Variant,
+    flatten,
+    join,
+    pattern_of,
+    scalar,
+    types_of,
+    unflatten,
+)
+from .state import Changeable
+
+MAX_BYTES = 1 << 30
+_BY_VALUE = Origins(
+    lambda x: is_atom(x) and type(x) not in (bool, int, float, complex), lambda x: False
+)
+
+
+class GrowingList(Assembled, Changeable):
+    __slots__ = ("choices", "has_outside_arrays", "made_in", "pattern", "site")
+
+    def __init__(
+        self, choices: Choices, site: Site, items: list[Any], made_in: Sequence[object]
+    ) -> None:
+        """`made_in` has the loops that are open."""
+        self.made_in = made_in
+        self.choices, self.site, self.has_outside_arrays = choices, site, False
+        self.pattern: Pattern = choices.items[site]
+        self._admit(*items)
+        capacity = len(items) + choices.capacities[site] * choices.room
+        kinds = types_of(self.pattern)
+        item_bytes = sum(current().any_example(kind).nbytes for kind in kinds)
+        if capacity * item_bytes > MAX_BYTES:
+            raise Unsupported("a list that a loop appends to could grow too large", "Fill an array")
+        self.length: Count = len(items)
+        self.capacity = capacity
+        self.arrays = tuple(
+            op("copy", op("broadcast", scalar(0, x.dtype), shape=(capacity, *x.shape)), order="C")
+            for x in kinds
+        )
+        self._fill(items)
+
+    def _fill(self, items: list[Any]) -> None:
+        if len(self.pattern) == 1 and items and all(type(x) in (bool, int, float) for x in items):
+            first = current().constant(np.array(items, self.arrays[0].dtype))
+            current().write(part(self.arrays[0], 0, 0, len(items)), first)
+            return
+        for place, item in enumerate(items):
+            self._put(integer(place), item)
+
+    def _admit(self, *items: Any) -> None:
+        patterns = (pattern_of(item, _BY_VALUE) for item in items)
+        if (wider := join(_BY_VALUE, self.pattern, *patterns)) != self.pattern:
+            self.choices.items[self.site] = wider
+            raise Retrace
+
+    def _put(self, place: Traced, item: Any) -> None:
+        self._admit(item)
+        for x in arrays_in(item):  # the list has a copy, which would not see a write
+            x.root.why_read_only = "it writes to an array that a loop has put in a list"
+            self.has_outside_arrays |= x.root.guard is not None
+        for array, value in zip(self.arrays, flatten(item, self.pattern, _BY_VALUE), strict=True):
+            if value is not None:
+                current().write(array, value, place)
+
+    def _get(self, place: Count) -> Any:
+        if not self.pattern:
+            raise IndexError("the list is empty")
+        values = (op("gather", array, integer(place)) for array in self.arrays)
+        item = unflatten(self.pattern, values, lambda *_: None)
+        for x in arrays_in(item):
+            x.why_read_only = "it writes to an array that a loop has put in a list"
+        return item
+
+    def _place(self, index: Any) -> Traced:
+        index = current().call(operator.index, index)
+        place = wrapped(index, self.length)
+        for holds in (calculate("greater_equal", place, 0), calculate("less", place, self.length)):
+            current().require(holds, "an index of a list is in range")
+        return place
+
+    def _resize(self, change: int) -> None:
+        is_plain = isinstance(self.length, int)
+        self.length = (
+            self.length + change
+            if is_plain
+            else calculate("add", self.length, change).in_form(Form.PYTHON)
+        )
+
+    def append(self, item: Any) -> None:
+        self._put(integer(self.length), item)
+        self._resize(1)
+
+    def extend(self, items: Any) -> None:
+        for item in list(current().call(iter, items)):
+            self.append(item)
+
+    def pop(self) -> Any:
+        item = self._get(self._place(-1))
+        self._resize(-1)
+        return item
+
+    def method(self, name: str) -> Internal:
+        if name not in ("append", "extend", "pop"):
+            raise Unsupported(f"it calls list.{name} on a list that a loop changes")
+
+        def call(*args: Any) -> Any:
+            if name == "pop" and args:
+                raise Unsupported("it pops from the middle of a list that a loop changes")
+            return getattr(self, name)(*args)
+
+        return Internal(call)
+
+    def item(self, index: Any) -> Any:
+        if type(index) is slice:
+            raise Unsupported("it slices a list that a loop changes", "Make it an array first")
+        return self._get(self._place(index))
+
+    def set_item(self, index: Any, item: Any) -> None:
+        if type(index) is slice:
+            raise Unsupported("it assigns to a slice of a list that a loop changes")
+        self._put(self._place(index), item)
+
+    def iterator(self) -> Counted:
+        return Counted(lambda: self.length, self._get, (self,))
+
+    def _used(self) -> list[Traced]:
+        recorder, length = current(), self.length
+        if isinstance(length, Traced):
+            example = (
+                int(length.example) if not recorder.is_guess(length) else min(self.capacity, 8)
+            )
+            length = recorder.dimension(length, example)  # type: ignore[assignment]
+            recorder.assume(self.capacity - length, "a list has room")
+        return [part(array, 0, 0, length) for array in self.arrays]  # type: ignore[arg-type]
+
+    def as_array(self, *, may_be_empty: bool = False) -> Any:
+        """What `np.array` makes of it. An empty list gives float64, whatever its items would be."""
+        leaves = [leaf for leaf in self.pattern if isinstance(leaf, Leaf)]
+        if not self.pattern:
+            return current().constant(np.array([]))
+        if len(leaves) < len(self.pattern) or len({leaf.shape for leaf in leaves}) > 1:
+            return self._table()
+        if any(sorted(leaf.axes) != list(leaf.axes) for leaf in leaves):
+            raise Unsupported(
+                "it makes an array of a list of transposed arrays that a loop changes"
+            )
+        array = op("copy", self._promoted(leaves), order="C")
+        if array.dtype == np.float64 and array.ndim == 1:
+            return array
+        is_empty = calculate("equal", self.length, 0)
+        if may_be_empty and not is_empty.fixed:
+            tag = cast(is_empty, INT64).in_form(Form.SCALAR)
+            return Variant(tag, (array, current().constant(np.array([]))))
+        current().require(is_empty, "a list is not empty", expect=False)
+        return array
+
+    def _promoted(self, leaves: list[Leaf]) -> Traced:
+        arrays = self._used()
+        if len({leaf.dtype for leaf in leaves}) == 1 and (len(leaves) == 1 or len(arrays) == 2):
+            return arrays[-1]
+        dtype, tags = np.result_type(*(leaf.dtype for leaf in leaves)), arrays[0]
+        if (
+            len(arrays) != len(leaves) + 1
+            or leaves[0].shape
+            or all(x.dtype != dtype for x in leaves)
+        ):
+            raise Unsupported("it makes an array of a list of mixed types that a loop changes")
+        widest = next(k for k, leaf in enumerate(leaves) if leaf.dtype == dtype)
+        has_widest = op("any", op("equal", tags, scalar(widest, INT64)), axes=(0,))
+        current().require(has_widest, f"a list has an item of {dtype}")
+        result = cast(arrays[1], dtype)
+        for place, array in enumerate(arrays[2:], 1):
+            result = op(
+                "where", op("equal", tags, scalar(place, INT64)), cast(array, dtype), result
+            )
+        return result
+
+    def _table(self) -> Traced:
+        """Of tuples of numbers, each of one dtype."""
+        parts = getattr(self.pattern[0], "parts", ()) if len(self.pattern) == 1 else ()
+        options = [option for each in parts for option in each]
+        is_plain = all(isinstance(x, Leaf) and not x.shape for x in options)
+        if not (parts and is_plain and all(len({x.dtype for x in each}) == 1 for each in parts)):
+            raise Unsupported("it makes an array of a list of mixed items that a loop changes")
+        arrays = iter(self._used())
+        columns = [[next(arrays) for _ in types_of(each)][-1] for each in parts]
+        current().require(calculate("equal", self.length, 0), "a list is not empty", expect=False)
+        dtype = np.result_type(*(x.dtype for x in columns))
+        return op("copy", op("stack", *(cast(x, dtype) for x in columns), axis=1), order="C")
+
+    def recipe(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        if self.has_outside_arrays:
+            raise Unsupported("it returns a list, built by a loop, that holds one of its arguments")
+        pattern = self.pattern
+        return (lambda length, *arrays: _real_items(pattern, iter(arrays), length)), (
+            self.length,
+            *self._used(),
+        )
+
+
+def _real_items(pattern: Pattern, arrays: Iterator[Any], length: int) -> list[Any]:
+    """The list itself, from the arrays that a run has filled."""
+    tags = next(arrays).tolist() if len(pattern) > 1 else None
+    columns: list[list[Any]] = []
+    scalars: dict[Any, Any] = {}
+    for option in pattern:
+        if isinstance(option, Leaf) and option.form is Form.ARRAY:
+            axes = np.argsort(option.axes).tolist()
+            rows = next(arrays)
+            columns.append([rows[k, ...].transpose(axes).copy("K") for k in range(length)])
+        elif isinstance(option, Leaf):
+            array = scalars[option.dtype] = (
+                scalars[option.dtype] if option.dtype in scalars else next(arrays)
+            )
+            columns.append(array.tolist() if option.form is Form.PYTHON else list(array))
+        elif hasattr(option, "parts"):
+            cls = option.cls.item.object if option.cls else tuple  # type: ignore[union-attr]
+            parts = [_real_items(each, arrays, length) for each in option.parts]
+            columns.append([tuple.__new__(cls, [each[k] for each in parts]) for k in range(length)])
+        else:
+            columns.append([option.item] * length)
+    if tags is None:
+        return columns[0] if columns else []
+    return [columns[min(tag, len(columns) - 1)][k] for k, tag in enumerate(tags)]

@@ -1,0 +1,216 @@
+"""Traces a loop's body for all its passes at once, and records a `while` node.
+
+The body is traced again until the pattern of each slot covers what the body leaves in it. The node
+carries those slots, the outer arrays that the body writes, a counter, and the rank at which the
+frame goes on: that of the next pass, or of a `break` or a `return`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...surface.core import INT64, op
+from ...surface.numpy.changing_indices import calculate
+from ...tracing.recording.counted import Counted
+from ...tracing.recording.region import Region
+from ...tracing.recording.traced import Form, Traced
+from ...tracing.stops import Unsupported
+from .branches import holds, joined
+from .merging import (
+    RESULT,
+    Path,
+    StructuredHost,
+    Subgraph,
+    arrays_in,
+    at_end_of,
+    contents,
+    dense_example,
+    give_contents,
+    record_node,
+    surviving,
+    trace_path,
+)
+from .patterns import (
+    ABSENT,
+    Pattern,
+    Same,
+    as_leaf,
+    filled,
+    flatten,
+    scalar,
+    types_of,
+    unflatten,
+)
+from .state import LOCALS, Loan, Slot, Snapshot
+
+MAX_ROUNDS = 8
+
+
+class WritesBorrowed(Unsupported):
+    """The first pass writes, through a variable that the loop rebinds, to an array from before."""
+
+    def __init__(self) -> None:
+        super().__init__("a loop rebinds and writes an array that has other names", "Copy it first")
+
+
+class Loop(NamedTuple):
+    """`run_pass(item)` gives the rank at which the frame goes on, which is `again` to repeat."""
+
+    counted: Counted | None  # for a `for` loop
+    run_pass: Callable[[Any], int | Traced]
+    again: int
+    assigned: list[int]  # the locals that the body assigns
+
+
+@dataclass
+class _Carry:
+    patterns: dict[Slot, Pattern] = field(default_factory=dict)
+    roots: list[Traced] = field(default_factory=list)
+    sources: dict[int, Traced] = field(default_factory=dict)  # of its loans
+
+
+def roll(host: StructuredHost, loop: Loop) -> int | Traced:
+    """Returns the rank at which the frame goes on. `again` means that a `for` loop ran out."""
+    host.recorder.loop_depth += 1
+    try:
+        return _Roller(host, loop).roll()
+    finally:
+        host.recorder.loop_depth -= 1
+
+
+class _Roller:
+    def __init__(self, host: StructuredHost, loop: Loop) -> None:
+        self.host, self.loop, self.recorder = host, loop, host.recorder
+        self.snapshot, self.carry = Snapshot(host.frames), _Carry()
+        self.entry = Path(Region(), host.ownership())
+        self.live = host.frames[-1].live_locals(ABSENT)
+        self.parameters: list[Traced] = []
+        self.given: dict[Slot, Any] = {}
+
+    def initial(self, slot: Slot) -> Any:
+        if slot == RESULT:
+            return self.loop.again
+        return self.live[slot[1]] if slot[0] == LOCALS else self.snapshot.before(slot)
+
+    def roll(self) -> int | Traced:
+        origins = self.entry.origins(self.snapshot)
+        for slot in ((LOCALS, index) for index in self.loop.assigned):  # this saves a round
+            leaf = as_leaf(Same(self.initial(slot)), origins)
+            if leaf and leaf.form is not Form.ARRAY:
+                self.carry.patterns[slot] = (leaf,)
+        for _ in range(MAX_ROUNDS):
+            start = self.starting_values()
+            path = trace_path(self.host, self.snapshot, lambda start=start: self.run_pass(start))  # type: ignore[misc]
+            if not self.widen(path):
+                return self.record(start, path)
+        raise Unsupported("the variables of a loop keep changing their types")
+
+    def starting_values(self) -> list[Traced]:
+        """The counter, the slots and the written arrays."""
+        counted, origins = self.loop.counted, self.entry.origins(self.snapshot)
+        values = [scalar(counted.done if counted else 0, INT64)]
+        for slot, pattern in self.carry.patterns.items():
+            values += filled(flatten(self.initial(slot), pattern, origins), types_of(pattern))
+        return [*values, *map(contents, self.carry.roots)]
+
+    def install(self, values: list[Traced]) -> int | Traced:
+        """Put the carry in the state, and return its rank."""
+        remaining, self.given = iter(values[1:]), {RESULT: self.loop.again}
+        for slot, pattern in self.carry.patterns.items():
+            self.given[slot] = unflatten(pattern, remaining, self.lend)
+            if slot != RESULT:
+                self.snapshot.assign(slot, self.given[slot])
+        for root, crossed in zip(self.carry.roots, remaining, strict=True):
+            give_contents(self.host, root, crossed)
+        rank: int | Traced = self.given[RESULT]
+        return rank
+
+    def lend(self, array: Traced, is_shared: Traced) -> None:
+        self.host.loans.append(Loan(array, is_shared, self.carry.sources))
+
+    def placeholders(self, start: list[Traced]) -> list[Traced]:
+        recorder, made = self.recorder, []
+        for x in start:
+            made.append(
+                Traced(recorder.builder.placeholder(x.value.type), dense_example(x), Form.ARRAY)
+            )
+            made[-1].region = recorder.region
+            recorder.guesses.add(made[-1].value)
+        return made
+
+    def run_pass(self, start: list[Traced]) -> int | Traced:
+        counted, self.parameters = self.loop.counted, self.placeholders(start)
+        self.install(self.parameters)
+        if counted is None:
+            return self.loop.run_pass(None)
+        # A pass in the middle makes the best example: its slices are neither empty nor whole.
+        count, counter = counted.count(), self.parameters[0]
+        middle = max(counted.done, int(count.example if isinstance(count, Traced) else count) // 2)
+        counter.set(counter.value, np.array(middle, INT64), False)
+        return self.loop.run_pass(counted.item(counter.in_form(Form.PYTHON)))
+
+    def final(self, path: Path, slot: Slot) -> Any:
+        return path.changes[slot] if slot in path.changes else self.snapshot.before(slot)
+
+    def widen(self, path: Path) -> bool:
+        """Make the carry cover what the pass has left. Returns whether that changed it."""
+        carry, snapshot = self.carry, self.snapshot
+        before = dict(carry.patterns), len(carry.roots), len(carry.sources)
+        for slot, last in path.changes.items():
+            first, known = self.initial(slot), carry.patterns.get(slot, ())
+            if last is ABSENT or (last is first and not known):
+                continue
+            pattern = joined(snapshot, [(first, self.entry), (last, path)], known)
+            if types_of(pattern) or first is ABSENT:
+                carry.patterns[slot] = pattern
+        for slot in carry.patterns:
+            for each, item in ((self.entry, self.initial(slot)), (path, self.final(path, slot))):
+                for x in (x for x in arrays_in(item) if not holds(carry.patterns[slot], x)):
+                    found = each.ownership.sources(x).items()
+                    carry.sources |= {key: root for key, root in found if snapshot.is_old(root)}
+        # An array that only a carried slot had is now that slot's, and is no longer reached.
+        roots = surviving([path], lambda path, root: False)
+        carry.roots = list({id(root): root for root in (*carry.roots, *roots)}.values())
+        self.check_loans(path)
+        return before != (carry.patterns, len(carry.roots), len(carry.sources))
+
+    def check_loans(self, path: Path) -> None:
+        """The guard on a loan would fail in the first pass, if the loop starts with that loan."""
+        for slot, given in self.given.items():
+            is_written = any(x.version for x in arrays_in(given) if not self.snapshot.is_old(x))
+            firsts = arrays_in(self.initial(slot))
+            if is_written and any(self.entry.ownership.shared(x) is True for x in firsts):
+                raise WritesBorrowed
+
+    def record(self, start: list[Traced], path: Path) -> int | Traced:
+        host, carry, origins = self.host, self.carry, path.origins(self.snapshot)
+        parameters = [x.value for x in self.parameters]
+        with at_end_of(host, path):
+            values: list[Traced | None] = [calculate("add", self.parameters[0], 1)]
+            for slot, pattern in carry.patterns.items():
+                values += flatten(self.final(path, slot), pattern, origins)
+            values += map(contents, carry.roots)
+            ends = [
+                old if new is None else new
+                for new, old in zip(values, self.parameters, strict=True)
+            ]
+            body = Subgraph.ending(host, path.nodes, parameters, ends)
+        tests: list[Subgraph] = []
+        tested = trace_path(host, self.snapshot, lambda: tests.append(self.test(start)))
+        tests[0].nodes = tested.nodes
+        results = record_node(host, "while", start, {"test": tests[0], "body": body})
+        return self.install(results)
+
+    def test(self, start: list[Traced]) -> Subgraph:
+        parameters, loop = self.placeholders(start), self.loop
+        values = [x.value for x in parameters]
+        rank = self.install(parameters)
+        conditions = [calculate("equal", rank, loop.again)] if isinstance(rank, Traced) else []
+        if loop.counted:
+            conditions.append(calculate("less", parameters[0], loop.counted.count()))
+        if not conditions:
+            raise Unsupported("nothing in a loop can end it")
+        goes_on = op("logical_and", *conditions) if conditions[1:] else conditions[0]
+        return Subgraph.ending(self.host, [], values, [goes_on])

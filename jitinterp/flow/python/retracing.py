@@ -1,0 +1,88 @@
+"""Traces a function, as often as it takes to settle which of its loops and branches to keep."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ...tracing import tracer
+from ...tracing.recording.budget import TooLong
+from ...tracing.recording.recorder import Recorder
+from ...tracing.recording.world import History, World
+from ...tracing.stops import LeftToNumPy, NeedsValues, Unsupported
+from ...tracing.tracer import Recording, display_name
+from .choices import Choices, Retrace
+from .interpreter import StructuredInterpreter
+from .merging import RegionFailed
+
+T = TypeVar("T")
+MAX_ATTEMPTS = 100
+MAX_ROOM = 1 << 12
+
+
+def settled(
+    make_tracer: Callable[[Choices], StructuredInterpreter],
+    attempt: Callable[[StructuredInterpreter], tuple[T, Unsupported | None]],
+    choices: Choices,
+) -> tuple[T, Unsupported | None]:
+    """`attempt` gives its result, and the reason if the trace stopped.
+
+    If no trace with structure gets to the end, the last attempt unrolls everything.
+    """
+    cause: Unsupported | None = None
+    for count in range(MAX_ATTEMPTS + 1):
+        choices.is_enabled &= count < MAX_ATTEMPTS
+        interpreter = make_tracer(choices)
+        try:
+            result, stop = attempt(interpreter)
+        except Retrace:
+            cause = interpreter.refusal or cause
+            continue
+        if stop is None or isinstance(stop, LeftToNumPy):
+            return result, stop
+        if isinstance(stop, NeedsValues) and not choices.runs_regions:
+            choices.runs_regions = True
+        elif isinstance(stop, RegionFailed) and choices.items and choices.room < MAX_ROOM:
+            choices.room *= 16
+        elif choices.is_enabled and (interpreter.recorder.has_structure or choices.items):
+            choices.is_enabled = False
+            cause = (
+                interpreter.skipped
+                if isinstance(stop, RegionFailed) and interpreter.skipped
+                else stop
+            )
+        else:
+            if isinstance(stop, TooLong) and cause and not isinstance(cause, TooLong):
+                stop.cause, stop.remedy = cause.cause, cause.remedy  # which is why it was unrolled
+                stop.location, stop.before_raise = (
+                    cause.location or stop.location,
+                    cause.before_raise,
+                )
+            return result, stop
+    raise AssertionError("a trace without structure is never tried again")
+
+
+def record(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    history: History,
+    choices: Choices | None = None,
+) -> Recording:
+    """Trace `function` for `jit`."""
+
+    def make_world(recorder: Recorder) -> World:
+        return World(recorder, history)
+
+    def attempt(interpreter: StructuredInterpreter) -> tuple[Recording, Unsupported | None]:
+        recording = tracer.record(interpreter, function, args, kwargs)
+        costs.append(recording.cost)
+        return recording, recording.stop
+
+    costs: list[int] = []
+    name = display_name(function)
+    recording, _ = settled(
+        lambda choices: StructuredInterpreter(name, make_world, True, choices),
+        attempt,
+        choices or Choices(),
+    )
+    return replace(recording, cost=sum(costs))

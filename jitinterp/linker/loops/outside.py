@@ -1,0 +1,204 @@
+"""What a loop's kernel calls: NumPy's inner loops and samplers, and Python for any other op."""
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from jitinterp_ir import Array, Dim, Node
+from jitinterp_ir.dims import evaluate, symbol, symbols_in
+
+from ...calls.samplers import SAMPLERS, address_of
+from ...kernels.ir import FLOAT64, INT32, INT64, VOID, Expr, Name, Operand, apply, cast, constant
+from ...kernels.ir.expressions import c_call
+from ...ops import UFUNCS, apply_checked
+from ...vm import abi
+from .. import layout
+from ..layout import View
+from .kernel import Item, LoopKernel, real
+from .scope import Scope, form
+
+_BASE = 8  # ctypes gives no array at address 0
+_MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_BASE))
+
+
+def _words(kernel: LoopKernel, values: Sequence[Operand]) -> Name:
+    words = kernel.out.allocate(
+        kernel.out.fresh("words", INT64).name, INT64, max(len(values), 1), ""
+    )
+    for place, value in enumerate(values):
+        kernel.out.store(words, place, value)
+    return words
+
+
+def _call_loop(
+    kernel: LoopKernel,
+    loop: abi.InnerLoop,
+    addresses: Sequence[Expr],
+    sizes: Sequence[Dim],
+    strides: Sequence[Dim],
+) -> None:
+    kernel.owners.append(loop.owner)
+    numbers = ([kernel.dim(dim) for dim in dims] for dims in (sizes, strides))
+    lists = [cast(_words(kernel, words), INT64) for words in (addresses, *numbers)]
+    function, context, auxiliary = (kernel.address_word(address) for address in loop[:3])
+    kernel.fail_if(c_call(INT32, function, context, *lists, auxiliary) < 0)
+
+
+def by_inner_loop(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
+    """A pointwise op by NumPy's own loop, along the last axis."""
+    kernel = scope.kernel
+    ufunc = node.attrs["function"].object if node.op == "ufunc" else UFUNCS.get(node.op)
+    # With a stride of 0, these two take short cuts that NumPy might not have taken.
+    is_stretched = node.op in ("power", "clip") and any(
+        v.shape not in ((), node.outputs[0].shape) for v in node.inputs
+    )
+    if ufunc is None or is_stretched or node.attrs.get("library") == "math":
+        return in_python(scope, node, operands)
+    loop = abi.inner_loop(ufunc, tuple(value.dtype for value in node.inputs + node.outputs))
+    if loop.needs_gil:
+        return in_python(scope, node, operands)
+    inputs, outputs = (
+        list(map(scope.view, operands, node.inputs)),
+        list(map(scope.new, node.outputs)),
+    )
+    if node.op == "power" and node.inputs[0].dtype.kind == "i":
+        with kernel.each(inputs[1].shape) as indices:
+            kernel.fail_if(real(kernel.load(inputs[1], indices)) < 0)
+    shape = outputs[0].shape or (1,)
+    views = [layout.broadcast(view, shape) for view in inputs + outputs]
+    with kernel.each(shape[:-1]) as indices:
+        addresses = [kernel.address(view, [*indices, 0]) for view in views]
+        _call_loop(kernel, loop, addresses, shape[-1:], [view.strides[-1] for view in views])
+    return outputs
+
+
+def call_matmul(scope: Scope, node: Node, operands: list[Item], result: View) -> list[Item]:
+    kernel, (a, b) = scope.kernel, map(scope.view, operands, node.inputs)
+    views = layout.as_matrices(a, b, result)
+    batch, loop = views[2].shape[:-2], abi.inner_loop(np.matmul, (result.dtype,) * 3)
+    core = [stride for view in views for stride in view.strides[-2:]]
+    with kernel.each(batch) as indices:
+        stacks = (layout.broadcast(view, batch + view.shape[-2:]) for view in views)
+        addresses = [kernel.address(view, [*indices, 0, 0]) for view in stacks]
+        _call_loop(
+            kernel, loop, addresses, (1, *views[0].shape[-2:], views[1].shape[-1]), [0, 0, 0, *core]
+        )
+    kernel.spend(1 << 10)
+    return [result]
+
+
+@form("python")
+def _python(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
+    if (sampler := SAMPLERS.get(node.attrs.get("sampler", ""))) is None:
+        return in_python(scope, node, operands)
+    kernel, parameters = scope.kernel, list(map(real, operands[3:]))
+    bits, function = real(operands[1]), kernel.address_word(address_of(sampler.symbol))
+    result = scope.new(node.outputs[0])
+    with kernel.each(result.shape, compact=True) as indices:
+        if sampler.is_integer:
+            low, high = parameters
+            span = apply("wrapping_subtract", high - 1, low)
+            room = _words(kernel, [0])
+            words = (bits, low, span, 1, constant(sampler.is_masked, INT32), cast(room, INT64))
+            kernel.out.do(c_call(VOID, function, *words))
+            number: Expr = room[0]
+        else:
+            if sampler.symbol == "random_uniform":  # which takes the width of the interval
+                parameters = [parameters[0], parameters[1] - parameters[0]]
+            number = c_call(FLOAT64, function, bits, *parameters)
+        kernel.store(result, indices, kernel.out.let("drawn", number))
+    return [result]
+
+
+@dataclass(eq=False)
+class _Callback:
+    """Runs one node under NumPy. The kernel hands it the address of some words.
+
+    They are a phase, the symbols' values, and the addresses of the inputs and of the outputs. If
+    the node binds symbols, a first call finds their values, and a second delivers the outputs.
+    """
+
+    node: Node
+    names: list[str]
+    views: list[View]
+    waiting: dict[int, list[Array]] = field(default_factory=dict)  # by the address of the words
+
+    def __call__(self, address: int) -> None:
+        node, count = self.node, len(self.names)
+        words = (
+            _MEMORY[address - _BASE : address - _BASE + 8 * (1 + count + len(self.views))]
+            .cast("B")
+            .cast("q")
+        )
+        sizes, first = dict(zip(self.names, words[1 : 1 + count], strict=True)), len(node.inputs)
+
+        def array(place: int) -> Array:
+            view, offset = self.views[place], words[1 + count + place] - _BASE
+            shape, strides = (
+                [evaluate(dim, sizes) for dim in dims] for dims in (view.shape, view.strides)
+            )
+            return np.ndarray(shape, view.dtype, _MEMORY, max(offset, 0), strides)
+
+        if words[0] == _DELIVER:
+            results = self.waiting.pop(address)
+        else:
+            inputs = [array(place) for place in range(first)]
+            with np.errstate(all="ignore"):  # code from outside may keep its arguments
+                results = apply_checked(
+                    node, [x.copy() for x in inputs] if node.op == "python" else inputs, sizes
+                )
+        if words[0] == _MEASURE:
+            self.waiting[address] = results
+            for place, name in enumerate(self.names):
+                words[1 + place] = sizes[name]
+            return
+        for place, result in enumerate(results, first):
+            array(place)[...] = result
+
+
+_ALL, _MEASURE, _DELIVER = range(3)
+
+
+@form("")
+def in_python(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
+    kernel, binds = scope.kernel, node.attrs.get("binds", ())
+    inputs = list(map(scope.view, operands, node.inputs))
+    described = (
+        *node.attrs.values(),
+        *(x.shape + x.strides for x in inputs),
+        *(v.shape for v in node.outputs),
+    )
+    names = [*binds, *sorted(symbols_in(described) - set(binds))]
+    callback = _Callback(node, names, list(inputs))
+    kernel.owners.append(callback)
+    values = [0 if name in binds else kernel.dim(symbol(name)) for name in names]
+    words = _words(
+        kernel,
+        [
+            _MEASURE if binds else _ALL,
+            *values,
+            *map(kernel.address, inputs),
+            *[0] * len(node.outputs),
+        ],
+    )
+
+    def call() -> None:
+        outcome = kernel.call_vm(
+            "call_python", kernel.address_word(id(callback)), cast(words, INT64)
+        )
+        kernel.fail_if(outcome.equals(0))
+
+    if binds:
+        call()
+        typical = node.attrs.get("typical", ())
+        for place, name in enumerate(binds):
+            kernel.bind(name, kernel.out.let("found", words[1 + place]), typical[place : place + 1])
+        kernel.out.store(words, 0, _DELIVER)
+    outputs = list(map(scope.new, node.outputs))
+    callback.views += outputs
+    for place, view in enumerate(outputs, 1 + len(names) + len(inputs)):
+        kernel.out.store(words, place, kernel.address(view))
+    call()
+    return outputs

@@ -1,0 +1,61 @@
+"""Marks the `while` nodes that become one kernel each.
+
+Any other loop runs in the VM, which shares large ops out over the threads and calls NumPy with
+little overhead, but launches a kernel for each group of ops and copies what a branch passes on.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from jitinterp_ir import Graph, Node
+from jitinterp_ir.dims import product, symbols_in
+
+from ..ops import OPS, Kind
+from .rewrite import rewrite
+
+LARGE = 1 << 17  # elements, from which threads pay
+_IN_LINE = set(
+    """constant size guard assume dimension iota gather write matmul solve accumulate cond
+    while""".split()  # noqa: SIM905
+)
+
+
+def mark_whole_loops(graph: Graph) -> Graph:
+    def visit(node: Node) -> list[Node]:
+        is_whole = node.op == "while" and _suits_a_kernel(node)
+        return [replace(node, attrs={**node.attrs, "whole": True}) if is_whole else node]
+
+    return rewrite(graph, visit)
+
+
+def _inside(node: Node) -> Iterator[Node]:
+    for graph in (item for item in node.attrs.values() if isinstance(item, Graph)):
+        for inner in graph.nodes:
+            yield inner
+            yield from _inside(inner)
+
+
+def _suits_a_kernel(loop: Node) -> bool:
+    nodes = list(_inside(loop))
+    values = (value for node in (loop, *nodes) for value in (*node.inputs, *node.outputs))
+    if any(value.dtype == np.float16 for value in values):
+        return False
+    computing = [node for node in nodes if OPS[node.op].kind in (Kind.POINTWISE, Kind.REDUCTION)]
+    counts = [product(value.shape) for node in computing for value in node.inputs]
+    if any(isinstance(count, int) and count >= LARGE for count in counts):
+        return False
+    has_elements = any(
+        n.op in ("gather", "write")
+        and n.inputs[1:]
+        and not any(v.shape for v in n.inputs[1:])
+        and (n.op == "gather" or n.inputs[2:])
+        for n in nodes
+    )
+    if has_elements or any(node.op in ("cond", "while") for node in nodes):
+        return True
+    bound = {name for node in nodes for name in node.attrs.get("binds", ())}
+    may_be_large = any(symbols_in(count) - bound for count in counts)
+    others = (node for node in nodes if OPS[node.op].kind is Kind.OTHER)
+    return not may_be_large and all(n.op in _IN_LINE or "sampler" in n.attrs for n in others)

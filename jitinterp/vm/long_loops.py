@@ -1,0 +1,67 @@
+"""Runs the kernel of a whole loop, and serves what it calls. This is kernel IR, as in `loop`.
+
+Such a kernel starts with the GIL held, so a short loop pays nothing for it. It gets the address of
+some words of state as its `part`, and hands that to each function here.
+"""
+
+from . import capi
+from .language import Words, address_at, local
+from .opcodes import ARENA_ALIGNMENT, Launch
+
+# The state: Python's thread state while the GIL is released, and the last block from `reserve`.
+THREAD, BLOCKS = 0, 1
+FUEL = 1 << 22  # passes or elements between two polls, which is some milliseconds
+
+
+def run_long_loop(op: Words, numbers: Words) -> bool:
+    """Returns False if the kernel failed. An error from a signal handler is then left set."""
+    places, count = Words(address_at(op, Launch.OPERANDS)), op[Launch.COUNT]
+    for k in range(count):
+        places[2 * count + k] = numbers[places[2 * k]] + places[2 * k + 1]
+    state = local(int, 2)
+    state[THREAD], state[BLOCKS] = 0, 0
+    call = address_at(places, 2 * count)
+    status = capi.call_kernel(op[Launch.FUNCTION], call, address_at(state, 0), 0, 1)
+    if state[THREAD]:
+        capi.take_gil(state[THREAD])
+    while state[BLOCKS]:
+        block = state[BLOCKS]
+        state[BLOCKS] = Words(block)[0]
+        capi.free(block)
+    return status == 0
+
+
+def poll(state: Words) -> int:
+    """Let signal handlers run, and go on without the GIL. Returns new fuel, or -1 to stop."""
+    if state[THREAD]:
+        capi.take_gil(state[THREAD])
+        state[THREAD] = 0
+    if capi.check_signals() != 0:
+        return -1
+    state[THREAD] = capi.release_gil()
+    return FUEL
+
+
+def reserve(state: Words, size: int) -> int:
+    """The address of memory that lasts until the kernel ends, or 0."""
+    block = capi.allocate(size + ARENA_ALIGNMENT)
+    if not block:
+        return 0
+    Words(block)[0] = state[BLOCKS]
+    state[BLOCKS] = block
+    return (block + ARENA_ALIGNMENT) & -ARENA_ALIGNMENT
+
+
+def call_python(state: Words, function: int, address: int) -> int:
+    """Returns whether `function(address)` succeeded. The GIL stays held until the next poll."""
+    if state[THREAD]:
+        capi.take_gil(state[THREAD])
+        state[THREAD] = 0
+    argument = local(int, 1)
+    argument[0] = capi.new_int(address)
+    result = capi.vectorcall(function, address_at(argument, 0), 1, 0) if argument[0] else 0
+    capi.release(argument[0])
+    capi.release(result)
+    if not result:
+        capi.clear_own_error()
+    return result != 0
