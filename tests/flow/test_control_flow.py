@@ -82,7 +82,7 @@ def test_one_trace_serves_every_path(f, fuse):
     g = check(f, (X,), (-X,), (X * 9,), fuse=fuse)
     assert g.stats.traces == 1
     assert python_calls(g, X + 1) == []
-    assert "jump" in g.explain(X)
+    assert any(word in g.explain(X) for word in ("jump", "while[one kernel]"))
 
 
 @pytest.mark.parametrize("f", PROGRAMS)

@@ -28,6 +28,7 @@ from .branches import fork
 from .choices import Retrace, Site
 from .control_graph import control_graph
 from .iterators import as_counted
+from .lists import GrowingList
 from .loops import Loop, WritesBorrowed, roll
 from .merging import RegionFailed, StructuredHost
 from .patterns import ABSENT, Variant
@@ -200,11 +201,15 @@ class StructuredFrame(Frame):
         self.line = self.instructions[at].line
         targets = {jumps_if: self.positions[target], not jumps_if: at + 1}
         self.position += 1
-        self.stack[-1] = flag = self.truth(self.stack[-1], targets)
+        flag = self.truth(self.stack[-1], targets)
+        if flag is None and self.open_loops and self.open_loops[-1].watch:
+            flag = host.call(bool, self.stack[-1])
         self.position = at
         if not isinstance(flag, Traced):
-            if type(flag) is bool and self.open_loops and (watch := self.open_loops[-1].watch):
-                watch.check(graph.way_out(targets[not flag], self.open_loops[-1].header))
+            if flag is not None:
+                self.stack[-1] = flag
+                if self.open_loops and (watch := self.open_loops[-1].watch):
+                    watch.check(graph.way_out(targets[not flag], self.open_loops[-1].header))
             return None
         self.stack.pop()
         yes, no = (self._at(graph.rank(targets[taken], after=at)) for taken in (True, False))
@@ -219,45 +224,41 @@ class StructuredFrame(Frame):
             host.choices.guarded.add(self.site(at))
             raise Retrace from None
 
-    def truth(self, item: Any, targets: dict[bool, int] | None = None) -> Any:
-        """A bool scalar of the graph if both outcomes are to be traced, and else the item."""
+    def truth(self, item: Any, targets: dict[bool, int] | None = None) -> Traced | bool | None:
+        """A bool scalar if both outcomes are to be traced. None leaves the item to a plain test."""
         host, recorder = self.host, self.host.recorder
         if not host.may_structure or self.position - 1 not in self.graph.normal:
-            return item
+            return None
         if isinstance(item, Variant):
             same = item.as_scalar()
-            item = host.split(item, self.traced_truth) if same is None else same
+            return self.traced_truth(host.split(item, self.traced_truth) if same is None else same)
+        if isinstance(item, GrowingList):
+            item = item.length
         if not isinstance(item, Traced) or item.fixed or item.dim is not None:
-            return item
-        if not recorder.is_unsure(item) and not (
-            host.choices.merges_branches and not recorder.tapes
-        ):
-            if not any(map(self.is_about_to_raise, (targets or {}).values())):
-                host.roll_a_loop_around()
-            return item
+            return None
         if self.site(self.position - 1) in host.choices.guarded:
-            return item
-        return self.traced_truth(item)
+            return None
+        if recorder.is_unsure(item) or (host.choices.merges_branches and not recorder.tapes):
+            return self.traced_truth(item)
+        if not any(map(self.is_about_to_raise, (targets or {}).values())):
+            host.roll_a_loop_around()
+        return None
 
-    def traced_truth(self, item: Any) -> Any:
+    def traced_truth(self, item: Any) -> Traced | bool:
         if (
             not isinstance(item, Traced)
             or item.fixed
             or item.dim is not None
             or item.layout.size != 1
         ):
-            return self.host.call(bool, item)
+            return bool(self.host.call(bool, item))
         return cast(op("reshape", item, shape=()) if item.ndim else item, BOOL).in_form(Form.PYTHON)
 
     def do_unary(self, function: Callable[[Any], Any]) -> None:
         if function is bool or function is operator.not_:
-            flag = self.truth(item := self.stack[-1])
-            if isinstance(flag, Traced) and flag is not item:
-                self.stack[-1] = (
-                    flag if function is bool else op("logical_not", flag).in_form(Form.PYTHON)
-                )
+            if (flag := self.truth(self.stack[-1])) is not None:
+                self.stack[-1] = flag if function is bool else flag ^ True
                 return
-            self.stack[-1] = flag
         super().do_unary(function)
 
     def do_is(self, negate: int) -> None:
