@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ..tracing.foreign import look_into
 from ..tracing.python.attributes import class_of
 from ..tracing.python.host import Host
-from ..tracing.recording.proxies import Instance, Outside, Proxy
+from ..tracing.recording.proxies import Assembled, Instance, Outside, Proxy
 
 
 class Container(NamedTuple):
@@ -28,6 +28,8 @@ def open_container(host: Host | None, item: Any) -> Container | None:
     if issubclass(kind, tuple):
         make = host.recorder.record if host else tuple.__new__
         return Container(dict(enumerate(parts)), lambda new: make(kind, list(new.values())))
+    if isinstance(item, Assembled):
+        return None
     kind = class_of(item) if isinstance(item, Proxy) else kind
     if not dataclasses.is_dataclass(kind):
         return None

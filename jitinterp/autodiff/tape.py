@@ -10,8 +10,10 @@ import numpy as np
 from jitinterp_ir import Array, Graph, Node, Value
 
 from ..errors import TraceError
+from ..flow.python.patterns import Variant
 from ..ops import OPS, Kind
 from ..tracing.python.host import Host
+from ..tracing.recording.proxies import Assembled
 from ..tracing.recording.traced import Form, Traced
 from ..tracing.stops import Raised, Unsupported
 from .examples import evaluate
@@ -200,4 +202,9 @@ def as_traced(host: Host, leaf: Any) -> Traced | None:
     """A leaf as a value of the graph, or None if it is no number or array."""
     if type(leaf) in (bool, int, float, complex):
         return host.recorder.constant(np.array(leaf), Form.PYTHON)
+    if isinstance(leaf, Variant):
+        x = leaf.promoted()
+        return x if x.ndim else x.in_form(Form.SCALAR)
+    if isinstance(leaf, Assembled):
+        raise Unsupported("it differentiates a list that a loop changes")
     return leaf if isinstance(leaf, Traced) else None

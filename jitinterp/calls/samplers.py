@@ -4,6 +4,8 @@ A sampler is used only if its function is found. The tests compare each one's st
 """
 
 import ctypes
+import platform
+import struct
 from collections.abc import Callable, Sequence
 from functools import cache
 from math import inf
@@ -25,6 +27,8 @@ class Sampler(NamedTuple):
     is_integer: bool = False  # the parameters are `low` and `high`
     gives_numpy_scalars: bool = False
     is_masked: bool = False  # the legacy way of drawing a bounded integer
+    is_polar: bool = False  # the legacy normal draw, which the kernel makes of uniform ones
+    gives_counts: bool = False  # integers, from parameters that are floats
 
 
 def _no_parameters(size: Any = None) -> Any:
@@ -51,6 +55,22 @@ def _integers(low: Any, high: Any = None, size: Any = None) -> Any:
     return (0, low) if high is None else (low, high), size
 
 
+def _rate(lam: Any = 1.0, size: Any = None) -> Any:
+    return (lam,), size
+
+
+def _shaped(shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    return (shape, scale), size
+
+
+def _two_shapes(a: Any, b: Any, size: Any = None) -> Any:
+    return (a, b), size
+
+
+def _are_positive(*parameters: Any) -> Sequence[Any]:
+    return [x > 0 for x in parameters]
+
+
 def _is_a_scale(*parameters: Any) -> Sequence[Any]:
     return [1 / parameters[-1] >= 0, parameters[-1] >= 0]  # NumPy refuses -0.0 too
 
@@ -67,6 +87,11 @@ SAMPLERS = {
     "Generator.standard_exponential": Sampler("random_standard_exponential", _no_parameters),
     "Generator.exponential": Sampler("random_exponential", _scaled, _is_a_scale),
     "Generator.uniform": Sampler("random_uniform", _interval, _is_an_interval),
+    "Generator.gamma": Sampler("random_gamma", _shaped, _are_positive),
+    "Generator.beta": Sampler("random_beta", _two_shapes, _are_positive),
+    "Generator.poisson": Sampler(
+        "random_poisson", _rate, lambda lam: [lam >= 0, lam < 1e18], gives_counts=True
+    ),
     "Generator.integers": _INTEGERS._replace(gives_numpy_scalars=True),
     **{
         f"Generator.{name}": Sampler(f"random_{name}", _located, _is_a_scale)
@@ -79,6 +104,30 @@ SAMPLERS = {
 }
 if np.dtype("long") == np.int64:  # which is what `randint` draws
     SAMPLERS["RandomState.randint"] = _INTEGERS._replace(is_masked=True)
+
+
+@cache
+def spare_normal_offset() -> int:
+    """Where a RandomState keeps its flag for a spare normal draw, and then that draw. Or else 0.
+
+    On other processors NumPy's compiler may have fused the arithmetic of the draw.
+    """
+    generator = np.random.RandomState(0)
+    generator.standard_normal()
+    memory = ctypes.string_at(id(generator), type(generator).__basicsize__)
+    spare = memory.find(struct.pack("d", generator.get_state()[4])) - 8  # type: ignore[index]
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return spare if is_x86 and spare > 0 and struct.unpack_from("i", memory, spare) == (1,) else 0
+
+
+_POLAR = Sampler(_UNIFORM, _no_parameters, is_polar=True)
+SAMPLERS["RandomState.standard_normal"] = _POLAR
+SAMPLERS["RandomState.randn"] = _POLAR._replace(arguments=_shape_only, method="standard_normal")
+SAMPLERS["RandomState.normal"] = _POLAR._replace(arguments=_located, requires=_is_a_scale)
+
+
+def is_available(sampler: Sampler) -> bool:
+    return bool(address_of(sampler.symbol) and (not sampler.is_polar or spare_normal_offset()))
 
 
 @cache

@@ -28,7 +28,7 @@ from .specialisation import Specialisation
 MAX_TRACES = 64
 # A function that only ever falls back loads the native loop once it has proved to be hot.
 PATIENCE = 200
-PATHS_BEFORE_MERGING = 2  # after so many traces for other paths, the branches are merged
+PATHS_BEFORE_MERGING = 1  # after so many further traces for other paths, branches are merged
 # Tracing is counted in ops. Beyond the first traces, each call earns this many.
 FREE_TRACES, FREE_OPS, OPS_EARNED = 4, 20_000, 2
 
@@ -146,6 +146,7 @@ class TraceCache:
                     ):
                         return Outcome.PLAIN, None  # it would be dropped as that one was
                     fresh = self._keep(recording, args, kwargs, fuse=self.fuse)
+                    self._paths += bool(dropped)
                 except MemoryError:
                     raise  # it says nothing of the function, so the next call tries again
                 except Exception as error:
@@ -164,7 +165,6 @@ class TraceCache:
         self, args: Sequence[Any], kwargs: Mapping[str, Any], dropped: list[Specialisation]
     ) -> Recording:
         """After a loop has dropped a run, the tracer runs it too, to learn what went wrong."""
-        self._paths += bool(dropped)
         choices = self.choices()
         choices.runs_regions = any(known.has_structure for known in dropped)
         recording = record(self.function, args, kwargs, self.history, choices)

@@ -17,6 +17,10 @@ _QUEUES = (list, dict, set)
 MAX_FLAGS = 16  # each costs a further trace of the loop
 
 
+class MayBeStopped(Unsupported):
+    """Another thread could end the loop."""
+
+
 def refuse_stop_flags(
     host: Host,
     guards: Sequence[int],
@@ -60,7 +64,7 @@ def _may_be_a_flag(item: object) -> bool:
 
 
 def _may_change(label: str) -> Unsupported:
-    return Unsupported(
+    return MayBeStopped(
         f"the end of a while_loop depends on {label}, which another thread could change",
         "If none does, read it into a local variable before the loop",
     )

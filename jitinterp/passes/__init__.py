@@ -54,6 +54,7 @@ def _simplify(graph: Graph, *, keep_all: bool) -> Graph:
 
 def _form_kernels(graph: Graph, fusable: Fusable) -> Graph:
     passes: Passes = {
+        "constant powers in loops": _expand_powers_inside,
         "whole loops": mark_whole_loops,
         "fusion in subgraphs": lambda graph: in_subgraphs(
             graph, lambda inner: _form_kernels(inner, fusable)
@@ -67,6 +68,13 @@ def _form_kernels(graph: Graph, fusable: Fusable) -> Graph:
         "fusion": lambda graph: fuse(graph, fusable),
     }
     return _run(graph, passes)
+
+
+def _expand_powers_inside(graph: Graph) -> Graph:
+    def expand(inner: Graph) -> Graph:
+        return remove_dead_code(expand_constant_powers(_expand_powers_inside(inner)))
+
+    return in_subgraphs(graph, expand)
 
 
 def _run(graph: Graph, passes: Passes) -> Graph:

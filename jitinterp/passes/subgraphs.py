@@ -1,6 +1,6 @@
 """Applies a pass inside branches and loops, and turns each `scan` into a `while`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +28,14 @@ def has_op(nodes: Iterable[Node], op: str) -> bool:
         or any(isinstance(x, Graph) and has_op(x.nodes, op) for x in node.attrs.values())
         for node in nodes
     )
+
+
+def nodes_inside(node: Node) -> Iterator[Node]:
+    """Those of its subgraphs, at any depth."""
+    for graph in (item for item in node.attrs.values() if isinstance(item, Graph)):
+        for inner in graph.nodes:
+            yield inner
+            yield from nodes_inside(inner)
 
 
 def in_subgraphs(graph: Graph, run: Callable[[Graph], Graph]) -> Graph:

@@ -4,7 +4,6 @@ Any other loop runs in the VM, which shares large ops out over the threads and c
 little overhead, but launches a kernel for each group of ops and copies what a branch passes on.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +13,7 @@ from jitinterp_ir.dims import product, symbols_in
 
 from ..ops import OPS, Kind
 from .rewrite import rewrite
+from .subgraphs import nodes_inside
 
 LARGE = 1 << 17  # elements, from which threads pay
 _IN_LINE = set(
@@ -30,15 +30,8 @@ def mark_whole_loops(graph: Graph) -> Graph:
     return rewrite(graph, visit)
 
 
-def _inside(node: Node) -> Iterator[Node]:
-    for graph in (item for item in node.attrs.values() if isinstance(item, Graph)):
-        for inner in graph.nodes:
-            yield inner
-            yield from _inside(inner)
-
-
 def _suits_a_kernel(loop: Node) -> bool:
-    nodes = list(_inside(loop))
+    nodes = list(nodes_inside(loop))
     values = (value for node in (loop, *nodes) for value in (*node.inputs, *node.outputs))
     if any(value.dtype == np.float16 for value in values):
         return False

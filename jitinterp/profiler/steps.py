@@ -14,6 +14,7 @@ from ..linker.nests.groups import KernelStep
 from ..linker.sizes import Sizes
 from ..linker.steps import CallStep, CopyStep, LaunchStep, NativeStep, UndoStep
 from ..linker.work import Work
+from ..passes.subgraphs import nodes_inside
 from ..plan.ordering import must_follow
 from .records import OpInfo
 
@@ -73,6 +74,11 @@ def _identify(step: NativeStep, origin: Node | None) -> OpInfo:
     nests = [nest.body for nest in step.nests] if isinstance(step, KernelStep) else []
     nodes = [node for nest in nests for node in (*nest.nodes, *nest.reductions)]
     whole = list(origin.attrs["body"].nodes) if origin and origin.op == "fused" else [origin]
+    if origin and origin.op == "while" and isinstance(step, KernelStep):
+        work = [
+            node for node in nodes_inside(origin) if node.op not in ("constant", "cond", "while")
+        ]
+        return OpInfo("kernel(loop)", "kernel", _shares(work) or _shares([origin]))
     lines = _shares(nodes) or _shares([node for node in whole if node])
     if isinstance(step, CopyStep | UndoStep):
         kind = "copy" if isinstance(step, CopyStep) else "undo log"

@@ -69,8 +69,8 @@ def test_effects_happen_once_for_each_call(capsys, caplog):
 
 def test_a_loop_past_the_budget(monkeypatch):
     def f(x):
-        for _ in range(300):
-            x = x * 1.01
+        for factor in [1.01] * 300:
+            x = x * factor
         return x.sum()
 
     monkeypatch.setattr(budget, "MAX_OPS", 100)

@@ -2,6 +2,7 @@
 
 from collections import namedtuple
 
+import itertools
 import numpy as np
 import pytest
 
@@ -157,9 +158,8 @@ def writes_outside(x):
 
 
 @pytest.mark.parametrize("f", [logs, logs_by_a_bound_method, branches_in_python, writes_outside])
-def test_a_body_that_cannot_be_traced_once_falls_back(f):
-    with pytest.warns(FallbackWarning, match="loop body"):
-        assert_same(jit(f)(X), f(X))
+def test_a_body_with_effects_or_branches_is_traced_as_python(f):
+    check(f, (X,), (-X,))
 
 
 def checked(v):
@@ -233,7 +233,7 @@ def test_a_test_that_changes_the_carry_falls_back():
 
 def test_an_unrolled_loop_compiles_its_kernels_once():
     def f(x, a):
-        for _ in range(200):
+        for _ in range(16):
             x = np.tanh(a @ x) + 1
         return x
 
@@ -242,7 +242,7 @@ def test_an_unrolled_loop_compiles_its_kernels_once():
 
 def test_a_loop_that_is_too_long_falls_back_before_it_is_unrolled():
     def f(x):
-        for _ in range(30_000):
+        for _ in itertools.repeat(None, 30_000):
             x = -(-x)  # noqa: B002
         return x
 

@@ -70,7 +70,9 @@ class Writer:
             lambda: f"({x()} {self.pick('+', '-', '+', '&', '^', '|')} {x()})",
             lambda: f"({x()} {self.pick('//', '%')} {self.pick('3', '-4', '7', x)})",
             lambda: f"({x()} * {x()} % 1000003)",
-            lambda: f"({x()} {self.pick('* 3', '<< 1', '>> 1') if self.is_rare(0.9) else '* 2**40'})",
+            lambda: (
+                f"({x()} {self.pick('* 3', '<< 1', '>> 1') if self.is_rare(0.9) else '* 2**40'})"
+            ),
             lambda: f"{self.pick('min', 'max')}({x()}, {x()})",
             lambda: f"{self.pick('abs', 'int', '-')}({x()})",
             lambda: f"int(a[{self.index()}])",
@@ -163,7 +165,9 @@ class Writer:
 
     def statement(self, indent, kind=None):
         self.budget -= 1
-        kinds = ["simple"] * 4 + ["if"] * 2 + ["loop"] * (self.loops < 2) + ["exit"] * bool(self.loops)
+        kinds = (
+            ["simple"] * 4 + ["if"] * 2 + ["loop"] * (self.loops < 2) + ["exit"] * bool(self.loops)
+        )
         kind = kind or (self.pick(*kinds) if self.budget > 0 else "simple")
         if kind == "simple":
             self.lines.append(indent + self.simple())
@@ -204,7 +208,11 @@ class Writer:
             self.lines.append(f"{indent}k += {i}")
 
     def program(self):
-        starts = {"s": self.pick(*STARTS), "t": self.pick(*STARTS), "k": self.pick("0", "1", "c[1]")}
+        starts = {
+            "s": self.pick(*STARTS),
+            "t": self.pick(*STARTS),
+            "k": self.pick("0", "1", "c[1]"),
+        }
         self.lines = HEAD.format(**starts, items=self.pick("[]", "[]", "[0.5]")).splitlines()
         self.statement("    ", "loop")
         while self.budget > 0:
@@ -229,7 +237,11 @@ def described(item, given):
     if isinstance(item, np.random.Generator):
         return item.bit_generator.state
     if isinstance(item, np.ndarray):
-        twins = [k for k, x in enumerate(given) if isinstance(x, np.ndarray) and np.shares_memory(x, item)]
+        twins = [
+            k
+            for k, x in enumerate(given)
+            if isinstance(x, np.ndarray) and np.shares_memory(x, item)
+        ]
         return item.dtype, item.shape, repr(item.tolist()), twins
     return type(item), repr(item)
 
@@ -256,9 +268,19 @@ def check(seed, calls=3):
             expected, found = outcome(scope["f"], given), outcome(jitted, given)
             assert found == expected, f"call {call} of\n{source}\ngave {found}\nnot {expected}"
             is_rolled = any(known.has_structure for known in jitted._traces.kept)
-            verdict = "fell back" if jitted.stats.fallbacks > before else "rolled" if is_rolled else "unrolled"
+            verdict = (
+                "fell back"
+                if jitted.stats.fallbacks > before
+                else "rolled"
+                if is_rolled
+                else "unrolled"
+            )
             verdicts.append("raised" if len(expected) == 3 else verdict)
-    faults = [str(w.message) for w in caught if "linking failed" in str(w.message) or "report this" in str(w.message)]
+    faults = [
+        str(w.message)
+        for w in caught
+        if "linking failed" in str(w.message) or "report this" in str(w.message)
+    ]
     assert not faults, f"{faults[0]} in\n{source}"
     return verdicts
 

@@ -1,9 +1,10 @@
 """Branches, loops and custom rules. A branch or a pass of a loop is computed again on the way back.
 
-So a loop stores its carry for each pass, and nothing else.
+So a loop stores its carry for each pass, and nothing else. Of an array that a pass only indexes, it
+stores just the elements that were read.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +13,14 @@ from jitinterp_ir.builder import frozen
 
 from ...ops import infer_types
 from ...ops.selection import INT64
-from ...passes.rewrite import instantiate
+from ...passes.element_reads import reads_by_place
+from ...passes.rewrite import instantiate, rename
 from ..reverse import active_values, pull_back
 from ..table import NO_RULE, Contribution, derivative
 from ..terms import Emitter, Term
 
 Cotangents = Sequence[Term | None]
+Reads = Mapping[int, Sequence[Node]]  # as `reads_by_place` gives them
 
 
 class _Body(Emitter):
@@ -85,19 +88,29 @@ def _cond(
     return [None, *_spread(results, wanted, len(xs))]
 
 
-def _saving_carries(outer: Emitter, body: Graph, carried: int) -> Graph:
-    """The body of a scan that also gives each pass's carry."""
+def _saving_carries(outer: Emitter, body: Graph, carried: int, reads: Reads) -> Graph:
+    """The body of a scan that also gives each pass's carry, or what is read of a place in it."""
     inner = _Body(outer)
     operands = [inner.placeholder(value.type) for value in body.inputs]
-    return inner.graph("body", operands, inner.run(body, operands) + operands[:carried])
+    results = inner.run(body, operands)
+    kept = [x for place, x in enumerate(operands[:carried]) if place not in reads]
+    return inner.graph("body", operands, [*results, *kept, *_read_in(inner, body, reads)])
+
+
+def _read_in(inner: _Body, body: Graph, reads: Reads) -> list[Term]:
+    """The results of those nodes, in the copy of the body that `inner` begins with."""
+    copies = dict(zip(body.nodes, inner.nodes, strict=False))
+    return [inner.term(copies[node].outputs[0]) for nodes in reads.values() for node in nodes]
 
 
 @derivative("scan")
 def _scan(
     gs: Cotangents, ys: list[Term], *xs: Term, body: Graph, carried: int, scanned: int, length: Dim
 ) -> list[Contribution]:
-    saved = _with_more_outputs(ys[0], xs, body=_saving_carries(ys[0].emitter, body, carried))
-    return _scan_back(gs, xs, saved, body, scanned, length)
+    saved = _with_more_outputs(ys[0], xs, body=_saving_carries(ys[0].emitter, body, carried, {}))
+    found = _scan_back(gs, xs, lambda: saved, body, carried, scanned, length, {})
+    assert found is not None
+    return found
 
 
 @derivative("while")
@@ -118,50 +131,91 @@ def _while(
     (passes,) = _with_more_outputs(ys[0], operands, zero, test=counting(test), body=counting(body))
     length = emitter.dimension(passes)
     counts = {"carried": carried, "scanned": 0, "length": length}
-    saved = emitter.node("scan", *xs, body=_saving_carries(emitter, body, carried), **counts)
-    return _scan_back(gs, xs, saved[carried:], body, 0, length)
+
+    def back(reads: Reads) -> list[Contribution] | None:
+        def saved() -> list[Term]:
+            saving = _saving_carries(emitter, body, carried, reads)
+            return emitter.node("scan", *xs, body=saving, **counts)[carried:]
+
+        return _scan_back(gs, xs, saved, body, carried, 0, length, reads)
+
+    found = back(reads_by_place(body)) or back({})
+    assert found is not None
+    return found
 
 
 def _scan_back(
     gs: Cotangents,
     xs: Sequence[Term],
-    saved: Sequence[Term],
+    save: Callable[[], Sequence[Term]],
     body: Graph,
+    carried: int,
     scanned: int,
     length: Dim,
-) -> list[Contribution]:
-    """A scan from the last pass to the first. It carries the totals for the fixed operands too."""
-    emitter, carried = xs[0].emitter, len(saved)
+    reads: Reads,
+) -> list[Contribution] | None:
+    """A scan from the last pass to the first. It carries the totals for the fixed operands too.
+
+    Returns None if it turns out to need more of an array than the `reads`.
+    """
+    emitter = xs[0].emitter
     active = _active_operands(body, xs, carried)
     carries = [k for k in active if k < carried]
     rows = [k for k in active if carried <= k < carried + scanned]
     fixed = [k for k in active if k >= carried + scanned]
     seeded = [k for k in range(carried, len(gs)) if gs[k]]
     start = [(k < carried and gs[k]) or emitter.full(0, xs[k].value.type) for k in carries + fixed]
-    sequences = [*saved, *xs[carried : carried + scanned], *_pick(gs, seeded)]
+    sequences = [*xs[carried : carried + scanned], *_pick(gs, seeded)]
 
     inner = _Body(emitter)
     totals, given = inner.take(start), inner.take(sequences, rows=True)
-    rest = inner.take(xs[carried + scanned :])
-    operands = given[: carried + scanned] + rest
+    carry, rest = (
+        [inner.placeholder(x.value.type) for x in xs[:carried]],
+        inner.take(xs[carried + scanned :]),
+    )
+    operands = carry + given[:scanned] + rest
     results = inner.run(body, operands)
+    read = _read_in(inner, body, reads)
     has_choices = any(node.op in ("where", "cond") for node in body.nodes)
     seeded_terms = _pick(results, carries) + _pick(operands, fixed) + _pick(results, seeded)
-    cotangents = [x.masked(has_choices) for x in totals] + given[carried + scanned :]
+    cotangents = [x.masked(has_choices) for x in totals] + given[scanned:]
     places = carries + fixed + rows
     found = inner.back(list(zip(seeded_terms, cotangents, strict=True)), _pick(operands, places))
+    kept = [x for place, x in enumerate(carry) if place not in reads]
+    if reads:
+        taped = [inner.placeholder(x.value.type) for x in read]
+        renamed = {x.value: y.value for x, y in zip(read, taped, strict=True)}
+        found = [inner.term(renamed.get(x.value, x.value)) for x in found]
+        live = _keep_needed(inner, renamed, found)
+        if any(carry[place].value in live for place in reads):
+            return None
+        kept += taped
+    sequences = [*save(), *sequences]
     outputs = emitter.node(
         "scan",
         *start,
         *(x.flip(0) for x in sequences),
         *xs[carried + scanned :],
-        body=inner.graph("body", totals + given + rest, found),
+        body=inner.graph("body", totals + kept + given + rest, found),
         carried=len(start),
         scanned=len(sequences),
         length=length,
     )
     outputs[len(start) :] = [x.flip(0) for x in outputs[len(start) :]]
     return _spread(outputs, places, len(xs))
+
+
+def _keep_needed(
+    inner: _Body, renamed: Mapping[Value, Value], results: Sequence[Term]
+) -> set[Value]:
+    """Drop the nodes that only check what the first run has checked. Returns the values in use."""
+    live, kept = {x.value for x in results}, []
+    for node in reversed(inner.updated(inner.nodes)):
+        if "binds" in node.attrs or not live.isdisjoint(node.outputs):
+            kept.append(rename(node, renamed))
+            live.update(kept[-1].inputs)
+    inner.nodes, inner.replaced = kept[::-1], {}
+    return live
 
 
 def _active_operands(body: Graph, xs: Sequence[Term], carried: int) -> list[int]:

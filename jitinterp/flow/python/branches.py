@@ -128,7 +128,7 @@ def _merge(host: StructuredHost, snapshot: Snapshot, flag: Traced, paths: list[P
 
 
 def joined(snapshot: Snapshot, held: list[tuple[Any, Path]], known: Pattern = ()) -> Pattern:
-    """The pattern for a slot. An array counts as shared if it is on a path where the slot has it."""
+    """The pattern for a slot, which each of these paths leaves with an item."""
 
     def shared(x: Traced) -> bool:
         paths = (path for item, path in held if any(x is y for y in arrays_in(item)))

@@ -33,6 +33,7 @@ class Choices:
     rolled: set[Site] = field(default_factory=set)
     unrolled: set[Site] = field(default_factory=set)
     guarded: set[Site] = field(default_factory=set)  # branches whose paths do not merge
+    as_python: set[Site] = field(default_factory=set)  # calls of `cond`, `while_loop` and `scan`
     consumed: set[int] = field(default_factory=set)  # generators, by their code's id
     items: dict[Site, Pattern] = field(default_factory=dict)  # of the lists that loops change
     capacities: dict[Site, int] = field(default_factory=dict)

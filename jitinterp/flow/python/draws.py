@@ -16,7 +16,7 @@ import numpy as np
 from jitinterp_ir import Opaque
 
 from ...calls import generators
-from ...calls.samplers import SAMPLERS, address_of, bit_generator_address
+from ...calls.samplers import SAMPLERS, bit_generator_address, is_available
 from ...surface.core import FLOAT64, INT64, as_shape, convert, not_negative, op
 from ...tracing.foreign import record_opaque
 from ...tracing.python.host import Host
@@ -25,6 +25,7 @@ from ...tracing.recording.recorder import current
 from ...tracing.recording.traced import Form, Traced
 from ...tracing.stops import Unsupported
 from .builtins import is_number
+from .patterns import Variant
 
 Lease = tuple[Traced, Traced]
 
@@ -80,7 +81,7 @@ def draw(
 def _sample(leased: Lease, label: str, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     """The draw as a node that a kernel can hold, or None if there is no C function for it."""
     sampler = SAMPLERS.get(label)
-    if sampler is None or not address_of(sampler.symbol):
+    if sampler is None or not is_available(sampler):
         return None
     try:
         given = inspect.signature(sampler.arguments).bind(*args, **kwargs)
@@ -90,7 +91,10 @@ def _sample(leased: Lease, label: str, name: str, args: Any, kwargs: dict[str, A
     dtype = INT64 if sampler.is_integer else FLOAT64
     kinds = "iu" if sampler.is_integer else "iuf"
     if not all(
-        is_number(x) and np.dtype(getattr(x, "dtype", type(x))).kind in kinds for x in parameters
+        is_number(x)
+        and not isinstance(x, Variant)
+        and np.dtype(getattr(x, "dtype", type(x))).kind in kinds
+        for x in parameters
     ):
         return None
     if any(getattr(x, "dtype", None) == np.uint64 for x in parameters):
@@ -98,6 +102,7 @@ def _sample(leased: Lease, label: str, name: str, args: Any, kwargs: dict[str, A
     values = [convert(x, dtype).in_form(Form.SCALAR) for x in parameters]
     for condition in sampler.requires(*values):
         current().require(condition, f"the arguments of {label} are valid")
+    dtype = INT64 if sampler.gives_counts else dtype
     shape = () if size is None else not_negative(as_shape(size))
     method, keeps_size = _method(sampler.method or name), size is not None
 
@@ -120,7 +125,7 @@ def _sample(leased: Lease, label: str, name: str, args: Any, kwargs: dict[str, A
         *leased,
         sizes,
         *values,
-        examples=[np.full(sizes.layout.shape, 0.5 + sampler.is_integer, dtype)],
+        examples=[np.full(sizes.layout.shape, 1 if dtype == INT64 else 0.5, dtype)],
         **attrs,
     )
     return (

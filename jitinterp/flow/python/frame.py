@@ -240,7 +240,7 @@ class StructuredFrame(Frame):
             return None
         if recorder.is_unsure(item) or (host.choices.merges_branches and not recorder.tapes):
             return self.traced_truth(item)
-        if not any(map(self.is_about_to_raise, (targets or {}).values())):
+        if not (recorder.tapes or any(map(self.is_about_to_raise, (targets or {}).values()))):
             host.roll_a_loop_around()
         return None
 
@@ -360,12 +360,14 @@ class StructuredFrame(Frame):
 
     def _is_worth_rolling(self, loop: OpenLoop, counted: Counted | None) -> bool:
         host, recorder = self.host, self.host.recorder
-        is_reluctant = host.choices.is_reluctant or bool(recorder.tapes)
+        is_reluctant = (
+            host.choices.is_reluctant or bool(recorder.tapes)
+        ) and not recorder.loop_depth
         most = limits.MAX_UNROLLED_WHEN_RELUCTANT if is_reluctant else limits.MAX_UNROLLED
         if self.site(loop.header) in host.choices.rolled:
             return not counted or isinstance(count := counted.count(), Traced) or count > 0
         if counted is None:
-            if loop.passes > most or (recorder.loop_depth and not is_reluctant):
+            if loop.passes > most or recorder.loop_depth:
                 host.choices.rolled.add(self.site(loop.header))
                 if loop.passes > 1:
                     raise Retrace

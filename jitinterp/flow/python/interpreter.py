@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...calls.guards import MISSING
+from ...passes.element_reads import reads_by_place
 from ...surface.core import op
 from ...surface.numpy.changing_indices import integer, is_changing
 from ...tracing.python.attributes import class_of
@@ -23,7 +24,9 @@ from ...tracing.recording.rules import METHODS, RULES, name_of
 from ...tracing.recording.traced import Form, Traced
 from ...tracing.recording.world import World
 from ...tracing.stops import Unsupported
-from . import builtins, draws, elements
+from .. import plain
+from ..flags import MayBeStopped
+from . import builtins, draws, elements, functions
 from . import choices as limits
 from .branches import fork
 from .choices import Choices, Retrace, Site
@@ -34,7 +37,7 @@ from .patterns import Variant
 from .state import Loan, Ownership, References, roots_of
 
 UNKNOWN_COUNT = 1024  # the passes to expect of a loop that does not say
-MAX_TAPED_ELEMENTS = 1 << 24
+MAX_TAPED_ELEMENTS = 1 << 27
 _IDENTITY_TESTS = (operator.is_, id, np.shares_memory, np.may_share_memory)
 _JOINS = ("concatenate", "stack", "column_stack", "hstack", "vstack", "dstack", "block")
 _ON_CONTAINERS = (iter, len, bool, operator.getitem, operator.setitem)
@@ -73,8 +76,6 @@ class StructuredInterpreter(Interpreter):
 
     def roll_a_loop_around(self) -> None:
         """The code here would be costly to repeat, so an unrolled loop around it should not be."""
-        if self.recorder.tapes:
-            return
         for frame in self.frames:
             for loop in frame.open_loops:
                 site, is_short = (
@@ -89,12 +90,14 @@ class StructuredInterpreter(Interpreter):
                     raise Retrace
 
     def check_cost_of_gradient(self, start: int, passes: int | None) -> None:
-        """The way back keeps the carry of each pass, and adds to each operand's whole gradient."""
+        """The way back keeps the carry of each pass, apart from arrays that a pass only indexes."""
         if self.recorder.tapes:
             loop = next(
                 node for node in reversed(self.recorder.builder.nodes[start:]) if node.op == "while"
             )
-            sizes = (math.prod(map(self.recorder.hint, value.shape)) for value in loop.inputs)
+            indexed = reads_by_place(loop.attrs["body"])
+            kept = (value for place, value in enumerate(loop.outputs) if place not in indexed)
+            sizes = (math.prod(map(self.recorder.hint, value.shape)) for value in kept)
             if sum(sizes) * (passes or UNKNOWN_COUNT) > MAX_TAPED_ELEMENTS:
                 raise Unsupported("the gradient of a long loop would keep too much for each pass")
 
@@ -192,9 +195,27 @@ class StructuredInterpreter(Interpreter):
 
     def _call_builtin(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self.choices.is_enabled and self.frames and args:
+            if function is plain.cond or function is plain.while_loop or function is plain.scan:
+                return self._control_function(function, args, kwargs)
             if (result := self._structured_call(function, args, kwargs)) is not MISSING:
                 return result
         return super()._call_builtin(function, args, kwargs)
+
+    def _control_function(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """Their own nodes come first, since those are what a graph's reader expects."""
+        frame = self.frames[-1]
+        site, is_inside = frame.site(frame.position), self.recorder.is_structured
+        if (is_inside or site in self.choices.as_python) and self.may_structure:
+            return functions.as_python(self, function, *args, **kwargs)
+        try:
+            return super()._call_builtin(function, args, kwargs)
+        except Unsupported as stop:
+            if self.may_structure and not isinstance(stop, MayBeStopped):
+                self.choices.as_python.add(site)
+                raise Retrace from None
+            raise
 
     def _structured_call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         first, is_item = args[0], function is operator.getitem or function is operator.setitem

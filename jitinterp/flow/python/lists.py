@@ -135,7 +135,7 @@ class GrowingList(Assembled, Changeable):
                 raise Unsupported("it pops from the middle of a list that a loop changes")
             return getattr(self, name)(*args)
 
-        return Internal(call)
+        return Internal(call, (self,))
 
     def item(self, index: Any) -> Any:
         if type(index) is slice:

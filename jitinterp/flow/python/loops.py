@@ -5,7 +5,7 @@ carries those slots, the outer arrays that the body writes, a counter, and the r
 frame goes on: that of the next pass, or of a `break` or a `return`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -34,15 +34,18 @@ from .merging import (
 )
 from .patterns import (
     ABSENT,
+    Leaf,
     Pattern,
     Same,
     as_leaf,
     filled,
     flatten,
+    leaf_of,
     scalar,
     types_of,
     unflatten,
 )
+from .rotations import Rotation
 from .state import LOCALS, Loan, Slot, Snapshot
 
 MAX_ROUNDS = 8
@@ -88,6 +91,7 @@ class _Roller:
         self.live = host.frames[-1].live_locals(ABSENT)
         self.parameters: list[Traced] = []
         self.given: dict[Slot, Any] = {}
+        self.rotation: Rotation | None = None
 
     def initial(self, slot: Slot) -> Any:
         if slot == RESULT:
@@ -104,15 +108,23 @@ class _Roller:
             start = self.starting_values()
             path = trace_path(self.host, self.snapshot, lambda start=start: self.run_pass(start))  # type: ignore[misc]
             if not self.widen(path):
+                self.check_loans(path)
                 return self.record(start, path)
         raise Unsupported("the variables of a loop keep changing their types")
 
-    def starting_values(self) -> list[Traced]:
+    def starting_values(self, borrowed: Collection[Slot] = ()) -> list[Traced]:
         """The counter, the slots and the written arrays."""
         counted, origins = self.loop.counted, self.entry.origins(self.snapshot)
         values = [scalar(counted.done if counted else 0, INT64)]
         for slot, pattern in self.carry.patterns.items():
-            values += filled(flatten(self.initial(slot), pattern, origins), types_of(pattern))
+            values += filled(
+                flatten(
+                    self.initial(slot),
+                    pattern,
+                    origins._replace(shared=lambda x: False) if slot in borrowed else origins,
+                ),
+                types_of(pattern),
+            )
         return [*values, *map(contents, self.carry.roots)]
 
     def install(self, values: list[Traced]) -> int | Traced:
@@ -170,19 +182,52 @@ class _Roller:
                 for x in (x for x in arrays_in(item) if not holds(carry.patterns[slot], x)):
                     found = each.ownership.sources(x).items()
                     carry.sources |= {key: root for key, root in found if snapshot.is_old(root)}
-        # An array that only a carried slot had is now that slot's, and is no longer reached.
         roots = surviving([path], lambda path, root: False)
         carry.roots = list({id(root): root for root in (*carry.roots, *roots)}.values())
-        self.check_loans(path)
+        new = (
+            pattern for slot, pattern in carry.patterns.items() if pattern != before[0].get(slot)
+        )
+        if any(kind.shape for pattern in new for kind in types_of(pattern)):
+            carry.roots = []  # the writes may now go to the arrays that the slots carry
         return before != (carry.patterns, len(carry.roots), len(carry.sources))
 
     def check_loans(self, path: Path) -> None:
-        """The guard on a loan would fail in the first pass, if the loop starts with that loan."""
-        for slot, given in self.given.items():
-            is_written = any(x.version for x in arrays_in(given) if not self.snapshot.is_old(x))
-            firsts = arrays_in(self.initial(slot))
-            if is_written and any(self.entry.ownership.shared(x) is True for x in firsts):
-                raise WritesBorrowed
+        """The guard on a loan would fail in some pass, if the loop starts with that loan."""
+        slots = [slot for slot in self.given if any(True for _ in arrays_in(self.given[slot]))]
+        first = {slot: self.initial(slot) for slot in slots}
+        self.rotation = Rotation.find(first, self.given, {s: self.final(path, s) for s in slots})
+        turning = self.rotation.arrays if self.rotation else {}
+
+        def is_written(slot: Slot) -> bool:
+            return any(
+                x.version for x in arrays_in(self.given[slot]) if not self.snapshot.is_old(x)
+            )
+
+        def is_lent(slot: Slot) -> bool:
+            return any(self.entry.ownership.shared(x) is True for x in arrays_in(first[slot]))
+
+        if not (any(map(is_written, turning)) and any(map(is_lent, turning))):
+            self.rotation, turning = None, {}
+        others = [slot for slot in slots if slot not in turning]
+        if any(is_written(slot) and is_lent(slot) for slot in others):
+            raise WritesBorrowed
+        if turning and not self.are_only_borrowed(path, list(turning.values()), others):
+            raise WritesBorrowed
+
+    def are_only_borrowed(self, path: Path, arrays: list[Traced], others: list[Slot]) -> bool:
+        """Whether the body reaches these arrays by no other way than the rotating slots."""
+        loose = (option for slot in others for option in self.carry.patterns[slot])
+        if any(isinstance(option, Leaf) and option.may_be_shared for option in loose):
+            return False
+        if len({leaf_of(x) for x in arrays}) > 1 or any(
+            x.why_read_only or id(x) in path.written for x in arrays
+        ):
+            return False
+        known = (
+            x for x in self.entry.ownership.references.objects.values() if isinstance(x, Traced)
+        )
+        aliases = {x.value for x in (*known, *arrays) if any(x.root is array for array in arrays)}
+        return not any(aliases.intersection(node.inputs) for node in path.nodes)
 
     def record(self, start: list[Traced], path: Path) -> int | Traced:
         host, carry, origins = self.host, self.carry, path.origins(self.snapshot)
@@ -200,8 +245,21 @@ class _Roller:
         tests: list[Subgraph] = []
         tested = trace_path(host, self.snapshot, lambda: tests.append(self.test(start)))
         tests[0].nodes = tested.nodes
+        if self.rotation:  # the body has these arrays to itself, so its guards on loans hold
+            start = self.starting_values(self.rotation.arrays)
         results = record_node(host, "while", start, {"test": tests[0], "body": body})
-        return self.install(results)
+        loans, rank = len(host.loans), self.install(results)
+        if self.rotation:
+            del host.loans[loans:]
+            count = self.loop.counted.count() if self.loop.counted else None
+            passes = (
+                max(count, 0)
+                if isinstance(count, int) and not isinstance(rank, Traced)
+                else results[0]
+            )
+            for slot, item in self.rotation.give_back(host, self.given, passes).items():
+                self.snapshot.assign(slot, item)
+        return rank
 
     def test(self, start: list[Traced]) -> Subgraph:
         parameters, loop = self.placeholders(start), self.loop

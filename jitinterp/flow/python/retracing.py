@@ -43,7 +43,9 @@ def settled(
             choices.runs_regions = True
         elif isinstance(stop, RegionFailed) and choices.items and choices.room < MAX_ROOM:
             choices.room *= 16
-        elif choices.is_enabled and (interpreter.recorder.has_structure or choices.items):
+        elif choices.is_enabled and (
+            interpreter.recorder.has_structure or choices.items or choices.as_python
+        ):
             choices.is_enabled = False
             cause = (
                 interpreter.skipped

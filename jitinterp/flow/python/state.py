@@ -17,7 +17,7 @@ from ...tracing.python.frame import NULL, Generator
 from ...tracing.python.iterables import Stepper
 from ...tracing.recording.counted import Counted
 from ...tracing.recording.plain import ITERATORS, is_atom
-from ...tracing.recording.proxies import Bound, Cell, Function, Instance, Outside, Record
+from ...tracing.recording.proxies import Bound, Cell, Function, Instance, Internal, Outside, Record
 from ...tracing.recording.rules import is_known
 from ...tracing.recording.traced import Form, Traced
 from ...tracing.stops import Unsupported
@@ -71,7 +71,7 @@ def _parts(item: Any) -> Iterable[Any]:
         return (item.__self__,)
     if kind in ITERATORS or kind is slice:
         return gc.get_referents(item)
-    is_ours = isinstance(item, Bound | Cell | Instance | Record | Variant | Changeable)
+    is_ours = isinstance(item, Bound | Cell | Instance | Internal | Record | Variant | Changeable)
     return vars(item).values() if is_ours else ()
 
 

@@ -6,11 +6,7 @@ A compiled loop reads outside state once, before its first pass, and would not s
 import numpy as np
 
 from ...tracing.recording.world import World
-from ...tracing.stops import Unsupported
-
-
-class MayBeStopped(Unsupported):
-    pass
+from ..flags import MayBeStopped
 
 
 class Watch:

@@ -25,7 +25,7 @@ def _in_memory(scope: Scope, node: Node, operands: list[Item]) -> list[Item]:
     return [scope.copy(x, v) if isinstance(x, Lazy) and not x.is_free else x for x, v in pairs]
 
 
-def _can_be_a_home(kernel: LoopKernel, item: Item, buffers: set[Buffer]) -> TypeGuard[View]:
+def _can_be_a_home(kernel: LoopKernel, item: Item, buffers: set[Buffer]) -> bool:
     """Whether a result of a branch or a loop, which is in C order, may lie there."""
     if not (isinstance(item, View) and item.buffer in buffers and item.writeable):
         return False
@@ -73,12 +73,12 @@ def _cond(scope: Scope, node: Node, operands: list[Item]) -> list[Item]:
             results.append(scope.inner(node.attrs[name], operands, spare).run())
     homes: list[Item] = []
     for value, *candidates in zip(node.outputs, *results, strict=True):
-        given = (x for x in operands if _can_be_a_home(kernel, x, spare))
+        given = [x for x in operands if isinstance(x, View) and _can_be_a_home(kernel, x, spare)]
         views = [x for x in candidates if isinstance(x, View)]
-        kept = (x for x in given if any(layout.is_same(x, view) for view in views))
+        kept = (x for x in given for view in views if layout.is_same(x, view))
         if not value.shape:
             homes.append(_new_variable(kernel, value))
-        elif isinstance(home := next(kept, None), View):
+        elif home := next(kept, None):
             homes.append(home)
             spare.remove(home.buffer)
         else:

@@ -15,7 +15,7 @@ from ..sizes import Unlinkable
 from ..steps import UndoStep
 from ..work import Work
 from ..writes import Writer
-from . import elementwise, indexing, sums  # noqa: F401 (they register their forms)
+from . import draws, elementwise, indexing, sums  # noqa: F401 (they register their forms)
 from .control import write_loop
 from .kernel import Item, LoopKernel
 from .scope import Scope

@@ -9,8 +9,7 @@ import numpy as np
 from jitinterp_ir import Array, Dim, Node
 from jitinterp_ir.dims import evaluate, symbol, symbols_in
 
-from ...calls.samplers import SAMPLERS, address_of
-from ...kernels.ir import FLOAT64, INT32, INT64, VOID, Expr, Name, Operand, apply, cast, constant
+from ...kernels.ir import INT32, INT64, Expr, Name, Operand, cast
 from ...kernels.ir.expressions import c_call
 from ...ops import UFUNCS, apply_checked
 from ...vm import abi
@@ -23,7 +22,7 @@ _BASE = 8  # ctypes gives no array at address 0
 _MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_BASE))
 
 
-def _words(kernel: LoopKernel, values: Sequence[Operand]) -> Name:
+def words_of(kernel: LoopKernel, values: Sequence[Operand]) -> Name:
     words = kernel.out.allocate(
         kernel.out.fresh("words", INT64).name, INT64, max(len(values), 1), ""
     )
@@ -41,7 +40,7 @@ def _call_loop(
 ) -> None:
     kernel.owners.append(loop.owner)
     numbers = ([kernel.dim(dim) for dim in dims] for dims in (sizes, strides))
-    lists = [cast(_words(kernel, words), INT64) for words in (addresses, *numbers)]
+    lists = [cast(words_of(kernel, words), INT64) for words in (addresses, *numbers)]
     function, context, auxiliary = (kernel.address_word(address) for address in loop[:3])
     kernel.fail_if(c_call(INT32, function, context, *lists, auxiliary) < 0)
 
@@ -86,29 +85,6 @@ def call_matmul(scope: Scope, node: Node, operands: list[Item], result: View) ->
             kernel, loop, addresses, (1, *views[0].shape[-2:], views[1].shape[-1]), [0, 0, 0, *core]
         )
     kernel.spend(1 << 10)
-    return [result]
-
-
-@form("python")
-def _python(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
-    if (sampler := SAMPLERS.get(node.attrs.get("sampler", ""))) is None:
-        return in_python(scope, node, operands)
-    kernel, parameters = scope.kernel, list(map(real, operands[3:]))
-    bits, function = real(operands[1]), kernel.address_word(address_of(sampler.symbol))
-    result = scope.new(node.outputs[0])
-    with kernel.each(result.shape, compact=True) as indices:
-        if sampler.is_integer:
-            low, high = parameters
-            span = apply("wrapping_subtract", high - 1, low)
-            room = _words(kernel, [0])
-            words = (bits, low, span, 1, constant(sampler.is_masked, INT32), cast(room, INT64))
-            kernel.out.do(c_call(VOID, function, *words))
-            number: Expr = room[0]
-        else:
-            if sampler.symbol == "random_uniform":  # which takes the width of the interval
-                parameters = [parameters[0], parameters[1] - parameters[0]]
-            number = c_call(FLOAT64, function, bits, *parameters)
-        kernel.store(result, indices, kernel.out.let("drawn", number))
     return [result]
 
 
@@ -174,7 +150,7 @@ def in_python(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
     callback = _Callback(node, names, list(inputs))
     kernel.owners.append(callback)
     values = [0 if name in binds else kernel.dim(symbol(name)) for name in names]
-    words = _words(
+    words = words_of(
         kernel,
         [
             _MEASURE if binds else _ALL,

@@ -69,6 +69,15 @@ def calculate(function: np.ufunc, *operands: Any) -> Any:
     kinds = set(map(class_of, operands))
     if function in _DIVISIONS and _is_zero(operands[1]):
         raise Raised(ZeroDivisionError())
+    if complex in kinds and function is np.absolute:
+        return _magnitude(*operands)
+    if (
+        complex in kinds
+        and function is np.power
+        and type(operands[1]) is int
+        and 0 < operands[1] <= 100
+    ):
+        return _whole_power(*operands)
     if complex in kinds:
         if function not in (np.add, np.subtract, np.multiply, np.divide, np.negative):
             raise Unsupported(f"it applies {function.__name__} to a Python complex")
@@ -91,6 +100,38 @@ def _on_complexes(function: np.ufunc, *values: Traced) -> Any:
         x, y = (ufunc(np.isnan, op("part", result, imaginary=k)) for k in (False, True))
         require(~(x & y), "a Python complex has a part that is not NaN")
     return result
+
+
+def _parts(z: Any) -> list[Traced]:
+    return [
+        op("part", _strong(z, complex), imaginary=k).in_form(Form.SCALAR) for k in (False, True)
+    ]
+
+
+def _magnitude(z: Any) -> Traced:
+    """Python calls C's `hypot`, as the ufunc's own loop does."""
+    x, y = _parts(z)
+    result = op("hypot", x, y, library="numpy").in_form(Form.SCALAR)
+    is_finite = ufunc(np.isfinite, x) & ufunc(np.isfinite, y)
+    require(ufunc(np.isfinite, result) | ~is_finite, "the magnitude of a complex does not overflow")
+    return _python(result)
+
+
+def _whole_power(z: Any, exponent: int) -> Traced:
+    """By repeated squaring, in Python's own order."""
+
+    def times(a: Sequence[Any], b: Sequence[Any]) -> list[Any]:
+        return [a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]]
+
+    result, square = [1.0, 0.0], _parts(z)
+    for bit in range(exponent.bit_length()):
+        result = times(result, square) if exponent >> bit & 1 else result
+        square = times(square, square)
+    require(
+        ufunc(np.isfinite, result[0]) & ufunc(np.isfinite, result[1]),
+        "a power of a complex is finite",
+    )
+    return _from_parts(*result)
 
 
 def _on_complex_and_real(function: np.ufunc, a: Any, b: Any) -> Any:

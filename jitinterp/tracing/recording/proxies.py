@@ -140,6 +140,7 @@ class Internal(Proxy):
     """A callable of the tracer's own, which takes the program's values as they are."""
 
     function: Callable[..., Any]
+    holds: tuple[Any, ...] = ()  # the program's values that it refers to
 
 
 @dataclass(eq=False, repr=False)

@@ -1,0 +1,66 @@
+"""Random draws inside a loop's kernel, by NumPy's own C functions."""
+
+from collections.abc import Sequence
+
+from jitinterp_ir import Node
+
+from ...calls.samplers import SAMPLERS, Sampler, address_of, spare_normal_offset
+from ...kernels.ir import FLOAT64, INT32, INT64, VOID, Break, Expr, Pointer, apply, cast, constant
+from ...kernels.ir.expressions import c_call
+from .kernel import Item, LoopKernel, real
+from .outside import in_python, words_of
+from .scope import Scope, form
+
+
+@form("python")
+def _python(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
+    """A draw takes the generator, its `bitgen_t`, an array of its shape, and parameters."""
+    if (sampler := SAMPLERS.get(node.attrs.get("sampler", ""))) is None:
+        return in_python(scope, node, operands)
+    kernel, result = scope.kernel, scope.new(node.outputs[0])
+    generator, bits, *parameters = map(real, operands[:2] + operands[3:])
+    function = kernel.address_word(address_of(sampler.symbol))
+    with kernel.each(result.shape, compact=True) as indices:
+        if sampler.is_polar:
+            number = _polar(kernel, generator, function, bits)
+            number = parameters[0] + parameters[1] * number if parameters else number
+        else:
+            number = _call(kernel, sampler, function, bits, parameters)
+        kernel.store(result, indices, kernel.out.let("drawn", number))
+    return [result]
+
+
+def _call(
+    kernel: LoopKernel, sampler: Sampler, function: Expr, bits: Expr, parameters: list[Expr]
+) -> Expr:
+    if sampler.is_integer:
+        (low, high), room = parameters, words_of(kernel, [0])
+        span, is_masked = (
+            apply("wrapping_subtract", high - 1, low),
+            constant(sampler.is_masked, INT32),
+        )
+        kernel.out.do(c_call(VOID, function, bits, low, span, 1, is_masked, cast(room, INT64)))
+        return room[0]
+    if sampler.symbol == "random_uniform":  # which takes the width of the interval
+        parameters = [parameters[0], parameters[1] - parameters[0]]
+    return c_call(INT64 if sampler.gives_counts else FLOAT64, function, bits, *parameters)
+
+
+def _polar(kernel: LoopKernel, generator: Expr, uniform: Expr, bits: Expr) -> Expr:
+    """Marsaglia's polar method makes two draws at a time. The RandomState keeps the spare one."""
+    out, at = kernel.out, generator + spare_normal_offset()
+    has_spare, spare = cast(at, Pointer(INT32)), cast(at + 8, Pointer(FLOAT64))
+    number = out.let("normal", spare[0])
+    with out.when(has_spare[0].differs(0)):
+        out.store(has_spare, 0, 0)
+        out.store(spare, 0, 0)
+    with out.otherwise(), out.repeat(True):
+        x, y = (out.let("x", 2 * c_call(FLOAT64, uniform, bits) - 1) for _ in range(2))
+        square = out.let("square", x * x + y * y)
+        with out.when((square < 1) & square.differs(0)):
+            factor = out.let("factor", apply("sqrt", -2 * apply("libm_log", square) / square))
+            out.store(has_spare, 0, 1)
+            out.store(spare, 0, factor * x)
+            out.assign(number, factor * y)
+            out.add(Break())
+    return number
