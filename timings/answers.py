@@ -33,6 +33,8 @@ def check(answer: Any, expected: Any, *, same_types: bool) -> None:
         if not np.array_equal(answer, expected):
             raise WrongAnswer("its elements differ")
         return
+    if np.array_equal(answer, expected, equal_nan=True):
+        return
     error = np.max(np.abs(answer - expected)) / np.max(np.abs(expected))
     if not error <= TOLERANCE[expected.dtype]:  # written so that NaN fails
         raise WrongAnswer(f"off by {error:.1e} of the largest element")

@@ -43,16 +43,25 @@ def _size(*, dim: int) -> Function:
 
 
 def _infer_guard(
-    condition: TensorType, /, *, expect: bool, reason: str = "", is_branch: bool = False
+    condition: TensorType,
+    /,
+    *,
+    expect: bool,
+    reason: str = "",
+    is_branch: bool = False,
+    is_overflow: bool = False,
 ) -> list[TensorType]:
-    """`is_branch` marks a decision of the user's code, as against what an op takes for granted."""
-    require(type(is_branch) is bool, "`is_branch` must be a bool")
+    """`is_branch` marks a decision of the user's code, as against what an op takes for granted.
+
+    `is_overflow` marks a test of a sum or a product, which holds for any operands below 2**31.
+    """
+    require(type(is_branch) is type(is_overflow) is bool, "its marks must be bools")
     require(condition == TensorType(np.dtype(bool), ()), f"takes bool[], not {condition}")
     require(type(expect) is bool and type(reason) is str, "takes a bool and a text as attributes")
     return []
 
 
-def _guard(*, expect: bool, reason: str = "", is_branch: bool = False) -> Function:
+def _guard(*, expect: bool, reason: str = "", **marks: bool) -> Function:
     def guard(condition: Array) -> tuple[()]:
         if bool(condition) is not expect:
             raise GuardFailed(f"the graph holds only if {reason or f'this is {expect}'}")

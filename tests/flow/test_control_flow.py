@@ -1,8 +1,8 @@
 """`cond`, `while_loop` and `scan`, and Python's own loops."""
 
+import itertools
 from collections import namedtuple
 
-import itertools
 import numpy as np
 import pytest
 

@@ -119,6 +119,24 @@ def triangle(x):
 
 
 @case
+def changing_steps(x):
+    total = 0.0
+    for k in range(2, len(x)):
+        total += x[k::k].sum() if k % 2 else x[:-k:k][0] if k < 30 else 0
+        x[k * k :: k] = k
+    return total
+
+
+@case
+def wraps_in_the_first_pass(x):
+    out = np.zeros((3, len(x)))
+    for row in range(len(x) // 13):
+        for i in range(len(x) - row):
+            out[row, i] = x[i - 1 + row] - x[len(x) - 1 - i] * (i + row)
+    return out
+
+
+@case
 def windows(x):
     return [x[max(0, i - 3) : i + 1].max() - x[i - 2 : i].sum() for i in range(len(x))]
 

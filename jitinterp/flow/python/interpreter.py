@@ -12,8 +12,8 @@ import numpy as np
 
 from ...calls.guards import MISSING
 from ...passes.element_reads import reads_by_place
-from ...surface.core import op
-from ...surface.numpy.changing_indices import integer, is_changing
+from ...surface.core import BOOL, op
+from ...surface.numpy.changing_indices import integer, is_changing, strided_places
 from ...tracing.python.attributes import class_of
 from ...tracing.python.frame import Frame, Generator
 from ...tracing.python.interpreter import Interpreter
@@ -33,7 +33,7 @@ from .choices import Choices, Retrace, Site
 from .frame import StructuredFrame
 from .iterators import counted_range
 from .lists import GrowingList
-from .patterns import Variant
+from .patterns import Variant, scalar
 from .state import Loan, Ownership, References, roots_of
 
 UNKNOWN_COUNT = 1024  # the passes to expect of a loop that does not say
@@ -280,6 +280,13 @@ class StructuredInterpreter(Interpreter):
             return container.set_item(key, *value) if value else container.item(key)
         if isinstance(container, Traced):
             self.recorder.builder.location = self.location()
+            if (
+                type(key) is slice
+                and is_changing(key.step)
+                and self.recorder.loop_depth
+                and container.ndim
+            ):
+                return self._strided(function, container, key, *value)
             return (elements.write_element if value else elements.read_element)(
                 container, key, *value
             )
@@ -295,6 +302,15 @@ class StructuredInterpreter(Interpreter):
                     Form.PYTHON
                 )
         return MISSING
+
+    def _strided(self, function: Any, x: Traced, key: slice, *value: Any) -> Any:
+        """What is read is a copy, which stands for the view until either is written."""
+        if any(isinstance(item, Traced) and item.root is x.root for item in value):
+            return MISSING
+        result = self.call(function, x, strided_places(key, x.shape[0]), *value)
+        if not value:
+            self.loans.append(Loan(result, scalar(True, BOOL), {id(x.root): x.root}))
+        return result
 
     def _on_variant(
         self, variant: Variant, function: Any, args: Any, kwargs: dict[str, Any]

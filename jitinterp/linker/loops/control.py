@@ -1,16 +1,19 @@
 """Branches and loops inside a loop's kernel. An array that they write stays where it is."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, TypeGuard
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-from jitinterp_ir import Graph, Node, Value
+import numpy as np
 
-from ...kernels.ir import INT64, Break, Expr, If, Name, apply
+from jitinterp_ir import Graph, Node, TensorType, Value
+
+from ...kernels.ir import INT64, Break, Const, Expr, If, Name, apply
 from ...passes.subgraphs import has_op
 from .. import layout
 from ..layout import Buffer, View
+from .hoisting import hoistable, holds_throughout
 from .kernel import Complex, Element, Item, Lazy, LoopKernel, component, reads_of
-from .scope import Scope, form
+from .scope import Check, Scope, form
 
 CHUNK = 1 << 20  # passes of an outermost loop between two polls
 
@@ -97,19 +100,20 @@ class Counter(NamedTuple):
     other: Value | None  # a further condition for going on
 
 
-def counter_of(node: Node) -> Counter | None:
+def counter_of(node: Node, fixed: Sequence[Item]) -> Counter | None:
     test, body = node.attrs["test"], node.attrs["body"]
     makers = {v: n for graph in (test, body) for n in graph.nodes for v in n.outputs}
     step = makers.get(body.outputs[0]) if body.outputs else None
-    if (
-        not step
-        or step.op != "add"
-        or step.inputs[0] is not body.inputs[0]
-        or step.inputs[0].dtype != "int64"
-        or step.outputs[0].shape
-    ):
+    if not step or step.op != "add" or step.inputs[0] is not body.inputs[0]:
         return None
-    if not (one := makers.get(step.inputs[1])) or one.op != "constant" or one.attrs["value"] != 1:
+    given = dict(zip(body.inputs[len(node.outputs) :], fixed, strict=True)).get(step.inputs[1])
+    maker = makers.get(step.inputs[1])
+    by = (
+        given.value
+        if isinstance(given, Const)
+        else maker and maker.op == "constant" and maker.attrs["value"]
+    )
+    if step.outputs[0].type != TensorType(np.dtype(np.int64), ()) or by != 1:
         return None
     goes_on, other = makers.get(test.outputs[0]), None
     if goes_on and goes_on.op == "logical_and":
@@ -161,36 +165,48 @@ def write_loop(scope: Scope, node: Node, homes: list[Item], fixed: list[Item]) -
         assert isinstance(result, Expr)
         return result
 
-    def run_pass(index: Name | None = None) -> None:
+    def run_pass(index: Name | None = None, proven: Collection[Check] = ()) -> None:
         inner = scope.inner(body, [index, *now()[1:]] if index is not None else now(), buffers)
-        inner.depth += 1
+        inner.depth, inner.proven = inner.depth + 1, proven
         _move(kernel, homes, inner.run())
 
-    if (counter := counter_of(node)) is None:
+    if (counter := counter_of(node, fixed)) is None:
         with out.repeat(True):
             with out.when(~tested(test.outputs[0])):
                 out.add(Break())
-            run_pass()
             kernel.spend(1)
+            run_pass()
         return
     assert isinstance(homes[0], Expr)
-    start, limit = out.let("start", homes[0]), out.let("limit", tested(counter.limit))
+    start, limit = out.let("start", homes[0]), out.let("limit", end := tested(counter.limit))
     is_innermost = not has_op(body.nodes, "while") and not any(
         v.shape for n in body.nodes for v in n.outputs if n.op not in ("write", "cond")
     )
-    indexes = has_op(body.nodes, "gather") or has_op(body.nodes, "write")
+    is_bounded = isinstance(end, Const) and end.value <= CHUNK
+    is_bounded |= has_op(body.nodes, "gather") or has_op(body.nodes, "write")
 
-    def passes(first: Expr, last: Expr, *, polls: bool) -> None:
-        with out.loop(out.fresh("i", INT64).name, first, last) as index:
+    def loop(
+        first: Expr, last: Expr, polls: bool, proven: Collection[Check], *, compact: bool
+    ) -> None:
+        with out.loop(out.fresh("i", INT64).name, first, last, compact=compact) as index:
             if counter.other is not None:
                 with out.when(~tested(counter.other)):
                     out.add(Break())
-            run_pass(index)
             if polls:
                 kernel.spend(1)
+            run_pass(index, proven)
+
+    def passes(first: Expr, last: Expr, *, polls: bool) -> None:
+        if polls or (hoisted := hoistable(body, len(homes))) is None:
+            return loop(first, last, polls, (), compact=False)
+        with out.when(first < last):
+            with out.when(holds_throughout(scope, hoisted, (first, last - 1), now()[1:])):
+                loop(first, last, polls, hoisted.checks, compact=False)
+            with out.otherwise():
+                loop(first, last, polls, (), compact=True)
 
     # A poll in each pass would keep a tight loop from vectorising. One that indexes is not endless.
-    if not (is_innermost and indexes) or (counter.other is not None and not scope.depth):
+    if not (is_innermost and is_bounded) or (counter.other is not None and not scope.depth):
         passes(start, limit, polls=True)
     elif scope.depth:
         passes(start, limit, polls=False)

@@ -15,7 +15,7 @@ from .. import layout, placement
 from ..layout import View
 from .kernel import Complex, Element, Indices, Item, Lazy, LoopKernel, Read, component, reads_of
 from .outside import by_inner_loop
-from .scope import Scope, form
+from .scope import GUARD, Scope, form
 
 Function = Callable[..., Element]
 
@@ -134,7 +134,8 @@ def _join(scope: Scope, node: Node, operands: list[Item]) -> list[Item]:
 def _guard(scope: Scope, node: Node, operands: list[Item]) -> list[Item]:
     (flag,) = operands
     assert isinstance(flag, Expr)
-    scope.kernel.fail_if(~flag if node.attrs["expect"] else flag)
+    if (node, GUARD) not in scope.proven:
+        scope.kernel.fail_if(~flag if node.attrs["expect"] else flag)
     return []
 
 

@@ -10,16 +10,15 @@ from ...ops.registry import broadcast_shapes
 from .. import placement
 from ..layout import View
 from .elementwise import element_function
-from .kernel import Element, Indices, Item, Lazy, LoopKernel, Read, reads_of
+from .kernel import Element, Indices, Item, Lazy, LoopKernel, Read, reads_of, real
 from .outside import in_python
 from .scope import Scope, form
 
 _UNSIGNED = SCALARS["uint64"]
 
 
-def _position(kernel: LoopKernel, index: Element, size: Operand) -> Expr:
+def _position(kernel: LoopKernel, index: Expr, size: Operand) -> Expr:
     """One comparison serves an index that is neither negative nor too large."""
-    assert isinstance(index, Expr)
     out, limit = kernel.out, cast(size, _UNSIGNED)
     position = out.let("p", index)
     with out.when(cast(position, _UNSIGNED) >= limit, is_rare=True):
@@ -29,13 +28,15 @@ def _position(kernel: LoopKernel, index: Element, size: Operand) -> Expr:
 
 
 def _positions(
-    kernel: LoopKernel, table: View, keys: Sequence[Item], indices: Indices
+    scope: Scope, node: Node, table: View, keys: Sequence[Item], indices: Indices
 ) -> list[Operand]:
     """The place in `table` of the element of `table[keys]` that is at `indices`."""
-    split = len(indices) - (len(table.shape) - len(keys))
-    found = (kernel.element(key, indices[:split]) for key in keys)
-    pairs = zip(found, table.shape, strict=False)
-    return [*(_position(kernel, key, kernel.dim(size)) for key, size in pairs), *indices[split:]]
+    kernel, split, positions = scope.kernel, len(indices) - (len(table.shape) - len(keys)), []
+    for axis, (key, size) in enumerate(zip(keys, table.shape, strict=False)):
+        index = real(kernel.element(key, indices[:split]))
+        is_proven = (node, axis) in scope.proven
+        positions.append(index if is_proven else _position(kernel, index, kernel.dim(size)))
+    return [*positions, *indices[split:]]
 
 
 def _steady_keys(scope: Scope, node: Node, keys: Sequence[Item]) -> list[Item]:
@@ -52,10 +53,10 @@ def _gather(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
     if len(keys) < len(table.shape):  # NumPy checks the keys even if there is nothing to read
         front = shape[: len(shape) - len(table.shape) + len(keys)]
         with kernel.each(front) as indices:
-            _positions(kernel, table, keys, [*indices, *[0] * (len(shape) - len(front))])
+            _positions(scope, node, table, keys, [*indices, *[0] * (len(shape) - len(front))])
 
     def at(indices: Indices) -> Element:
-        return kernel.load(table, _positions(kernel, table, keys, indices))
+        return kernel.load(table, _positions(scope, node, table, keys, indices))
 
     reads = tuple(Read(read.view, False) for item in (table, *keys) for read in reads_of(item))
     return [Lazy(result.dtype, shape, at, reads)]
@@ -98,7 +99,7 @@ def _write(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
     front = broadcast_shapes(*(x.shape for x in keys if isinstance(x, View | Lazy)))
     rest = region.shape[len(keys) :]
     with kernel.each(front) as outer:
-        place = _positions(kernel, region, keys, [*outer, *[0] * len(rest)])[: len(keys)]
+        place = _positions(scope, node, region, keys, [*outer, *[0] * len(rest)])[: len(keys)]
         with kernel.each(rest) as inner:
             new = kernel.element(value, [*outer, *inner])
             new = step(kernel.load(region, [*place, *inner]), new) if step else new

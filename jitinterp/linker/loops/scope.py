@@ -1,7 +1,7 @@
 """One subgraph while its code is written: what each value is, and which memory may be written."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeAlias
 
 from jitinterp_ir import Graph, Node, Value
@@ -9,6 +9,9 @@ from jitinterp_ir import Graph, Node, Value
 from .. import layout
 from ..layout import Buffer, View
 from .kernel import Item, Lazy, LoopKernel, reads_of
+
+Check: TypeAlias = tuple[Node, int]  # the index along an axis of a gather or a write, or a guard
+GUARD = -1
 
 
 class Scope:
@@ -24,6 +27,7 @@ class Scope:
             v: item for v, item in zip(graph.inputs, operands, strict=True) if self.uses[v]
         }
         self.depth = 0  # of the loops around it
+        self.proven: Collection[Check] = ()  # the checks that cannot fail here
 
     def inner(self, graph: Graph, operands: Sequence[Item], writable: Iterable[Buffer]) -> "Scope":
         scope = type(self)(self.kernel, graph, operands, writable)

@@ -66,3 +66,13 @@ def slice_range(start: Any, stop: Any, step: int, size: Dim) -> tuple[Dim, int, 
         span = calculate("floor_divide", calculate("add", span, abs(step) - 1), abs(step))
     origin = as_size(first) if step > 0 else as_size(calculate("add", first, 1)) - 1
     return origin, step, as_size(calculate("maximum", span, 0))
+
+
+def strided_places(key: slice, size: Dim) -> Traced:
+    """The positions of a slice whose step changes. A view's step is a constant of the graph."""
+    recorder, step = current(), integer(key.step)
+    recorder.require(calculate("greater", step, 0), "a changing step is positive")
+    start, _, span = slice_range(key.start, key.stop, 1, size)
+    count = calculate("negative", calculate("floor_divide", calculate("negative", span), step))
+    counter = op("iota", size=recorder.dimension(count, max(int(count.example), 0)))
+    return op("add", op("multiply", counter, step), integer(start))

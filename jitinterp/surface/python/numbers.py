@@ -205,8 +205,10 @@ def _on_integers(function: np.ufunc, operands: Sequence[Any]) -> Any:
     if function in (np.left_shift, np.right_shift):
         require(_compare("greater_equal", values[1], 0), "a shift count is not negative")
     result = ufunc(function, *values)
+    is_plain = function in (np.add, np.subtract, np.multiply) and not any(x.fixed for x in values)
     for condition in _fits_in_a_word(function, values, result):
-        require(condition, "a Python int fits in 64 bits")
+        marks = {"is_overflow": True} if is_plain else {}
+        current().require(condition, "a Python int fits in 64 bits", **marks)
     return result
 
 

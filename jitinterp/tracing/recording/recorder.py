@@ -422,12 +422,12 @@ class Recorder:
             self.node("guard", condition, expect=taken, reason=reason, **attrs)
         return taken
 
-    def require(self, condition: Traced, reason: str, *, expect: bool = True) -> None:
+    def require(self, condition: Traced, reason: str, *, expect: bool = True, **marks: Any) -> None:
         """A guard for what a rule takes for granted. Other calls are left to NumPy."""
         if not self.is_unsure(condition) and bool(condition.example) != expect:
             raise ValueError(f"this holds only if {reason}")
         if not condition.fixed:
-            self.node("guard", condition, examples=[], expect=expect, reason=reason)
+            self.node("guard", condition, examples=[], expect=expect, reason=reason, **marks)
 
     def assume(self, margin: Dim, reason: str) -> None:
         """A guard that a size is not negative, whatever its example says."""
