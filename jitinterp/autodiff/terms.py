@@ -17,6 +17,10 @@ from ..ops import OPS, Kind, infer_types
 from ..ops.views import KeyItem, whole
 from ..tracing.recording.recorder import current
 
+# A derivative tests the very values that the function computed, and only to choose among slopes.
+_TESTS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+_TESTS |= {"isinf", "isnan", "isfinite", "sign"}
+
 
 def new_symbol() -> str:
     """A name for a size that depends on values."""
@@ -72,6 +76,8 @@ class Emitter:
         terms = [x if isinstance(x, Term) else self.constant(x, dtype) for x in operands]
         if OPS[op].kind is not Kind.POINTWISE or op == "copy":
             return self.node(op, *terms, **attrs)[0]
+        if op in _TESTS and terms[0].dtype.kind == "f":
+            attrs["decides"] = False
         shape = infer_types(op, [x.value.type for x in terms], attrs)[0].shape
         return self.node(op, *(x.unstretched() for x in terms), **attrs)[0].broadcast(shape)
 

@@ -26,19 +26,24 @@ def _has_accurate_pow() -> bool:
     return False
 
 
+def _times(out: Builder, a: Expr, b: Expr, small: Expr | None) -> tuple[Expr, Expr]:
+    """`a * b + small`, as a rounded product and the rest."""
+    product = out.let("high", a * b)
+    error = apply("multiply_add", a, b, -product)
+    return product, out.let("low", error if small is None else error + small)
+
+
 def small_power(out: Builder, exponent: float) -> Callable[[Expr], Expr] | None:
     if exponent not in range(2, MAX_EXPONENT + 1) or not _has_accurate_pow():
         return None
 
     def power(x: Expr) -> Expr:
-        high, low = x, out.let("low", 0.0)
-        for _ in range(int(exponent) - 1):
-            product = out.let("high", high * x)
-            error = apply("multiply_add", high, x, -product)
-            high, low = (
-                product,
-                out.let("low", error if high is x else apply("multiply_add", low, x, error)),
-            )
+        high, low = x, None
+        for bit in f"{int(exponent):b}"[1:]:
+            high, low = _times(out, high, high, None if low is None else low * (high + high))
+            if bit == "1":
+                high, low = _times(out, high, x, low * x)
+        assert low is not None
         result = out.let("power", high + low)
         rest = low - (result - high)
         is_moderate = (abs(result) > 1 / MODERATE) & (abs(result) < MODERATE)

@@ -27,14 +27,15 @@ def parsed(module: ir.Module) -> Module:
 
 def optimise(module: Module, names: Collection[str], *, vectorise: bool) -> None:
     """Only the named functions stay visible."""
-    kept = (item.name for item in module.global_variables if item.name.startswith(KEPT_PREFIX))
+    kept = [item.name for item in module.global_variables if item.name.startswith(KEPT_PREFIX)]
     _strip(module, [*names, *kept])
-    options = llvm().create_pipeline_tuning_options(speed_level=3 if vectorise else 2)
+    options = llvm().create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization = options.loop_interleaving = vectorise
     options.slp_vectorization = options.loop_unrolling = vectorise
     builder = llvm().create_pass_builder(target_machine(), options)
     builder.getModulePassManager().run(module, builder)
-    _strip(module, names)
+    if kept:
+        _strip(module, names)
 
 
 def inline(module: Module, definitions: ir.Module, names: Collection[str]) -> None:

@@ -29,11 +29,12 @@ def _infer_cond(
 
 
 def _infer_while(
-    *operands: TensorType, test: Graph, body: Graph, whole: bool = False
+    *operands: TensorType, test: Graph, body: Graph, whole: bool = False, filled: int = 0
 ) -> list[TensorType]:
     """The body gives new values for the first operands, the carry. The others do not change.
 
-    `whole` is set by a pass, on a loop that is to be one kernel.
+    Passes set the other attributes. A `whole` loop is to be one kernel. The last `filled` arrays of
+    the carry have every element written, so what they start with does not matter.
     """
     require(_results(test, operands) == [FLAG], "the test must give one bool[]")
     carry = _results(body, operands)

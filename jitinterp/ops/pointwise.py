@@ -41,13 +41,17 @@ def loop_outputs(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> tuple[DType, ...
 
 
 def _define_ufunc(name: str, ufunc: np.ufunc) -> None:
-    def infer(*operands: TensorType, library: str | None = None) -> list[TensorType]:
+    def infer(
+        *operands: TensorType, library: str | None = None, decides: bool = True
+    ) -> list[TensorType]:
+        """`decides=False` marks a test that a derivative makes, which no last bit can upset."""
+        require(type(decides) is bool, "`decides` must be a bool")
         check_library(name, library, operands)
         dtypes = loop_outputs(ufunc, tuple(t.dtype for t in operands))
         shape = broadcast_shapes(*(t.shape for t in operands))
         return [TensorType(dtype, shape) for dtype in dtypes]
 
-    def reference(*, library: str | None = None) -> Function:
+    def reference(*, library: str | None = None, decides: bool = True) -> Function:
         return math_reference(ufunc) if library == "math" else ufunc
 
     def can_fail(node: Node) -> bool:

@@ -133,6 +133,8 @@ class _Analysis:
 
 def _decides_by(node: Node, constants: dict[Value, Array]) -> Need:
     """What the node needs of its operands because it is a decision."""
+    if not node.attrs.get("decides", True):
+        return Need.NOTHING
     if node.op in _TESTS_FINITENESS:
         return Need.FINITENESS
     if node.op in _TESTS_SIGN or (node.op == "cast" and node.outputs[0].dtype == bool):

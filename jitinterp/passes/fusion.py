@@ -169,10 +169,8 @@ def unfuse(graph: Graph) -> Graph:
     """Dissolve every group, so that kernels only ever see groups that `fuse` made."""
 
     def visit(node: Node) -> Iterable[Node]:
-        if "whole" in node.attrs:
-            return [
-                replace(node, attrs={key: x for key, x in node.attrs.items() if key != "whole"})
-            ]
+        if node.op == "while":
+            return [replace(node, attrs={key: node.attrs[key] for key in ("test", "body")})]
         return inline(node) if node.op == "fused" else [node]
 
     return rewrite(graph, visit)

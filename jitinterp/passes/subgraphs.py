@@ -99,6 +99,7 @@ def _as_while(scan: Node) -> list[Node]:
     attrs = {
         "test": test.graph("test", seen, [goes_on]),
         "body": body.graph("body", held, following),
+        "filled": len(filling),
     }
     return [
         *outer,

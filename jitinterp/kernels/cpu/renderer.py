@@ -108,7 +108,10 @@ class _Renderer:
         element = element_of(statement.target)
         if statement.count * element.bytes > MAX_STACK_BYTES:
             return None
-        return self.prologue.alloca(memory_type(element), statement.count)
+        room = self.prologue.alloca(memory_type(element), statement.count)
+        if statement.count * element.bytes >= 4 * _CACHE_LINE:
+            room.align = _CACHE_LINE
+        return room
 
     def heap(self, statement: Allocate) -> ir.Value:
         """A kernel cannot raise MemoryError, so it takes the stack if the heap is full."""
@@ -264,8 +267,6 @@ class _Renderer:
     def foreign_call(self, call: ForeignCall) -> ir.Value:
         values, result = [self.value(operand) for operand in call.operands], value_type(call.type)
         if isinstance(call.address, Symbol):
-            # Code that calls Python's API is control code. Vectorising its loops only costs time.
-            self.target.attributes.add("optsize")
             callee = declared(self.module, SYMBOL_PREFIX + call.address.name, result, values)
         else:
             kind = ir.FunctionType(result, [value.type for value in values])

@@ -16,6 +16,7 @@ from .kernel import Complex, Element, Item, Lazy, LoopKernel, component, reads_o
 from .scope import Check, Scope, form
 
 CHUNK = 1 << 20  # passes of an outermost loop between two polls
+TYPICAL_WALK = 256  # passes, to count for a loop that does not count its own
 
 
 def _in_memory(scope: Scope, node: Node, operands: list[Item]) -> list[Item]:
@@ -100,20 +101,33 @@ class Counter(NamedTuple):
     other: Value | None  # a further condition for going on
 
 
-def counter_of(node: Node, fixed: Sequence[Item]) -> Counter | None:
-    test, body = node.attrs["test"], node.attrs["body"]
-    makers = {v: n for graph in (test, body) for n in graph.nodes for v in n.outputs}
-    step = makers.get(body.outputs[0]) if body.outputs else None
-    if not step or step.op != "add" or step.inputs[0] is not body.inputs[0]:
-        return None
+def _step(node: Node, place: int, fixed: Sequence[Item]) -> int:
+    """The constant that each pass adds to an integer of the carry, or else 0."""
+    body = node.attrs["body"]
+    makers = {value: each for each in body.nodes for value in each.outputs}
+    step = makers.get(body.outputs[place])
+    if not step or step.op not in ("add", "subtract") or step.inputs[0] is not body.inputs[place]:
+        return 0
+    if step.outputs[0].type != TensorType(np.dtype(np.int64), ()):
+        return 0
     given = dict(zip(body.inputs[len(node.outputs) :], fixed, strict=True)).get(step.inputs[1])
     maker = makers.get(step.inputs[1])
-    by = (
-        given.value
-        if isinstance(given, Const)
-        else maker and maker.op == "constant" and maker.attrs["value"]
-    )
-    if step.outputs[0].type != TensorType(np.dtype(np.int64), ()) or by != 1:
+    by = given.value if isinstance(given, Const) else maker.attrs.get("value", 0) if maker else 0
+    return int(by) if step.op == "add" else -int(by)
+
+
+def _walks_an_array(node: Node, fixed: Sequence[Item]) -> bool:
+    """Whether each pass indexes by an integer that moves one way. Such a loop must soon end."""
+    body = node.attrs["body"]
+    keys = {key for n in body.nodes if n.op == "gather" for key in n.inputs[1:]}
+    places = (place for place in range(len(node.outputs)) if body.inputs[place] in keys)
+    return any(_step(node, place, fixed) for place in places)
+
+
+def counter_of(node: Node, fixed: Sequence[Item]) -> Counter | None:
+    test = node.attrs["test"]
+    makers = {value: each for each in test.nodes for value in each.outputs}
+    if not node.outputs or _step(node, 0, fixed) != 1:
         return None
     goes_on, other = makers.get(test.outputs[0]), None
     if goes_on and goes_on.op == "logical_and":
@@ -168,20 +182,24 @@ def write_loop(scope: Scope, node: Node, homes: list[Item], fixed: list[Item]) -
     def run_pass(index: Name | None = None, proven: Collection[Check] = ()) -> None:
         inner = scope.inner(body, [index, *now()[1:]] if index is not None else now(), buffers)
         inner.depth, inner.proven = inner.depth + 1, proven
+        inner.is_a_walk = index is None and _walks_an_array(node, fixed)
         _move(kernel, homes, inner.run())
 
-    if (counter := counter_of(node, fixed)) is None:
-        with out.repeat(True):
-            with out.when(~tested(test.outputs[0])):
-                out.add(Break())
-            kernel.spend(1)
-            run_pass()
-        return
-    assert isinstance(homes[0], Expr)
-    start, limit = out.let("start", homes[0]), out.let("limit", end := tested(counter.limit))
     is_innermost = not has_op(body.nodes, "while") and not any(
         v.shape for n in body.nodes for v in n.outputs if n.op not in ("write", "cond")
     )
+    if (counter := counter_of(node, fixed)) is None:
+        polls = not (is_innermost and scope.depth and _walks_an_array(node, fixed))
+        with out.repeat(True):
+            with out.when(~tested(test.outputs[0])):
+                out.add(Break())
+            if polls:
+                kernel.spend(1)
+            run_pass()
+        out.assign(kernel.fuel, kernel.fuel - (0 if polls else TYPICAL_WALK))
+        return
+    assert isinstance(homes[0], Expr)
+    start, limit = out.let("start", homes[0]), out.let("limit", end := tested(counter.limit))
     is_bounded = isinstance(end, Const) and end.value <= CHUNK
     is_bounded |= has_op(body.nodes, "gather") or has_op(body.nodes, "write")
 

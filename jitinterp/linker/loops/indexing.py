@@ -6,20 +6,28 @@ from jitinterp_ir import Node, TensorType, Value
 
 from ...kernels.ir import Expr, Operand, apply, cast
 from ...kernels.ir.types import SCALARS
+from ...kernels.schedules.elements import wrapped_index
 from ...ops.registry import broadcast_shapes
 from .. import placement
 from ..layout import View
 from .elementwise import element_function
-from .kernel import Element, Indices, Item, Lazy, LoopKernel, Read, reads_of, real
+from .kernel import Element, Indices, Item, Lazy, Read, reads_of, real
 from .outside import in_python
 from .scope import Scope, form
 
 _UNSIGNED = SCALARS["uint64"]
 
 
-def _position(kernel: LoopKernel, index: Expr, size: Operand) -> Expr:
-    """One comparison serves an index that is neither negative nor too large."""
-    out, limit = kernel.out, cast(size, _UNSIGNED)
+def _position(scope: Scope, index: Expr, size: Operand) -> Expr:
+    """One comparison serves an index that is neither negative nor too large.
+
+    A walk along an array is bound by its branches. With no branch for wrapping, LLVM merges checks.
+    """
+    kernel, out, limit = scope.kernel, scope.kernel.out, cast(size, _UNSIGNED)
+    if scope.is_a_walk:
+        position, fits = wrapped_index(out, index, size)
+        kernel.fail_if(~fits)
+        return position
     position = out.let("p", index)
     with out.when(cast(position, _UNSIGNED) >= limit, is_rare=True):
         out.assign(position, apply("wrapping_add", position, size))
@@ -35,20 +43,26 @@ def _positions(
     for axis, (key, size) in enumerate(zip(keys, table.shape, strict=False)):
         index = real(kernel.element(key, indices[:split]))
         is_proven = (node, axis) in scope.proven
-        positions.append(index if is_proven else _position(kernel, index, kernel.dim(size)))
+        positions.append(index if is_proven else _position(scope, index, kernel.dim(size)))
     return [*positions, *indices[split:]]
 
 
-def _steady_keys(scope: Scope, node: Node, keys: Sequence[Item]) -> list[Item]:
-    """A lazy key would be computed for each element that it selects."""
-    pairs = zip(keys, node.inputs[-len(keys) :], strict=True)
-    return [scope.copy(x, v) if isinstance(x, Lazy) and not x.is_free else x for x, v in pairs]
+def _steady_keys(scope: Scope, node: Node, table: View, keys: Sequence[Item]) -> list[Item]:
+    """A lazy key is computed for each element that it selects, so that had better be one."""
+    values = node.inputs[-len(keys) :]
+    if len(keys) == len(table.shape) and len({value.shape for value in values} - {()}) < 2:
+        return list(keys)
+    return [
+        scope.copy(x, v) if isinstance(x, Lazy) and not x.is_free else x
+        for x, v in zip(keys, values, strict=True)
+    ]
 
 
 @form("gather")
 def _gather(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
     kernel, (result,) = scope.kernel, node.outputs
-    table, keys = scope.view(operands[0], node.inputs[0]), _steady_keys(scope, node, operands[1:])
+    table = scope.view(operands[0], node.inputs[0])
+    keys = _steady_keys(scope, node, table, operands[1:])
     shape = kernel.sizes.settle(result.shape)
     if len(keys) < len(table.shape):  # NumPy checks the keys even if there is nothing to read
         front = shape[: len(shape) - len(table.shape) + len(keys)]
@@ -88,7 +102,7 @@ def _write(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
         scope.clear(region)
         kernel.assign(region, value)
         return [base]
-    keys = _steady_keys(scope, node, keys)
+    keys = _steady_keys(scope, node, region, keys)
     value, *keys = (
         scope.copy(item, source)
         if any(read.view.buffer is base.buffer for read in reads_of(item))

@@ -28,9 +28,9 @@ def schedule_loop(work: Work, writer: Writer, node: Node, operands: Sequence[Vie
         kernel.take(view, is_written=True)
     items: list[Item] = [view if view.shape else kernel.load(view) for view in operands]
     homes: list[Item] = []
-    for result, view, item in zip(results, operands, items, strict=False):
+    for place, (result, view, item) in enumerate(zip(results, operands, items, strict=False)):
         homes.append(result if result.shape else kernel.variable("v", item))
-        if result.shape and result is not view:
+        if result.shape and result is not view and place < carried - node.attrs.get("filled", 0):
             kernel.fill(result, view)
     nothing = Graph("loop", (Stage((), (), ()),))
     write_loop(Scope(kernel, nothing, (), ()), node, homes, items[carried:])

@@ -27,11 +27,12 @@ class Scope:
             v: item for v, item in zip(graph.inputs, operands, strict=True) if self.uses[v]
         }
         self.depth = 0  # of the loops around it
+        self.is_a_walk = False  # it is in a loop whose index moves along an array by itself
         self.proven: Collection[Check] = ()  # the checks that cannot fail here
 
     def inner(self, graph: Graph, operands: Sequence[Item], writable: Iterable[Buffer]) -> "Scope":
         scope = type(self)(self.kernel, graph, operands, writable)
-        scope.depth = self.depth
+        scope.depth, scope.is_a_walk = self.depth, self.is_a_walk
         return scope
 
     def run(self) -> list[Item]:
