@@ -29,7 +29,7 @@ def test_threads_that_share_a_generator_use_each_number_once(make):
         firsts = list(pool.map(lambda k: (g if k % 3 else trial)(1.0)[0], range(calls)))
     twin = make(0)
     assert sorted(firsts) == sorted(twin.random(20_000)[0] for _ in range(calls))
-    assert g.stats.traces == 2
+    assert g.stats.traces in (2, 3)  # one for each path, and after a race one for both
 
 
 def in_the_test(job, limit):

@@ -159,8 +159,8 @@ def chained(g: Term, slope: Term | float, x: Term) -> Term:
 
 def _define(name: str, partials: Partials) -> None:
     @derivative(name)
-    def rule(g: Term, y: Term, *operands: Term, library: object = None) -> list[Contribution]:
-        """`library` says whose code computes the value, which the derivative does not depend on."""
+    def rule(g: Term, y: Term, *operands: Term, **_: object) -> list[Contribution]:
+        """The attributes settle the last bits of the value, and mean nothing to the derivative."""
         slopes, x = list(partials(y, *operands)), operands[0]
         if name in _SHARING:
             return [g.shared(share) if isinstance(share, Term) else None for share in slopes]
