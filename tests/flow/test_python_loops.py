@@ -183,6 +183,17 @@ def generators(x):
 
 
 @case
+def sums_of_python_floats(x):
+    count = len(x)
+    return (
+        sum(float(v) * 0.1 + 1e9 * (i % 3 - 1) for i, v in enumerate(x)),
+        sum((0.1 * i for i in range(count) if x[i] > 1.75), 0.5),
+        sum(float(v) for v in x if v > 5),
+        sum((v for v in x), 0.5),
+    )
+
+
+@case
 def tuples_and_cells(x):
     point, calls = Point(0.0, 1), 0
 

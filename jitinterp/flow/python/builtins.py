@@ -4,9 +4,12 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from ...tracing.python.attributes import class_of
 from ...tracing.python.decoding import SUM_IS_COMPENSATED
 from ...tracing.python.frame import NULL
+from ...tracing.python.iterables import Compensated
 from ...tracing.recording.plain import NUMBERS
 from ...tracing.recording.traced import Form, Traced
 from ...tracing.stops import Unsupported
@@ -38,6 +41,44 @@ def extreme(host: FrameHost, function: Callable[..., Any], best: Any, item: Any)
     return choose(wins, item, best) if isinstance(wins, Traced) else item if wins else best
 
 
+class _Summing:
+    """The steps of `sum`. From Python 3.12, it also keeps the rounding error of Python floats."""
+
+    def __init__(self, host: FrameHost, start: Any) -> None:
+        self.host, self.start = host, start
+        self.classes: set[type] = set()  # of the items
+
+    @property
+    def is_compensated(self) -> bool:
+        return SUM_IS_COMPENSATED and bool({float, complex} & {*self.classes, class_of(self.start)})
+
+    def add(self, total: Any, error: Any, item: Any) -> tuple[Any, Any]:
+        self.classes |= set(map(class_of, item.options if isinstance(item, Variant) else (item,)))
+        if self.is_compensated and not self._leaves_floats():
+            starts_exactly = class_of(self.start) is float or (
+                type(self.start) is int and self.start == 0
+            )
+            if self.classes != {float} or not starts_exactly:
+                raise Unsupported("a loop takes the sum of Python floats and of other types")
+            running = Compensated(self.host, self.host.call(float, total), error)
+            running.add(item)
+            return running.total, running.error
+        return self.host.call(operator.add, total, item), error
+
+    def _leaves_floats(self) -> bool:
+        """Whether the first item already makes the total a NumPy value."""
+        is_real = class_of(self.start) is not complex
+        return is_real and all(issubclass(x, np.generic | np.ndarray) for x in self.classes)
+
+    def result(self, total: Any, error: Any) -> Any:
+        def corrected(x: Any) -> Any:
+            return Compensated(self.host, x, error).corrected() if class_of(x) is float else x
+
+        if not self.is_compensated:
+            return total
+        return self.host.split(total, corrected) if isinstance(total, Variant) else corrected(total)
+
+
 def drain(
     host: FrameHost, function: Callable[..., Any], frame: StructuredFrame, *start: Any
 ) -> Any:
@@ -55,10 +96,7 @@ def drain(
             return flag if function is any else flag ^ True
         old = frame.locals[total]
         if function is sum:
-            options = item.options if isinstance(item, Variant) else (item,)
-            if SUM_IS_COMPENSATED and any(class_of(x) in (float, complex) for x in options):
-                raise Unsupported("a loop takes the sum of Python floats, which Python compensates")
-            frame.locals[total] = host.call(operator.add, old, item)
+            frame.locals[total] = summing.add(*old, item)
         elif isinstance(old, Variant) and any(x is NULL for x in old.options):
             place = next(k for k, x in enumerate(old.options) if x is NULL)
             later = extreme(host, function, old.without(place), item)
@@ -67,9 +105,10 @@ def drain(
             frame.locals[total] = item if old is NULL else extreme(host, function, old, item)
         return False
 
-    firsts = {sum: start[0] if start else 0, any: False, all: True}
+    summing = _Summing(host, start[0] if start else 0)
+    firsts = {sum: (summing.start, 0.0), any: False, all: True}
     frame.consumer, frame.locals[total] = take, firsts.get(function, NULL)
     frame.run()
     if (result := frame.bound(frame.locals[total], NULL)) is NULL:
         raise ValueError(f"{function.__name__}() was given nothing")
-    return result
+    return summing.result(*result) if function is sum else result

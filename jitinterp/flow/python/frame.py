@@ -449,6 +449,8 @@ class StructuredFrame(Frame):
             end = graph.rank(self.positions[step.end])
             depths[end] = depth + 1 if step.is_popped_there else depth - 1
             self.stack += [None] * (depths[end] - len(self.stack))
+            if depth - step.depth < len(self.stack):
+                self.stack[depth - step.depth] = None  # the iterator, which is yet to be popped
             if isinstance(rank, Traced):
                 rank = op(
                     "where", calculate("equal", rank, again), calculate("positive", end), rank

@@ -152,12 +152,11 @@ def _product(host: Host, _: Any, iterable: Any, /, *, start: Any = 1) -> Any:
     return functools.reduce(Bound(operator.mul, ()), iterable, start)
 
 
-class _Compensated:
+class Compensated:
     """A sum of Python floats, with the rounding error that it has lost, as CPython keeps them."""
 
-    def __init__(self, host: Host, start: Any) -> None:
-        self.host, self.total = host, start
-        self.error: Any = 0.0
+    def __init__(self, host: Host, start: Any, error: Any = 0.0) -> None:
+        self.host, self.total, self.error = host, start, error
 
     def add(self, item: Any) -> None:
         total, rounded = self.total, self.total + item
@@ -172,7 +171,7 @@ class _Compensated:
 
 def _compensated_sum(host: Host, start: Any, items: Iterator[Any]) -> Any:
     """Up to and with the first item that is not a Python float or int."""
-    real = _Compensated(host, start)
+    real = Compensated(host, start)
     for item in items:
         if not (class_of(item) is float or issubclass(class_of(item), int)):
             return host.call(operator.add, real.corrected(), item)
@@ -187,7 +186,7 @@ def _compensated_sum(host: Host, start: Any, items: Iterator[Any]) -> Any:
 def _compensated_complex_sum(host: Host, start: Any, items: Iterator[Any]) -> Any:
     """Likewise. Here CPython also takes an np.float64 for a float."""
     get = host.attributes.get
-    real, imaginary = (_Compensated(host, get(start, name)) for name in ("real", "imag"))
+    real, imaginary = (Compensated(host, get(start, name)) for name in ("real", "imag"))
     other = MISSING
     for item in items:
         if class_of(item) is complex:
