@@ -39,7 +39,9 @@ _CONVERSIONS = (None, str, repr, ascii)
 _FUNCTION_PARTS = {
     16: "annotate", 8: "closure", 4: "annotations", 2: "keyword_defaults", 1: "defaults",
 }  # fmt: skip
-_COMMON_CONSTANTS = (AssertionError, NotImplementedError, tuple, all, any, list, set)
+# CPython compares a callee with `all` or `any`, to choose between a loop in line and a call. With a
+# stand-in for those two the tracer takes the call, which it can roll.
+_COMMON_CONSTANTS = (AssertionError, NotImplementedError, tuple, object(), object(), list, set)
 _COMMON_LITERALS = (None, "", True, False, -1)
 
 Step = tuple[str, Any]
