@@ -79,10 +79,10 @@ def _is_an_interval(low: Any, high: Any) -> Sequence[Any]:
     return [*_is_a_scale(high - low), high - low < inf]
 
 
-_UNIFORM, _BOUNDED = "random_standard_uniform", "random_bounded_uint64_fill"
+UNIFORM, _BOUNDED = "random_standard_uniform", "random_bounded_uint64_fill"
 _INTEGERS = Sampler(_BOUNDED, _integers, lambda low, high: [low < high], is_integer=True)
 SAMPLERS = {
-    "Generator.random": Sampler(_UNIFORM, _no_parameters),
+    "Generator.random": Sampler(UNIFORM, _no_parameters),
     "Generator.standard_normal": Sampler("random_standard_normal", _no_parameters),
     "Generator.standard_exponential": Sampler("random_standard_exponential", _no_parameters),
     "Generator.exponential": Sampler("random_exponential", _scaled, _is_a_scale),
@@ -97,9 +97,9 @@ SAMPLERS = {
         f"Generator.{name}": Sampler(f"random_{name}", _located, _is_a_scale)
         for name in ("normal", "laplace", "logistic", "gumbel")
     },
-    "RandomState.random": Sampler(_UNIFORM, _no_parameters),
-    "RandomState.random_sample": Sampler(_UNIFORM, _no_parameters),
-    "RandomState.rand": Sampler(_UNIFORM, _shape_only, method="random_sample"),
+    "RandomState.random": Sampler(UNIFORM, _no_parameters),
+    "RandomState.random_sample": Sampler(UNIFORM, _no_parameters),
+    "RandomState.rand": Sampler(UNIFORM, _shape_only, method="random_sample"),
     "RandomState.uniform": Sampler("random_uniform", _interval, _is_an_interval),
 }
 if np.dtype("long") == np.int64:  # which is what `randint` draws
@@ -120,7 +120,7 @@ def spare_normal_offset() -> int:
     return spare if is_x86 and spare > 0 and struct.unpack_from("i", memory, spare) == (1,) else 0
 
 
-_POLAR = Sampler(_UNIFORM, _no_parameters, is_polar=True)
+_POLAR = Sampler(UNIFORM, _no_parameters, is_polar=True)
 SAMPLERS["RandomState.standard_normal"] = _POLAR
 SAMPLERS["RandomState.randn"] = _POLAR._replace(arguments=_shape_only, method="standard_normal")
 SAMPLERS["RandomState.normal"] = _POLAR._replace(arguments=_located, requires=_is_a_scale)

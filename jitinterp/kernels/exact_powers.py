@@ -1,6 +1,6 @@
 """Small whole powers of a float64 scalar, with the bits of C's `pow` but mostly without a call.
 
-glibc's `pow` is within 0.52 ULP for results of moderate size. So it returns the nearest float
+glibc's `pow` is within 0.5143 ULP for results of moderate size. So it returns the nearest float
 whenever the true power is not close to halfway between two. The power is computed here to twice the
 precision, and `pow` is called only for the few that are close.
 """
@@ -14,7 +14,7 @@ from ..machine.target import has_fma
 from .ir import Builder, Expr, apply
 
 MAX_EXPONENT = 8
-MARGIN = 1.05  # a rounding error of over 0.476 ULP counts as close
+MARGIN = 1.03  # a rounding error of over 0.4854 ULP counts as close
 MODERATE = 2.0**100
 
 

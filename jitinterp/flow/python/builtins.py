@@ -96,7 +96,7 @@ def drain(
             return flag if function is any else flag ^ True
         old = frame.locals[total]
         if function is sum:
-            frame.locals[total] = summing.add(*old, item)
+            frame.locals[total] = summing.add(old[0], old[1], item)
         elif isinstance(old, Variant) and any(x is NULL for x in old.options):
             place = next(k for k, x in enumerate(old.options) if x is NULL)
             later = extreme(host, function, old.without(place), item)

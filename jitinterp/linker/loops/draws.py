@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from jitinterp_ir import Node
 
-from ...calls.samplers import SAMPLERS, Sampler, address_of, spare_normal_offset
+from ...calls.samplers import SAMPLERS, UNIFORM, Sampler, address_of, spare_normal_offset
 from ...kernels.ir import FLOAT64, INT32, INT64, VOID, Break, Expr, Pointer, apply, cast, constant
-from ...kernels.ir.expressions import c_call
+from ...kernels.ir.expressions import Const, c_call
 from .kernel import Item, LoopKernel, real
 from .outside import in_python, words_of
 from .scope import Scope, form
@@ -19,20 +19,29 @@ def _python(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
         return in_python(scope, node, operands)
     kernel, result = scope.kernel, scope.new(node.outputs[0])
     generator, bits, *parameters = map(real, operands[:2] + operands[3:])
-    function = kernel.address_word(address_of(sampler.symbol))
     with kernel.each(result.shape, compact=True) as indices:
         if sampler.is_polar:
-            number = _polar(kernel, generator, function, bits)
+            number = _polar(kernel, generator, bits)
             number = parameters[0] + parameters[1] * number if parameters else number
         else:
-            number = _call(kernel, sampler, function, bits, parameters)
+            number = _call(kernel, sampler, bits, parameters)
         kernel.store(result, indices, kernel.out.let("drawn", number))
     return [result]
 
 
-def _call(
-    kernel: LoopKernel, sampler: Sampler, function: Expr, bits: Expr, parameters: list[Expr]
-) -> Expr:
+def _uniform(bits: Expr) -> Expr:
+    """A `bitgen_t` has the generator's state as its first word, and `next_double` as its fourth."""
+    words = cast(bits, Pointer(INT64))
+    return c_call(FLOAT64, words[3], words[0])
+
+
+def _call(kernel: LoopKernel, sampler: Sampler, bits: Expr, parameters: list[Expr]) -> Expr:
+    if sampler.symbol == UNIFORM:
+        return _uniform(bits)
+    if sampler.symbol == "random_normal" and _is_one(parameters[1]):  # which saves a call
+        standard = kernel.address_word(address_of("random_standard_normal"))
+        return parameters[0] + c_call(FLOAT64, standard, bits)
+    function = kernel.address_word(address_of(sampler.symbol))
     if sampler.is_integer:
         (low, high), room = parameters, words_of(kernel, [0])
         span, is_masked = (
@@ -46,7 +55,11 @@ def _call(
     return c_call(INT64 if sampler.gives_counts else FLOAT64, function, bits, *parameters)
 
 
-def _polar(kernel: LoopKernel, generator: Expr, uniform: Expr, bits: Expr) -> Expr:
+def _is_one(number: Expr) -> bool:
+    return isinstance(number, Const) and number.value == 1
+
+
+def _polar(kernel: LoopKernel, generator: Expr, bits: Expr) -> Expr:
     """Marsaglia's polar method makes two draws at a time. The RandomState keeps the spare one."""
     out, at = kernel.out, generator + spare_normal_offset()
     has_spare, spare = cast(at, Pointer(INT32)), cast(at + 8, Pointer(FLOAT64))
@@ -55,7 +68,7 @@ def _polar(kernel: LoopKernel, generator: Expr, uniform: Expr, bits: Expr) -> Ex
         out.store(has_spare, 0, 0)
         out.store(spare, 0, 0)
     with out.otherwise(), out.repeat(True):
-        x, y = (out.let("x", 2 * c_call(FLOAT64, uniform, bits) - 1) for _ in range(2))
+        x, y = (out.let("x", 2 * _uniform(bits) - 1) for _ in range(2))
         square = out.let("square", x * x + y * y)
         with out.when((square < 1) & square.differs(0)):
             factor = out.let("factor", apply("sqrt", -2 * apply("libm_log", square) / square))
