@@ -68,7 +68,8 @@ def test_a_modules_new_class():
 
     module = types.ModuleType("settings")
     module.scale = 2
-    follows(lambda x: x * module.scale, lambda: setattr(module, "__class__", Computed))
+    # Python 3.14 itself goes on giving the old `module.scale`, once it has specialised the read.
+    follows(lambda x: x * getattr(module, "scale"), lambda: setattr(module, "__class__", Computed))  # noqa: B009
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,9 @@ def test_each_opcode_is_decoded_or_refused_with_a_reason():
         for name, argument in steps:
             assert name in ("return", "yield") or hasattr(Frame, f"do_{name}")
             assert name != "unknown" or argument in decoding.REFUSED
-        if item.opname == "LOAD_COMMON_CONSTANT":
+        if item.opname == "LOAD_COMMON_CONSTANT" and item.argval in (all, any):
+            assert type(steps[0][1]) is object  # a stand-in, which no callee is
+        elif item.opname == "LOAD_COMMON_CONSTANT":
             assert steps[0][1] is item.argval or steps[0][1] == item.argval == -1
 
 
@@ -77,7 +79,7 @@ def functions_in(code):
 def effect(name, argument):
     """What a step that goes straight on adds to the stack."""
     pushes = "constant null copy load take load_cell load_global import_from match_kind match_keys"
-    pops = "pop store store_cell set_global binary is contains add_to merge_keywords keywords"
+    pops = "pop store store_cell set_global binary is contains add_to merge merge_keywords keywords"
     counted = {
         "collect": lambda: 1 - argument[1],
         "slice": lambda: 1 - argument,

@@ -49,7 +49,9 @@ def _is_none(host: Host, function: Any, item: Any) -> Any:
 def same_object(host: Host, a: Any, b: Any) -> bool:
     if a is b:
         return True
-    if is_plain_class(b) or b is any or b is all:  # a compiler may ask this before it inlines one
+    if type(b) is object and isinstance(a, Bound):
+        return False  # which may be the decoder's stand-in for `any` or `all`
+    if is_plain_class(b) or b is any or b is all:
         return isinstance(a, Outside) and a.pinned and a.object is b
     if a is None or b is None or class_of(a) is not class_of(b):
         return False
