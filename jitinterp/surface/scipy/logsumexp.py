@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...tracing.python.host import Host
-from ...tracing.recording.rules import substitute, while_differentiating
+from ...tracing.recording.rules import by_name, substitute
 from ...tracing.recording.traced import Traced
 from ..core import asarray, call, cast, op, ufunc, where
 
@@ -19,9 +19,10 @@ def _fixed(argument: Any) -> Any:
     return substitute(argument, lambda x: op("stop_gradient", x).in_form(x.form))
 
 
-@while_differentiating("scipy.special._logsumexp", "logsumexp")
+@by_name("scipy.special._logsumexp", "logsumexp")
 def _logsumexp(
     host: Host,
+    function: Callable[..., Any],
     original: Callable[..., Any],
     a: Any,
     axis: Any = None,
@@ -29,6 +30,8 @@ def _logsumexp(
     keepdims: Any = False,
     return_sign: Any = False,
 ) -> Any:
+    if not host.recorder.tapes:
+        return original(a, axis, b, keepdims, return_sign)
     a, b, axis = host.operand((a, b, axis))
     x, weights = asarray(a), None if b is None else asarray(b)
     if any(part is not None and part.dtype.kind == "c" for part in (x, weights)):

@@ -33,7 +33,7 @@ from ..recording.proxies import (
     Transparent,
 )
 from ..recording.recorder import Recorder
-from ..recording.rules import FOREIGN, HANDLERS, ON_TAPES, RULES, Rule, is_known, name_of
+from ..recording.rules import FOREIGN, HANDLERS, RULES, Rule, handler_by_name, is_known, name_of
 from ..recording.traced import Traced
 from ..recording.world import World
 from ..stops import Raised, Unsupported
@@ -112,9 +112,9 @@ class Interpreter:
                 return self._apply(FOREIGN[kind](function.object), args, kwargs)
             if kind is FunctionType:
                 callee = self._open(function)
-                key = function.object.__globals__.get("__name__"), callee.code.co_qualname
-                if self.recorder.tapes and (handler := ON_TAPES.get(key)):
-                    return handler(self, partial(self.call, callee), *args, **kwargs)
+                if handler := handler_by_name(function.object):
+                    real = self.world.pin(function).object
+                    return handler(self, real, partial(self.call, callee), *args, **kwargs)
                 return self._interpret(callee, args, kwargs)
             if is_known(function.object):
                 return self._call_builtin(self.world.pin(function).object, args, kwargs)
@@ -142,6 +142,10 @@ class Interpreter:
         if type(function) is type and issubclass(function, BaseException):
             return function(*args, **kwargs)
         raise _no_rule(function)
+
+    def apply_rule(self, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
+        """Record a call by a rule that is in no table."""
+        return self._apply(rule, args, kwargs)
 
     def _apply(self, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._in_rule and rule.record:

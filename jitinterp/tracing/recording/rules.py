@@ -39,7 +39,7 @@ class Rule:
         return name_of(self.function)
 
 
-ON_TAPES: dict[tuple[str, str], Callable[..., Any]] = {}
+BY_NAME: dict[tuple[str, str], Callable[..., Any]] = {}  # by module and qualified name
 RULES: dict[int, Rule] = {}  # by id, since hashing a user's object may run code
 HANDLERS: dict[int, Callable[..., Any]] = {}  # `protocols` fills this one
 _HANDLED: list[Any] = []  # keeps their ids in use
@@ -155,14 +155,23 @@ def handles(*functions: Any) -> Callable[[F], F]:
     return register
 
 
-def while_differentiating(module: str, name: str) -> Callable[[F], F]:
-    """Register `handler(host, original, *args, **kwargs)` for a library's Python function.
+def by_name(module: str, *names: str) -> Callable[[F], F]:
+    """Register `handler(host, function, original, *args, **kwargs)` for a library's functions.
 
-    It takes the calls that are made on a tape. `original` traces the function itself.
+    They are known by name, so the library need not be imported. `function` is the real one, and
+    `original` traces its Python code.
     """
 
     def register(handler: F) -> F:
-        ON_TAPES[module, name] = handler
+        BY_NAME.update({(module, name): handler for name in names})
         return handler
 
     return register
+
+
+def handler_by_name(function: Any) -> Callable[..., Any] | None:
+    """A decorator copies the name, so the code must be of the same library too."""
+    module, home = function.__module__, function.__globals__.get("__name__")
+    if type(module) is type(home) is str and module.partition(".")[0] == home.partition(".")[0]:
+        return BY_NAME.get((module, function.__qualname__))
+    return None
