@@ -24,6 +24,8 @@ _KEY = repr([sources.digest("vm"), sys.version_info[:2]])
 
 _SERVICES = ("poll", "reserve", "call_python")  # which kernels call
 
+_failures: list[str] = []  # of the one attempt to load the native loop
+
 # What the native loop refers to by name.
 _OBJECTS = {
     "MISSING": MISSING,
@@ -56,6 +58,22 @@ def is_available() -> bool:
         return _definition() is not None
 
 
+def obstacle() -> str:
+    """Why the native loop cannot run here, as far as that is known without loading it, or ""."""
+    return _failures[0] if _failures else _layout_mismatch()
+
+
+@cache
+def _layout_mismatch() -> str:
+    try:
+        abi.check_layouts()
+    except MemoryError:
+        raise
+    except Exception as error:
+        return str(error) or repr(error)
+    return ""
+
+
 def is_loaded() -> bool:
     return bool(POOL[Pool.WORKER_CODE])
 
@@ -86,6 +104,7 @@ def _definition() -> _MethodDefinition | None:
     except MemoryError:
         raise
     except Exception as error:
+        _failures.append(str(error) or repr(error))
         message = f"the native loop cannot run here, so the slower reference loop does: {error}"
         warnings.warn(message, FallbackWarning, stacklevel=2)
         return None

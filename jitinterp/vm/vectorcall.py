@@ -7,7 +7,6 @@ types are not laid out as assumed here, Python uses `__call__` as usual.
 
 import ctypes
 import sys
-import sysconfig
 from typing import TYPE_CHECKING, Any
 
 from . import abi
@@ -17,6 +16,9 @@ _ENTRY, _TABLE_ITEMS = 2, abi.LIST_ITEMS
 _TYPE_BASIC_SIZE, _TYPE_VECTORCALL_OFFSET, _TYPE_FLAGS = 4, 7, 21
 
 _BASE_TYPE, _HAS_VECTORCALL, _METHOD_DESCRIPTOR = 1 << 10, 1 << 11, 1 << 17
+
+# A free-threaded Python has a longer header.
+_IS_USUAL = sys.implementation.name == "cpython" and object.__basicsize__ == 2 * abi.WORD_BYTES
 
 
 class _TypeSpec(ctypes.Structure):
@@ -35,9 +37,8 @@ def _word(item: object, index: int) -> ctypes.c_int64:
 
 def _base_with_two_words() -> type:
     """The words start as 0, and neither Python code nor the garbage collector sees them."""
-    is_usual = sys.implementation.name == "cpython" and object.__basicsize__ == 2 * abi.WORD_BYTES
-    if not is_usual or sysconfig.get_config_var("Py_GIL_DISABLED"):
-        return object
+    if not _IS_USUAL:
+        return type("NativeCallable", (), {"__slots__": ()})
     no_slots, size = (ctypes.c_int64 * 2)(), (_TABLE_ITEMS + 1) * abi.WORD_BYTES
     spec = _TypeSpec(b"jitinterp.NativeCallable", size, 0, _BASE_TYPE, ctypes.addressof(no_slots))
     make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p)
@@ -58,7 +59,7 @@ def enable(kind: type, *, binds: bool = False) -> bool:
 
     `binds` promises that its `__get__` is a function's, so a method call needs no bound method.
     """
-    if NativeCallable is object or not issubclass(kind, NativeCallable):
+    if not _IS_USUAL or not issubclass(kind, NativeCallable):
         return False
     offset, flags = _word(kind, _TYPE_VECTORCALL_OFFSET), _word(kind, _TYPE_FLAGS)
     as_expected = (
@@ -84,5 +85,5 @@ def attach(instance: NativeCallable, entry: int, table: list[Any]) -> None:
 
 
 def detach(instance: NativeCallable) -> None:
-    if type(instance).__flags__ & _HAS_VECTORCALL:
+    if _IS_USUAL and type(instance).__flags__ & _HAS_VECTORCALL:
         _word(instance, _ENTRY).value = 0

@@ -33,6 +33,7 @@ def idle_arena(code):
 def test_an_unexpected_object_layout_means_one_warning_and_the_reference_loop(monkeypatch):
     monkeypatch.setattr(abi, "ARRAY_DATA", abi.ARRAY_SHAPE)
     monkeypatch.setattr(entry, "_definition", functools.cache(entry._definition.__wrapped__))
+    monkeypatch.setattr(entry, "_failures", [])
     x = numbers(5)
     codes = [chain(x), chain(x)]
     with warnings.catch_warnings(record=True) as caught:
