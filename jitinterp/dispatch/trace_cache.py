@@ -81,6 +81,14 @@ class TraceCache:
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Serves calls until there is a native entry."""
         self.dispatcher.counters[Counter.CALLS] += 1
+        # NumPy is far faster than the reference loop, but a gradient's slow path is not.
+        if (obstacle := entry.obstacle()) and not isinstance(self.function, Transformed):
+            if not self.stops:
+                cause = f"compiled code cannot run here: {obstacle}"
+                stop = Unsupported(cause, "Use a platform that docs/testing.md lists")
+                stop.location = start_of(self.function)
+                self._settle(_Verdict(stop, None, may_raise=False), args, kwargs)
+            return self._run_plain(args, kwargs)
         return self.on_miss(*args, **kwargs)
 
     def on_miss(self, /, *args: Any, **kwargs: Any) -> Any:
