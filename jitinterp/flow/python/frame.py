@@ -204,6 +204,8 @@ class StructuredFrame(Frame):
         flag = self.truth(self.stack[-1], targets)
         if flag is None and self.open_loops and self.open_loops[-1].watch:
             flag = host.call(bool, self.stack[-1])
+        if flag is None and not host.world.keeps_guards:
+            flag = self._passed_check(self.stack[-1], targets)
         self.position = at
         if not isinstance(flag, Traced):
             if flag is not None:
@@ -223,6 +225,18 @@ class StructuredFrame(Frame):
                 raise
             host.choices.guarded.add(self.site(at))
             raise Retrace from None
+
+    def _passed_check(self, item: Any, targets: dict[bool, int]) -> bool | None:
+        """For `trace`, a test whose other outcome only raises is a requirement, and no branch."""
+        if not isinstance(item, Traced) or item.fixed or item.dim is not None:
+            return None
+        passing = [taken for taken, at in targets.items() if not self.is_about_to_raise(at)]
+        if len(passing) != 1 or not isinstance(flag := self.traced_truth(item), Traced):
+            return None
+        self.host.recorder.need_value(flag)
+        if bool(flag.example) != passing[0]:
+            return None
+        return self.host.recorder.branch(flag, "the function's check passes")
 
     def truth(self, item: Any, targets: dict[bool, int] | None = None) -> Traced | bool | None:
         """A bool scalar if both outcomes are to be traced. None leaves the item to a plain test."""

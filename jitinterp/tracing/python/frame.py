@@ -100,7 +100,10 @@ class Frame:
 
     def is_about_to_raise(self, position: int | None = None) -> bool:
         """Whether straight-line code leads from here to a `raise` that this frame lets out."""
-        for name, _, _, handler in self.instructions[position or self.position :]:
+        start = position or self.position
+        for name, argument, _, handler in self.instructions[start:]:
+            if name == "jump" and self.positions[argument] > start:  # as after `a < b < c`
+                return self.is_about_to_raise(self.positions[argument])
             if name in ("raise", "return", "yield", "jump", "jump_if", "next"):
                 return name == "raise" and handler is None
         return False
