@@ -44,12 +44,18 @@ RULES: dict[int, Rule] = {}  # by id, since hashing a user's object may run code
 HANDLERS: dict[int, Callable[..., Any]] = {}  # `protocols` fills this one
 _HANDLED: list[Any] = []  # keeps their ids in use
 FOREIGN: dict[type, Callable[[Any], Rule]] = {}  # makes a rule for any callable of a class
+# By a class's module and name, what gives the rule of a callable of that class, if it has one.
+FOUND_LATE: dict[tuple[str, str], Callable[[Any], Rule | None]] = {}
 ATTRIBUTES: dict[str, Callable[[Traced], Any]] = {}
 METHODS: dict[str, Callable[..., Any]] = {}  # the function that stands for each method
 
 
 def is_known(function: Any) -> bool:
     """Whether the traced program may hold `function` itself, since calls of it are understood."""
+    if type(kind := type(function)) is type and id(function) not in RULES:
+        rule_of = FOUND_LATE.get((getattr(kind, "__module__", ""), kind.__name__))
+        if rule_of and (found := rule_of(function)):
+            RULES[id(function)] = found
     return id(function) in RULES or id(function) in HANDLERS
 
 
