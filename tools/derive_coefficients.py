@@ -97,6 +97,15 @@ def _erf(width: int, limit: float, terms: int) -> Problem:
     )
 
 
+def _scaled_erfcx(t: Real) -> Real:
+    a = 4 * (1 + t) / (1 - t)
+    return (1 + 2 * a) * mp.exp(a * a) * mp.erfc(a)
+
+
+def _stirling_rest(x: Real) -> Real:
+    return mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2
+
+
 def problems() -> list[Problem]:
     # The margins cover a range reduction that rounds to the farther of two integers.
     margin, turn_margin = mp.mpf("1.001"), mp.mpf("1.01")
@@ -146,6 +155,30 @@ def problems() -> list[Problem]:
         ),
         _erf(32, 4, 8),
         _erf(64, 6, 23),
+        Problem(
+            "ERFCX",
+            "(1 + 2 * a) * erfcx(a) = P((a - 4) / (a + 4)) for a >= 0",
+            target=_scaled_erfcx,
+            weight=lambda t: 1 / _scaled_erfcx(t),
+            interval=(mp.mpf(-1), mp.mpf(1)),
+            terms={64: 24},
+        ),
+        Problem(
+            "GAMMALN",
+            "gammaln(2 + r) = r * P(r) for |r| <= 1/2",
+            target=lambda r: mp.loggamma(2 + r) / r,
+            weight=lambda r: r / mp.loggamma(2 + r),
+            interval=(mp.mpf(-0.5), mp.mpf(0.5)),
+            terms={64: 18},
+        ),
+        Problem(
+            "STIRLING",
+            "gammaln(x) = (x - 1/2) * log(x) - x + log(2 * pi) / 2 + P(1 / x**2) / x for x >= 8.5",
+            target=lambda z: _stirling_rest(1 / mp.sqrt(z)) / mp.sqrt(z),
+            weight=lambda z: mp.sqrt(z) / 9,
+            interval=(mp.mpf(0), 1 / mp.mpf(8.5) ** 2),
+            terms={64: 6},
+        ),
         # A float32 power is computed in float64, to the few more bits that it needs.
         _atanh("POWER_ATANH_SHORT", s_limit, s_max, {64: 4}),
         _exp2("POWER_EXP2_SHORT", {64: 6}),

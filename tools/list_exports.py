@@ -16,6 +16,7 @@ REASONS = {
     "complex": "Their complex arguments or results have no arithmetic in ONNX",
     "runs in Python": "They are PythonOps with no ONNX form",
     "with these options": "They are PythonOps whose form lacks an option",
+    "ONNX has no form of": "They call a routine of SciPy's that has no ONNX form",
     "took a branch": "They branch on a value",
     "other than arrays": "They give no array, and so can be used only on the way to one",
 }

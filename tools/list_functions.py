@@ -39,8 +39,11 @@ class Way(IntEnum):
 SECTIONS = {
     Way.FREE: ("Free", "Views, and questions about types and shapes. Nothing is computed."),
     Way.FUSED: ("Fused", "These join the operations around them in generated kernels."),
-    Way.NATIVE: ("Native", "Some step is one of NumPy's C routines. No Python runs."),
-    Way.PYTHON: ("PythonOps", "NumPy's own function is called from within the compiled graph."),
+    Way.NATIVE: ("Native", "Some step is a C routine of NumPy's or SciPy's. No Python runs."),
+    Way.PYTHON: (
+        "PythonOps",
+        "The library's own function is called from within the compiled graph.",
+    ),
 }
 _BOOKKEEPING = {"constant", "size", "assume", "guard", "dimension", "store"}
 

@@ -80,11 +80,13 @@ ELEMENTARY = {
     **{"sin": 8, "cos": 9, "tan": 11, "arcsin": 12, "arccos": 12, "arctan": 14, "arctan2": 17},
     **{"sinh": 12, "cosh": 11, "tanh": 9, "arcsinh": 26, "arccosh": 22, "arctanh": 20},
 }
+SPECIAL = {"erfc": 26, "erfcx": 26, "ndtr": 26, "log_ndtr": 40, "gammaln": 36}
+SPECIAL |= {"xlogy": 13, "xlog1py": 15}
 
 _FLOAT: dict[str, Form] = {
     **_NUMBER,
     **_primitives("add", "subtract", "multiply", "divide", "negative", "copysign", *ELEMENTARY),
-    **_primitives("fabs", "sqrt", "floor", "ceil", "trunc", "rint"),
+    **_primitives("fabs", "sqrt", "floor", "ceil", "trunc", "rint", *SPECIAL),
     "chain": lambda x, y: select(x.equals(0) | y.equals(0), 0, x * y),
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
@@ -122,7 +124,7 @@ def _clip_by_scalars(x: Expr, low: Expr, high: Expr) -> Expr:
 _FLOAT_WITH_SCALARS: dict[str, Form] = {"power": _power_by_scalar, "clip": _clip_by_scalars}
 
 _BY_KIND = {"b": _BOOL, "i": _SIGNED, "u": _UNSIGNED, "f": _FLOAT}
-_COSTS = ELEMENTARY | {"float_power": ELEMENTARY["power"], "divide": 5, "sqrt": 5}
+_COSTS = ELEMENTARY | SPECIAL | {"float_power": ELEMENTARY["power"], "divide": 5, "sqrt": 5}
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 

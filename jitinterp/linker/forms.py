@@ -40,10 +40,10 @@ def form(*ops: str) -> Callable[[Form], Form]:
 
 
 def schedule_node(work: Work, node: Node, inputs: list[View]) -> list[View]:
-    return FORMS.get(node.op, _in_python)(work, node, inputs)
+    return FORMS.get(node.op, in_python)(work, node, inputs)
 
 
-def _in_python(work: Work, node: Node, inputs: list[View]) -> list[View]:
+def in_python(work: Work, node: Node, inputs: list[View]) -> list[View]:
     def run(*arrays: Array) -> Any:
         results = [  # an operand's memory may be in the arena, which later steps reuse
             np.array(result) if any(np.may_share_memory(result, x) for x in arrays) else result
@@ -93,7 +93,7 @@ def _scalar_function(work: Work, node: Node, inputs: list[View]) -> list[View]:
         return [out]
     must_report = work.watched and node.op == "power"  # `math` does not heed np.errstate
     is_done = not must_report and fusable(node) and schedule_alone(work, node, inputs, out)
-    return [out] if is_done else _in_python(work, node, inputs)
+    return [out] if is_done else in_python(work, node, inputs)
 
 
 def _may_take_a_shortcut(work: Work, node: Node, inputs: list[View], out: View) -> bool:
@@ -156,7 +156,7 @@ def _where(work: Work, node: Node, inputs: list[View]) -> list[View]:
 def _chain(work: Work, node: Node, inputs: list[View]) -> list[View]:
     (out,) = placement.allocate(node, inputs, work.sizes)
     is_done = fusable(node) and schedule_alone(work, node, inputs, out)
-    return [out] if is_done else _in_python(work, node, inputs)
+    return [out] if is_done else in_python(work, node, inputs)
 
 
 @form(*REDUCTIONS)

@@ -11,8 +11,10 @@ from jitinterp_ir import Node
 from ..calls import errstate
 from ..ops import UFUNCS
 from ..ops.sequences import CORRELATION_MODES
+from . import lapack as lapack
 from . import launches, layout, placement
 from . import linear_algebra as linear_algebra
+from . import sparse as sparse
 from .forms import form
 from .layout import View
 from .steps import Call

@@ -17,6 +17,7 @@ from . import control as control
 from . import linalg as linalg
 from . import pointwise as pointwise
 from . import reductions as reductions
+from . import scipy as scipy
 from . import selection as selection
 from . import structure as structure
 from .program import Block, OnnxNode, OnnxProgram, Tensor

@@ -17,6 +17,7 @@ from jitinterp_ir import DType, Node
 from ..ops import UFUNCS
 from . import elementary, floats, integers, trigonometric
 from .program import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, OnnxProgram, Tensor, where
+from .special import SPECIAL
 from .table import form, refusal
 
 Rules = dict[str, Callable[..., Any]]
@@ -232,9 +233,12 @@ def _ufunc(program: OnnxProgram, node: Node, *operands: Tensor) -> Any:
 def _foreign_ufunc(program: OnnxProgram, node: Node, *operands: Tensor) -> Tensor:
     function = node.attrs["function"].object
     name = function.__name__
-    if name not in _SPECIAL or getattr(sys.modules.get("scipy.special"), name, 0) is not function:
+    if (
+        name not in _SPECIAL | SPECIAL
+        or getattr(sys.modules.get("scipy.special"), name, 0) is not function
+    ):
         raise refusal(node, f"ONNX has no form of {name}", "Write it with NumPy's own ufuncs")
-    result: Tensor = _SPECIAL[name](operands[0].cast(FLOAT64))
+    result: Tensor = (_SPECIAL | SPECIAL)[name](*(x.cast(FLOAT64) for x in operands))
     return result
 
 

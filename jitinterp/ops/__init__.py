@@ -4,10 +4,12 @@ from . import control as control
 from . import derivatives as derivatives
 from . import foreign as foreign
 from . import fused as fused
+from . import lapack as lapack
 from . import linalg as linalg
 from . import matrices as matrices
 from . import selection as selection
 from . import sequences as sequences
+from . import sparse as sparse
 from . import structure as structure
 from . import updates as updates
 from . import views as views

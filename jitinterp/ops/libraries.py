@@ -26,7 +26,7 @@ IN_MATH = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     **dict.fromkeys(["power", "float_power"], "pow"),
 }
-_FROM_SCIPY = ("erf", "expit")
+_FROM_SCIPY = ("erf", "expit", "erfc", "erfcx", "ndtr", "log_ndtr", "gammaln", "xlogy", "xlog1py")
 ELEMENTARY = frozenset([*IN_MATH, "logaddexp", "logaddexp2", *_FROM_SCIPY])
 
 

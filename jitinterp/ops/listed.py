@@ -56,6 +56,7 @@ _MATH = """
 # Left out: the Mathieu, spheroidal and parabolic cylinder functions, whose C code sizes or indexes
 # work arrays by the values of its arguments.
 _SPECIAL = """
+    _binom_pmf _nbinom_pmf
     _lambertw _riemann_zeta _zeta agm airy airye bdtr bdtrc bdtri bdtrik bdtrin bei beip ber berp
     besselpoly beta betainc betaincc betainccinv betaincinv betaln binom boxcox boxcox1p btdtria
     btdtrib cbrt chdtr chdtrc chdtri chdtriv chndtr chndtridf chndtrinc chndtrix cosdg cosm1 cotdg

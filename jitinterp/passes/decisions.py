@@ -58,6 +58,7 @@ _KEEPS_SIGN = _KEEPS_BOTH | _names("multiply chain divide reciprocal sqrt copysi
 
 # Implementations disagree on where these underflow or cancel to zero.
 _INEXACT_ZERO = _names("exp exp2 expit power float_power logaddexp logaddexp2 arctan2")
+_INEXACT_ZERO |= _names("erfc erfcx ndtr log_ndtr gammaln xlogy xlog1py")
 
 
 def mark_deciding_functions(graph: Graph) -> Graph:

@@ -1,5 +1,6 @@
 """A rule for each function, method and operator that the tracer records."""
 
+from . import scipy as scipy
 from .numpy import choosing as choosing
 from .numpy import contractions as contractions
 from .numpy import creation as creation
@@ -19,4 +20,3 @@ from .numpy import shapes as shapes
 from .numpy import signals as signals
 from .numpy import statistics as statistics
 from .python import numbers as numbers
-from .scipy import logsumexp as logsumexp

@@ -4,11 +4,12 @@ A value whose size is found in the run becomes an output, and only its sum is bu
 can have such a size, and the size's name lasts for one stage.
 """
 
+import importlib.util
 from collections.abc import Sequence
 
 import numpy as np
 
-from jitinterp_ir import Array, Graph, Opaque, Value
+from jitinterp_ir import Array, Dim, Graph, Opaque, Value
 from jitinterp_ir.dims import product, symbol
 
 from ..graphs import GraphBuilder
@@ -85,6 +86,42 @@ def _matrix(d: Draft, x: Value) -> Sequence[Value]:
     matrix = d.input(_FLOAT, shape, noise + noise.mT + 3 * d.size(rows) * np.eye(d.size(rows)))
     name = d.choose(["diagonal", "det", "slogdet", "cholesky"])
     return d.builder.node(name, matrix, **({"upper": d.one_in(2)} if name == "cholesky" else {}))
+
+
+def _lapack(d: Draft, x: Value) -> Sequence[Value]:
+    """Each of SciPy's routines, on a new matrix whose diagonal dominates."""
+    if importlib.util.find_spec("scipy") is None:
+        return []
+    rows, batch, lower = d.dim(), [2] * d.one_in(3), d.one_in(2)
+    n, random = d.size(rows), np.random.default_rng(d.integer(0, 255))
+
+    def new(*shape: Dim, added: Array | float = 0) -> Value:
+        noise = random.uniform(-1, 1, [d.size(dim) for dim in (*batch, *shape)])
+        return d.input(_FLOAT, (*batch, *shape), noise + added)
+
+    a, b = new(rows, rows, added=2 * n * np.eye(n)), new(rows, d.integer(1, 3))
+    lu, swaps = d.builder.node("lu_factor", a)
+    band = new(3, rows, added=6 * np.eye(3)[:, 1:2])
+    triangular = d.choose(["solve_triangular", "multiply_triangular"])
+    results = [
+        d.op("cho_factor", a, lower=lower),
+        d.op(triangular, a, b, lower=lower, unit=d.one_in(2)),
+        d.op("solve_banded", band, b, below=1, above=1),
+        d.op("expm", a),
+    ]
+    return [*results, lu, d.op("pivot_order", swaps)]
+
+
+def _sparse(d: Draft, x: Value) -> Value:
+    """A square matrix with two entries in each row or column."""
+    x = d.cast(d.of_kind(x, "f"), _FLOAT)
+    x = x if len(x.shape) in (1, 2) else d.op("reshape", x, shape=[product(x.shape)])
+    n = d.size(x.shape[0])
+    indices = np.random.default_rng(d.integer(0, 255)).integers(0, max(n, 1), 2 * n)
+    data, two = d.operand(_FLOAT, (2 * n,)), d.builder.constant(2, _INT)
+    pointers = d.op("multiply", d.op("iota", size=x.shape[0] + 1), two)
+    operands = data, d.input(_INT, (2 * n,), indices), pointers, x
+    return d.op("sparse_matmul", *operands, rows=x.shape[0], by_rows=d.one_in(2))
 
 
 def _late_size(d: Draft, x: Value) -> Value:
@@ -171,6 +208,8 @@ FURTHER_STEPS: dict[DraftStep, int] = {
     _any_ufunc: 5,
     _along_axis: 3,
     _matrix: 3,
+    _lapack: 1,
+    _sparse: 1,
     _late_size: 2,
     _cond: 1,
     _while: 1,

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 WITHOUT_A_RULE = {
     "gives no floats": "any all argmax argmin argsort searchsorted nonzero guard assume watch",
-    "takes no floats": "constant size iota dimension",
+    "takes no floats": "constant size iota dimension pivot_order",
     "takes complex numbers": "part",
     "runs unknown code": "draw",
     "is zero by definition": "stop_gradient",
@@ -444,6 +444,7 @@ def test_entropy_at_zero():
 # SciPy.
 
 ONLY_BY_THE_LAST = {"_zeta", "gammainc", "gammaincc", "betainc", "jv", "yv", "iv", "kv", "ive"}
+ONLY_BY_THE_LAST |= {"betaincc", "stdtr"}
 
 
 @pytest.mark.parametrize("name", SPECIAL)

@@ -33,7 +33,7 @@ def special_values(dtype):
 
 
 def test_every_function_is_listed():
-    assert elementary.FUNCTIONS.keys() == expressions.ELEMENTARY.keys()
+    assert elementary.FUNCTIONS.keys() == expressions.ELEMENTARY.keys() | expressions.SPECIAL.keys()
 
 
 @each_name

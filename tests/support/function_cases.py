@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
+import scipy.spatial
+import scipy.stats
 from numpy import linalg as la
 
 from jitinterp.ops import UFUNCS
@@ -122,7 +125,9 @@ def public(name):
     owner, _, path = name.partition(".")
     if owner == "ndarray":
         return lambda x, *args, **kwargs: getattr(x, path)(*args, **kwargs)
-    return operator.attrgetter(path)({"np": np, "math": math, "ufunc": np.ufunc}[owner])
+    return operator.attrgetter(path)(
+        {"np": np, "math": math, "scipy": scipy, "ufunc": np.ufunc}[owner]
+    )
 
 
 def case(name, function, *makers):
@@ -135,7 +140,11 @@ def each(names, call, *makers):
     Names are in NumPy unless they say otherwise. A star adds the array method of the same name.
     """
     for name in names.split():
-        full = name if name.startswith(("ndarray.", "math.")) else f"np.{name.removesuffix('*')}"
+        full = (
+            name
+            if name.startswith(("ndarray.", "math.", "scipy."))
+            else f"np.{name.removesuffix('*')}"
+        )
         case(full, _bound(call, public(full)), *makers)
         if name.endswith("*"):
             each(f"ndarray.{name[:-1]}", call, *makers)
@@ -346,6 +355,62 @@ case("np.linalg.multi_dot", lambda *arrays: la.multi_dot(arrays), vector, matrix
 plain("linalg.norm linalg.vector_norm linalg.matrix_norm", cube)
 case("np.linalg.norm", lambda x: [la.norm(x, p, 1) for p in (2, 1, 0, 3, np.inf, -np.inf)], matrix)
 case("np.linalg.norm", lambda x: [la.norm(x, p) for p in ("fro", 1, -1, np.inf)], matrix)
+
+# SciPy. `tests/surface/test_scipy_stats.py` has each method of each distribution.
+
+
+def dominant(s):
+    """Not symmetric, and well conditioned once its rows are swapped."""
+    return (square(s) + (6 * np.eye(s.n)).astype(s.dtype))[::-1].copy()
+
+
+def band(s):
+    """Four diagonals, of which the second dominates."""
+    return s.array(4, s.n) + np.array([[0], [9], [0], [0]], s.dtype)
+
+
+_SPARSE = scipy.sparse.csr_array([[1.0, 0, 2], [0, 0, 0], [0, -3, 4], [5, 0, 0]])
+
+plain("scipy.special.erfc scipy.special.erfcx scipy.special.ndtr scipy.special.log_ndtr", vector)
+plain("scipy.special.gammaln", vector)
+plain("scipy.special.xlogy scipy.special.xlog1py", vector, fraction)
+each("scipy.special.logsumexp", lambda f, x: (f(x), f(x, 1), f(x, 0, keepdims=True)), matrix)
+each(
+    " ".join(f"scipy.stats.norm.{name}" for name in ("pdf", "logpdf", "cdf", "logcdf")),
+    lambda f, x, loc, scale: f(x, loc, scale=1 + scale),
+    *(matrix, number, number),
+)
+plain("scipy.stats.gamma.logpdf scipy.stats.lognorm.logpdf", fraction, number)
+plain("scipy.stats.poisson.logpmf scipy.stats.poisson.pmf", digits, fraction)
+plain("scipy.stats.multivariate_normal.logpdf", wide, vector, definite)
+plain("scipy.linalg.cholesky", stacked)
+each("scipy.linalg.cho_factor", lambda f, a: (f(a)[0], f(a, lower=True)[0]), definite)
+each(
+    "scipy.linalg.cho_solve", lambda f, c, b: (f((c, True), b), f((c, False), b)), definite, vector
+)
+each("scipy.linalg.solve", lambda f, a, b: (f(a, b), f(a, b, assume_a="pos")), definite, matrix)
+each(
+    "scipy.linalg.solve_triangular",
+    lambda f, a, b: (f(a, b), f(a, b, "T", lower=True, unit_diagonal=True)),
+    *(definite, matrix),
+)
+each(
+    "scipy.linalg.solve_banded",
+    lambda f, a, b: (f((2, 1), a, b), f((1, 1), a[:3], b[:, 0])),
+    *(band, matrix),
+)
+plain("scipy.linalg.lu_factor", dominant)
+each(
+    "scipy.linalg.lu_solve",
+    lambda f, a, b: [f(scipy.linalg.lu_factor(a), b, trans) for trans in (0, 1)],
+    *(dominant, vector),
+)
+plain("scipy.linalg.expm", square)
+plain("scipy.spatial.distance.cdist", matrix, matrix)
+plain("scipy.spatial.distance.pdist", wide)
+plain("scipy.spatial.distance.squareform", triple)
+case("scipy.sparse.csr_array.dot", lambda x, v: (_SPARSE.dot(x), _SPARSE @ v), wide, triple)
+case("scipy.sparse.csc_array.dot", lambda x: _SPARSE.T.dot(_SPARSE @ x), wide)
 
 # PythonOps.
 

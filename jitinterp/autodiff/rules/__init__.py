@@ -2,11 +2,13 @@
 
 from . import control as control
 from . import determinants as determinants
+from . import lapack as lapack
 from . import linalg as linalg
 from . import math_calls as math_calls
 from . import pointwise as pointwise
 from . import reductions as reductions
 from . import sequences as sequences
+from . import sparse as sparse
 from . import special as special
 from . import spectra as spectra
 from . import statistics as statistics

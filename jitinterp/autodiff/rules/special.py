@@ -65,6 +65,14 @@ def _beta_density(a: Term, b: Term, x: Term) -> Term:
     return (powers - _call("betaln", a, b)).op("exp")
 
 
+def _student_density(df: Term, t: Term) -> Term:
+    is_normal = df.op("isinf")
+    df = is_normal.where(1, df)
+    powers = (-0.5 * (df + 1) * (t * t / df).op("log1p")).op("exp")
+    density = _call("poch", 0.5 * df, 0.5) / (math.pi * df).op("sqrt") * powers
+    return is_normal.where((-0.5 * t * t).op("exp") * (1 / (ROOT_2 * ROOT_PI)), density)
+
+
 def _bessel(name: str, below: float, above: float) -> Partials:
     """The derivative is a sum of the two neighbouring orders, with these weights."""
     return lambda y, v, x: [NO_RULE, below * _call(name, v - 1, x) + above * _call(name, v + 1, x)]
@@ -103,6 +111,9 @@ SPECIAL: dict[str, Partials] = {
     "gammainc": lambda y, a, x: [NO_RULE, _gamma_density(a, x)],
     "gammaincc": lambda y, a, x: [NO_RULE, -_gamma_density(a, x)],
     "betainc": lambda y, a, b, x: [NO_RULE, NO_RULE, _beta_density(a, b, x)],
+    "betaincc": lambda y, a, b, x: [NO_RULE, NO_RULE, -_beta_density(a, b, x)],
+    "poch": lambda y, z, m: [y * (_psi(z + m) - _psi(z)), y * _psi(z + m)],
+    "stdtr": lambda y, df, t: [NO_RULE, _student_density(df, t)],
     "exp1": lambda y, x: [-(-x).op("exp") / x],
     "expi": lambda y, x: [x.op("exp") / x],
     # Bessel functions. Those that are finite at zero do not divide by x.

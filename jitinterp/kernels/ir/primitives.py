@@ -16,8 +16,9 @@ UNARY_ELEMENTARY = (
     *("exp", "exp2", "expm1", "expit", "erf", "log", "log2", "log10", "log1p", "cbrt"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan"),
     *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
+    *("erfc", "erfcx", "ndtr", "log_ndtr", "gammaln"),
 )
-BINARY_ELEMENTARY = ("logaddexp", "logaddexp2", "power", "hypot", "arctan2")
+BINARY_ELEMENTARY = ("logaddexp", "logaddexp2", "power", "hypot", "arctan2", "xlogy", "xlog1py")
 # The C library's own functions, with their numbers of operands. They do not vectorise.
 IN_LIBM = {
     **dict.fromkeys(["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt"], 1),

@@ -1,7 +1,8 @@
-"""The derivatives of `scipy.special.logsumexp`.
+"""`scipy.special.logsumexp`.
 
-SciPy's code sets the largest elements and the zero weights apart, so differentiating it is wrong at
-ties and at such weights. Its value is kept, with the derivatives of the plain formula.
+Without weights it is two reductions that fuse. Otherwise SciPy's own code is traced. That sets the
+largest elements and the zero weights apart, so differentiating it is wrong at ties and at such
+weights. Its value is kept, with the derivatives of the plain formula.
 """
 
 from collections.abc import Callable
@@ -10,13 +11,28 @@ from typing import Any
 import numpy as np
 
 from ...tracing.python.host import Host
-from ...tracing.recording.rules import by_name, substitute
+from ...tracing.recording.recorder import current
+from ...tracing.recording.rules import Rule, by_name, substitute
 from ...tracing.recording.traced import Traced
 from ..core import asarray, call, cast, op, ufunc, where
+from ..numpy.reductions import reduce
+from .core import fixed, test
 
 
 def _fixed(argument: Any) -> Any:
     return substitute(argument, lambda x: op("stop_gradient", x).in_form(x.form))
+
+
+def _unweighted(x: Traced, axis: Any, *, keepdims: Any) -> Any:
+    """One of the largest terms is left to `log1p`, so that the others keep their digits."""
+    peak = fixed(reduce("max", x, axis, True))
+    gaps = x - where(test("isfinite", peak), peak, 0)
+    peaks = cast(test("equal", gaps, 0), x.dtype)
+    rest, ties = (reduce("sum", y, axis, True) for y in (ufunc(np.exp, gaps) - peaks, peaks))
+    result = ufunc(np.log1p, rest + (ties - 1)) + peak
+    if current().tapes:  # the sum of nothing has the gradient 0
+        result = where(test("equal", peak, -np.inf), peak, result)
+    return result if keepdims else call(np.squeeze, result, axis)
 
 
 @by_name("scipy.special._logsumexp", "logsumexp")
@@ -30,6 +46,9 @@ def _logsumexp(
     keepdims: Any = False,
     return_sign: Any = False,
 ) -> Any:
+    if isinstance(a, Traced) and a.ndim and a.dtype.kind == "f" and b is None and not return_sign:
+        if all(host.recorder.at_least(dim, 1) for dim in a.shape):
+            return host.apply_rule(Rule(function, _unweighted), a, axis, keepdims=keepdims)
     if not host.recorder.tapes:
         return original(a, axis, b, keepdims, return_sign)
     a, b, axis = host.operand((a, b, axis))

@@ -1,0 +1,97 @@
+"""Triangular, banded and factored systems, and the matrix exponential."""
+
+from ..table import derivative
+from ..terms import Term
+from .masks import nonzero, spared
+from .matrices import halved_triangle, identity, is_above, last_two, per_matrix, spared_matrices
+
+
+def _within(x: Term, *, lower: bool, unit: bool = False) -> Term:
+    """Zero where a triangular op does not read. It is computed by columns, as LAPACK wants it."""
+    above = is_above(x)
+    kept = (above if lower else above.mT) if unit else ~(above.mT if lower else above)
+    return kept.where(x.mT, 0).mT
+
+
+def _solve(a: Term, b: Term, *, lower: bool, unit: bool = False) -> Term:
+    return a.op("solve_triangular", b, lower=lower, unit=unit)
+
+
+def _multiply(a: Term, b: Term, *, lower: bool, unit: bool = False) -> Term:
+    return a.op("multiply_triangular", b, lower=lower, unit=unit)
+
+
+def _outer(g: Term, x: Term) -> Term:
+    """`g @ x.mT`, by columns."""
+    if g.is_masked:
+        x = spared(x, nonzero(g, (g.ndim - 2,)))
+    if g.shape[-1] == 1:
+        return g.mT.times(x).mT
+    return (x.op("copy", order="K") @ g.mT.op("copy", order="K")).mT
+
+
+@derivative("solve_triangular")
+def _solve_triangular(g: Term, y: Term, a: Term, b: Term, *, lower: bool, unit: bool) -> list[Term]:
+    by_b = _solve(spared_matrices(a, g).mT, g, lower=not lower, unit=unit)
+    return [_within(_outer(-by_b, y), lower=lower, unit=unit), by_b]
+
+
+@derivative("multiply_triangular")
+def _product(g: Term, y: Term, a: Term, b: Term, *, lower: bool, unit: bool) -> list[Term]:
+    by_b = _multiply(spared_matrices(a, g).mT, g, lower=not lower, unit=unit)
+    return [_within(_outer(g, b), lower=lower, unit=unit), by_b]
+
+
+@derivative("cho_factor")
+def _cho_factor(g: Term, y: Term, a: Term, *, lower: bool) -> list[Term]:
+    """The triangle that is not read is passed on, and so is its cotangent."""
+    if not lower:
+        g, y = g.mT, y.mT
+    upper = spared_matrices(y, g).mT
+    inner = _multiply(upper, _within(g, lower=True), lower=False)
+    inner = _solve(upper, _within(inner * (1 - 0.5 * identity(g)).mT, lower=True), lower=False)
+    both = _solve(upper, inner.mT, lower=False)
+    result = is_above(g).where(g, halved_triangle(both + both.mT))
+    return [result if lower else result.mT]
+
+
+@derivative("lu_factor")
+def _lu_factor(gs: list[Term], ys: list[Term], a: Term) -> list[Term]:
+    """With `a[order] = L @ U`, a change `d` of that moves both by triangles of `L⁻¹ d U⁻¹`."""
+    g, lu = gs[0], spared_matrices(ys[0], gs[0])
+    by_lower = _multiply(lu.mT, _within(g, lower=True, unit=True), lower=False, unit=True)
+    by_upper = _multiply(lu, _within(g, lower=False).mT, lower=False).mT
+    inner = _solve(lu.mT, is_above(g).mT.where(by_lower, by_upper), lower=False, unit=True)
+    permuted = _solve(lu, inner.mT, lower=False).mT
+    places = ys[1].op("pivot_order").op("argsort", axis=a.ndim - 2, stable=True)
+    stack = [
+        g.emitter.iota(n).expand(*range(1, a.ndim - 1 - k)) for k, n in enumerate(a.shape[:-2])
+    ]
+    return [permuted.op("gather", *stack, places)]
+
+
+def _moved(x: Term, axis: int, offset: int) -> Term:
+    """Element `i + offset` at each place `i` of an axis, or zero if there is none."""
+    padded = x.pad(axis, max(-offset, 0), max(offset, 0))
+    return padded.along(axis, (max(offset, 0), 1, x.shape[axis]))
+
+
+@derivative("solve_banded")
+def _solve_banded(g: Term, y: Term, band: Term, b: Term, *, below: int, above: int) -> list[Term]:
+    axis, offsets = band.ndim - 2, range(-above, below + 1)  # of the row from the column
+    turned = [_moved(band.along(axis, above + k), axis, -k) for k in reversed(offsets)]
+    by_b = g.emitter.op("stack", *turned, axis=axis).op("solve_banded", g, below=above, above=below)
+    rows = [-_moved(by_b, axis, k).times(y).sum([axis + 1]) for k in offsets]
+    return [g.emitter.op("stack", *rows, axis=axis), by_b]
+
+
+@derivative("expm")
+def _expm(g: Term, y: Term, a: Term) -> list[Term]:
+    """A corner of the exponential of `[[a.T, g], [0, a.T]]`. A large `g` would cost digits."""
+    rows, columns = last_two(a)
+    n, turned = a.shape[-1], spared_matrices(a, g).mT
+    size = per_matrix(g.op("stop_gradient").op("absolute").sum([rows, columns]))
+    size = size.equals(0).where(1, size)
+    top = turned.op("concatenate", g / size, axis=columns)
+    whole = top.op("concatenate", turned.pad(columns, n, 0), axis=rows).op("expm")
+    return [whole.along(rows, (0, 1, n)).along(columns, (n, 1, n)) * size]
