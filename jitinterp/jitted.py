@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 from . import settings
 from .dispatch import autoreload
 from .dispatch.explain import explain
-from .dispatch.trace_cache import TraceCache
+from .dispatch.function_traces import FunctionTraces
 from .tracing.recording.proxies import Transformed, Transparent
 from .tracing.tracer import display_name
 from .vm import vectorcall
@@ -30,8 +30,8 @@ class Stats:
     """The counts at the time of asking."""
 
     calls: int
-    traces: int  # that were compiled
-    fallbacks: int  # runs of the plain function
+    traces: int  # that were compiled, of the function or of its segments
+    fallbacks: int  # plain runs of the function, or of a segment that is compiled
 
 
 class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
@@ -51,13 +51,14 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
         functools.update_wrapper(self, function, updated=("__dict__",) if is_plain else ())
         autoreload.register()
         vectorcall.detach(self)  # in case it is initialised again
-        self._traces = TraceCache(function, strict, fuse, weakref.WeakMethod(self._go_native))
+        self._traces = FunctionTraces(function, strict, fuse, weakref.WeakMethod(self._go_native))
         self._set_call(function if settings.disabled() else self._traces.call)
 
     def __del__(self) -> None:
         """The trace cache and its dispatcher form a cycle, which would wait for a collection."""
         if traces := getattr(self, "_traces", None):
-            traces.dispatcher.free_arena()
+            for cache in traces.caches():
+                cache.dispatcher.free_arena()
 
     def _set_call(self, call: Callable[..., Any]) -> None:
         object.__setattr__(self, "__call__", call)
@@ -70,9 +71,10 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
 
     @property
     def stats(self) -> Stats:
-        counters = self._traces.dispatcher.counters
-        traces = sum(known.stop is None for known in self._traces.kept)
-        return Stats(int(counters[Counter.CALLS]), traces, int(counters[Counter.FALLBACKS]))
+        caches = list(self._traces.caches())
+        traces = sum(known.is_compiled for cache in caches for known in cache.kept)
+        fallbacks = sum(int(cache.dispatcher.counters[Counter.FALLBACKS]) for cache in caches)
+        return Stats(int(self._traces.dispatcher.counters[Counter.CALLS]), traces, fallbacks)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """The graph, bytecode, kernels and guards for these arguments, and why any part is slow."""

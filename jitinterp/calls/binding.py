@@ -50,7 +50,26 @@ class Apply:
     arguments: Pack
 
 
-Template: TypeAlias = Output | Found | Fixed | Pack | Apply
+@dataclass(frozen=True, eq=False)
+class Commit:
+    """The `result`, once each effect has been performed. All their arguments are built first."""
+
+    result: Template
+    effects: tuple[Apply, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class HandOver:
+    """What another function gives for the call's arguments. Only a native program has this."""
+
+    usual: Callable[..., Any]
+    occasional: Callable[..., Any]  # takes one call in `HAND_OVER_PERIOD`
+
+
+Template: TypeAlias = Output | Found | Fixed | Pack | Apply | Commit | HandOver
+
+
+DECLINED = Fixed(None)  # the result of a segment that leaves a call to the driver
 
 
 def apply(function: Callable[..., Any], *arguments: Template) -> Apply:
@@ -67,6 +86,8 @@ def parts_of(template: Template | None) -> Iterator[Template]:
             yield part
             if isinstance(part, Pack | Apply):
                 pending += part.items if isinstance(part, Pack) else [part.arguments]
+            elif isinstance(part, Commit):
+                pending += [part.result, *part.effects]
 
 
 @dataclass(frozen=True)
@@ -95,6 +116,10 @@ def build(template: Template, objects: Sequence[Any], outputs: Sequence[Array]) 
                     built[part] = tuple(map(make, items))
                 case Apply(function, arguments):
                     built[part] = function(*make(arguments))
+                case Commit(result, effects):
+                    built[part] = make(result)
+                    for step in (*(effect.arguments for effect in effects), *effects):
+                        make(step)
         return built[part]
 
     return make(template)

@@ -30,13 +30,14 @@ class Read(Enum):
     ARGUMENT = auto()  # the operand-th argument, keyword values counted after the positional ones
     OBJECT = auto()  # the operand itself
     ITEM = auto()  # of a dict, or MISSING
-    LIST_ITEM = auto()
+    LIST_ITEM = auto()  # or MISSING
     TUPLE_ITEM = auto()
     ATTRIBUTE = auto()  # one that C code provides, such as a slot or __dict__; or MISSING
     CLASS_ATTRIBUTE = auto()  # the raw entry in a class or its bases, or MISSING
     CELL = auto()  # its contents, or MISSING
     RESULT = auto()  # of calling a builtin that takes nothing and has no effect
     CODE = auto()  # of a function
+    CALL = auto()  # `function(subject, *others)`, for an operand of it and the others' guards
 
 
 class Check(Enum):
@@ -44,6 +45,7 @@ class Check(Enum):
     ERRSTATE = auto()  # an `errstate.Watch`
     IS = auto()
     SAME = auto()  # another guard, and whether that has this very object
+    DISTINCT = auto()  # a count and guards: that many of the first differ from all the rest
     TYPE = auto()
     EQUAL = auto()  # the same type and value; for a float or a complex, the same bits
     LENGTH = auto()  # of a list or a tuple
@@ -159,6 +161,8 @@ class Guard(NamedTuple):
                 return f"{self.label} is {operand if plain else 'the same object'}"
             case Check.SAME:
                 return f"{self.label} are {'one object' if operand[1] else 'two objects'}"
+            case Check.DISTINCT:
+                return f"{self.label} are different objects"
             case Check.TYPE:
                 return f"{self.label} is of type {operand.__name__}"
             case Check.EQUAL:
@@ -182,7 +186,7 @@ def _or_missing(read: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def attempt(subject: Any, operand: Any) -> Any:
         try:
             return read(subject, operand)
-        except (AttributeError, ValueError):  # an unset slot, an empty cell
+        except (AttributeError, ValueError, IndexError):  # an unset slot, an empty cell
             return MISSING
 
     return attempt
@@ -203,7 +207,7 @@ def _same_keys(found: list[Any], keys: list[Any]) -> bool:
 READS: dict[Read, Callable[[Any, Any], Any]] = {
     Read.OBJECT: lambda _, item: item,
     Read.ITEM: lambda subject, key: dict.get(subject, key, MISSING),
-    Read.LIST_ITEM: list.__getitem__,
+    Read.LIST_ITEM: _or_missing(list.__getitem__),
     Read.TUPLE_ITEM: tuple.__getitem__,
     Read.ATTRIBUTE: _or_missing(object.__getattribute__),
     Read.CLASS_ATTRIBUTE: class_attribute,
@@ -225,6 +229,12 @@ _CHECKS: dict[Check, Callable[[Any, Any], bool]] = {
 }
 
 
+def read_object(action: Read, subject: int, operand: Any, objects: Sequence[Any]) -> Any:
+    if action is Read.CALL:
+        return operand[0](objects[subject], *(objects[guard] for guard in operand[1:]))
+    return READS[action](objects[subject] if objects else None, operand)
+
+
 def run_guards(
     guards: Sequence[Guard], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> list[Any]:
@@ -235,15 +245,19 @@ def run_guards(
     for action, index, operand, _ in guards:
         subject = objects[index] if objects else None
         if isinstance(action, Read):
-            found = (
-                arguments[operand] if action is Read.ARGUMENT else READS[action](subject, operand)
+            is_argument = action is Read.ARGUMENT
+            objects.append(
+                arguments[operand] if is_argument else read_object(action, index, operand, objects)
             )
-            objects.append(found)
             continue
         if action is Check.CALL:
             holds = operand == (len(args), tuple(kwargs))
         elif action is Check.SAME:
             holds = (subject is objects[operand[0]]) == operand[1]
+        elif action is Check.DISTINCT:
+            ids = [id(objects[guard]) for guard in operand[1]]
+            written = set(ids[: operand[0]])
+            holds = len(written) == operand[0] and written.isdisjoint(ids[operand[0] :])
         elif action is Check.ARRAY:
             holds = operand.matches(subject, sizes)
         else:

@@ -9,7 +9,7 @@ from typing import Any
 from ..bytecode.lowering import compile_graph
 from ..bytecode.reference import ReferenceStage
 from ..calls import errstate, generators
-from ..calls.binding import Fixed, Output, Pack, build
+from ..calls.binding import DECLINED, Commit, Fixed, Output, Pack, build
 from ..calls.guards import run_guards, written_inputs_overlap
 from ..interpreter.code import code_of
 from ..linker.dispatcher import Dispatcher, Outcome
@@ -27,6 +27,18 @@ class Specialisation:
         self.has_structure = recording.has_structure
         self.has_branches |= self.has_structure
         self.routine = self._compile(aliased=False)
+
+    @property
+    def has_effects(self) -> bool:
+        return isinstance(self._recording.binding.result, Commit)
+
+    @property
+    def is_compiled(self) -> bool:
+        """Or else it only tells which calls are left to Python."""
+        return self.stop is None and self._recording.binding.result is not DECLINED
+
+    def routines(self) -> list[Routine]:
+        return [self.routine, *([self._aliased] if "_aliased" in vars(self) else [])]
 
     def routine_for(self, objects: Sequence[Any]) -> Routine:
         inputs = [objects[guard] for guard in self.routine.binding.inputs]

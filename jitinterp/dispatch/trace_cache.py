@@ -18,7 +18,7 @@ from ..linker.dispatcher import Dispatcher, Outcome
 from ..machine.lock import LOCK
 from ..tracing.recording.proxies import Transformed
 from ..tracing.recording.world import History
-from ..tracing.stops import LeftToNumPy, Unsupported
+from ..tracing.stops import LeftToNumPy, NeedsPlainRun, Unsupported
 from ..tracing.tracer import Recording, display_name, start_of
 from ..vm import entry
 from ..vm.opcodes import Counter
@@ -33,7 +33,7 @@ PATHS_BEFORE_MERGING = 1  # after so many further traces for other paths, branch
 FREE_TRACES, FREE_OPS, OPS_EARNED = 4, 20_000, 2
 
 
-class _Verdict(NamedTuple):
+class Verdict(NamedTuple):
     """Why a call falls back."""
 
     stop: Unsupported
@@ -44,7 +44,7 @@ class _Verdict(NamedTuple):
 
 
 class TraceCache:
-    """The traces of one jitted function."""
+    """The traces of one jitted function, or of one segment."""
 
     def __init__(
         self,
@@ -85,9 +85,9 @@ class TraceCache:
         if (obstacle := entry.obstacle()) and not isinstance(self.function, Transformed):
             if not self.stops:
                 cause = f"compiled code cannot run here: {obstacle}"
-                stop = Unsupported(cause, "Use a platform that docs/testing.md lists")
+                stop = NeedsPlainRun(cause, "Use a platform that docs/testing.md lists")
                 stop.location = start_of(self.function)
-                self._settle(_Verdict(stop, None, may_raise=False), args, kwargs)
+                self._settle(Verdict(stop, None, may_raise=False), args, kwargs)
             return self._run_plain(args, kwargs)
         return self.on_miss(*args, **kwargs)
 
@@ -115,13 +115,20 @@ class TraceCache:
         self._settle(verdict, args, kwargs)
         return result
 
+    def forget(self, traces: Sequence[Specialisation]) -> None:
+        self.kept = [known for known in self.kept if known not in traces]
+        self.dispatcher.keep_only([x for known in self.kept for x in known.routines()])
+
+    def _may_trace(self) -> bool:
+        return True
+
     def _run_plain(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         self.dispatcher.counters[Counter.FALLBACKS] += 1
         return self.function(*args, **kwargs)
 
     def _compiled_result(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[Any, _Verdict | Specialisation | None]:
+    ) -> tuple[Any, Verdict | Specialisation | None]:
         """An Outcome means that the plain function must run. With it may come a raising path."""
         while True:
             kept, dropped = self.kept, list[Specialisation]()
@@ -134,6 +141,8 @@ class TraceCache:
                     return result, None
             if any(known.routine.watched and not known.has_branches for known in dropped):
                 return Outcome.PLAIN, None  # NumPy must report an error that np.errstate watches
+            if not self._may_trace():
+                return Outcome.PLAIN, None
             if path := self._raising.find(args, kwargs):
                 return Outcome.PLAIN, path
             with LOCK:
@@ -145,6 +154,8 @@ class TraceCache:
                     return Outcome.PLAIN, self._too_costly(args, kwargs, may_raise=bool(dropped))
                 try:
                     recording = self._record(args, kwargs, dropped)
+                    if recording is None:
+                        return Outcome.PLAIN, None
                     if self.kept is not kept and recording.streams:
                         continue  # the lock was released for the draws
                     if recording.stop:
@@ -171,7 +182,7 @@ class TraceCache:
 
     def _record(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], dropped: list[Specialisation]
-    ) -> Recording:
+    ) -> Recording | None:
         """After a loop has dropped a run, the tracer runs it too, to learn what went wrong."""
         choices = self.choices()
         choices.runs_regions = any(known.has_structure for known in dropped)
@@ -189,13 +200,13 @@ class TraceCache:
 
     def _too_costly(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], *, may_raise: bool
-    ) -> _Verdict:
-        stop = Unsupported(
+    ) -> Verdict:
+        stop = NeedsPlainRun(
             "it needs new traces faster than they can pay off",
             "Pass what changes as an array or a float",
         )
         stop.location = start_of(self.function)
-        return _Verdict(stop, None, may_raise, is_counted=False)
+        return Verdict(stop, None, may_raise, is_counted=False)
 
     def _first_run(
         self,
@@ -203,7 +214,7 @@ class TraceCache:
         recording: Recording,
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
-    ) -> tuple[Any, _Verdict | None]:
+    ) -> tuple[Any, Verdict | None]:
         result = self._run(fresh, args, kwargs)
         if result is Outcome.DROPPED and fresh.has_lost_its_draws(args, kwargs):
             return result, None
@@ -233,25 +244,27 @@ class TraceCache:
         self.kept = [*self.kept, Specialisation(recording, fuse=fuse)]
         return self.kept[-1]
 
-    def _fault(self, cause: str) -> _Verdict:
-        stop = Unsupported(cause, "Check that each python_op is pure, or else report this as a bug")
+    def _fault(self, cause: str) -> Verdict:
+        stop = NeedsPlainRun(
+            cause, "Check that each python_op is pure, or else report this as a bug"
+        )
         stop.location = start_of(self.function)
-        return _Verdict(stop, None, may_raise=True)
+        return Verdict(stop, None, may_raise=True)
 
     def _give_up(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], *, may_raise: bool
-    ) -> _Verdict:
+    ) -> Verdict:
         reason = self.kept[-1].first_failure(args, kwargs) if self.kept else "that failed"
-        stop = Unsupported(
+        stop = NeedsPlainRun(
             f"it has been traced {MAX_TRACES} times, and again {reason}",
             "Pass what changes as an array or a float, and use np.where for branches on values",
         )
         stop.location = start_of(self.function)
         nothing = Graph("plain", (Stage((), (), ()),))
         recording = Recording(nothing, Binding((), (), None), 0, stop)
-        return _Verdict(stop, recording, may_raise, is_general=True)
+        return Verdict(stop, recording, may_raise, is_general=True)
 
-    def _settle(self, verdict: _Verdict, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    def _settle(self, verdict: Verdict, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         stop, name = verdict.stop, display_name(self.function)
         is_reported = not isinstance(stop, LeftToNumPy)
         if self.strict and is_reported:
@@ -265,13 +278,13 @@ class TraceCache:
             if verdict.recording is None or not verdict.is_general:
                 self._attempts += verdict.is_counted
             elif not self._keep(verdict.recording, args, kwargs, fuse=False).guards:
-                self.dispatcher.clear()  # trying each of them would slow every call
+                self.dispatcher.keep_only(())  # trying each of them would slow every call
 
 
-def _stopped(recording: Recording, stop: Unsupported, was_dropped: bool) -> _Verdict | None:
+def _stopped(recording: Recording, stop: Unsupported, was_dropped: bool) -> Verdict | None:
     if isinstance(stop.__cause__, FloatingPointError | RuntimeWarning) and not recording.is_certain:
         return None  # np.errstate again: the function compiles, and only this call needs NumPy
     # An error that depends on values says nothing of other calls. But if a compiled trace has just
     # been dropped, that one is tried first, and this can serve the rest.
     is_general = recording.is_certain or was_dropped
-    return _Verdict(stop, recording, recording.raised or stop.before_raise, is_general)
+    return Verdict(stop, recording, recording.raised or stop.before_raise, is_general)

@@ -5,7 +5,7 @@ import threading
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .. import signals
+from ..calls.binding import HandOver
 from ..calls.guards import run_guards
 from ..errors import FallbackWarning
 from ..machine.lock import LOCK
@@ -98,10 +99,7 @@ class Dispatcher:
             message = f"linking failed, so the slower reference loop runs: {error!r}"
             warnings.warn(message, FallbackWarning, stacklevel=2)
             return None
-        self.programs = [*self.programs[1 - MAX_PROGRAMS :], program]
-        # The oldest comes first, so that a call keeps its program, and so its bits, as others come.
-        ordered = sorted(self.programs, key=lambda p: p.routine.binding.result is None)
-        self._table[Table.PROGRAMS] = [p.handle for p in ordered]
+        self._install([*self.programs[1 - MAX_PROGRAMS :], program])
         if not self.is_native:
             self.call, self.is_native = entry.bind(self._table), True
         if not isinstance(program.arena_bytes, int) or program.arena_bytes > LARGE_ARENA:
@@ -112,8 +110,15 @@ class Dispatcher:
         """Have calls of `caller` do what a native `call` does. It must keep this alive."""
         vectorcall.attach(caller, entry.address(), self._table)
 
-    def clear(self) -> None:
-        self.programs, self._table[Table.PROGRAMS] = [], []
+    def keep_only(self, routines: Collection[Routine]) -> None:
+        self._install([program for program in self.programs if program.routine in routines])
+
+    def _install(self, programs: list[Program]) -> None:
+        """The oldest comes first, so that a call keeps its program, and its bits, as others come."""
+        ordered = sorted(
+            programs, key=lambda p: isinstance(p.routine.binding.result, HandOver | None)
+        )
+        self.programs, self._table[Table.PROGRAMS] = programs, [p.handle for p in ordered]
 
     def free_idle_arena(self) -> None:
         """Free a large arena, unless there has been a call since the last time of asking."""

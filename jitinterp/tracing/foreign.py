@@ -189,6 +189,8 @@ def record_opaque(
     for x in inputs.values() if recorder.region is None and not recorder.loop_depth else ():
         recorder.need_value(x)
     found = {k: x for k, x in enumerate(parts) if isinstance(x, Outside)}
+    if world.pending and (may_return_views or (found and not stand_in)):
+        raise Unsupported(f"{label} might read what the function has stored before it")
     for place, item in enumerate(parts):
         if place not in inputs | found and not (is_plain(item) or is_known(item)):
             raise Unsupported(f"it passes {label} an object of its own making", "Pass arrays")

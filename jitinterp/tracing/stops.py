@@ -1,7 +1,8 @@
 """The two ways in which tracing leaves the straight path."""
 
 from collections.abc import Callable
-from typing import Any
+from types import CodeType
+from typing import Any, NamedTuple
 
 from jitinterp_ir import Location
 
@@ -10,6 +11,11 @@ STORE_IT = "Return the new value, and store it in the caller"
 MEMO_REMEDY = (
     "Bypass the memo when you differentiate, or if there is none, compare stop_gradient(x) instead"
 )
+
+
+class Position(NamedTuple):
+    code: CodeType
+    index: int  # type: ignore[assignment]  # among its decoded instructions
 
 
 class Unsupported(BaseException):
@@ -22,11 +28,20 @@ class Unsupported(BaseException):
         super().__init__(cause)
         self.cause, self.remedy = cause, remedy
         self.location: Location | None = None
+        self.frames: tuple[Position, ...] = ()  # the outermost first
         self.before_raise = False  # the function is about to raise in any case
 
     def explain(self, name: str, verdict: str) -> str:
         place = f"{self.location}: " if self.location else ""
         return f"{place}{name} {verdict}, because {self.cause}. {self.remedy}."
+
+
+class Unknown(Unsupported):
+    """A call that has to be made for real. Unrolling the loops before it would not help."""
+
+
+class NeedsPlainRun(Unsupported):
+    """No one instruction is at fault, so the whole function falls back."""
 
 
 class LeftToNumPy(Unsupported):
@@ -60,6 +75,10 @@ def vouched(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 class VariesByPass(Unsupported):
     """Code in a compiled loop needs, as a plain value, something that each pass changes."""
+
+
+class NeedsPeeling(Unsupported):
+    """The first pass of a loop does something that later ones do not, so it must be in line."""
 
 
 class NeedsValues(Unsupported):

@@ -17,8 +17,9 @@ from ..calls.guards import Check, Guard
 from ..ops import OPS
 from .python.interpreter import Interpreter
 from .recording.results import template_for
+from .recording.rules import display_name as display_name
 from .recording.traced import ACTIVE
-from .stops import LeftToNumPy, Raised, Unsupported
+from .stops import LeftToNumPy, NeedsPlainRun, Raised, Unsupported
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,11 @@ def record(
             if recorder.heard:
                 raise LeftToNumPy("a filter may turn one of its warnings into an error")
             if recorder.has_scalar_views and world.has_overlap():
-                raise Unsupported(
+                raise NeedsPlainRun(
                     "it writes to arrays that overlap, and uses 0-d arrays", "Copy one"
                 )
             if (recorder.has_gradients or recorder.has_structure) and world.has_overlap():
-                raise Unsupported("it writes to arrays that overlap", "Copy one")
+                raise NeedsPlainRun("it writes to arrays that overlap", "Copy one")
             recorder.guard_reshapes()
             possible_views = recorder.possible_views()  # before a store counts as a write
             world.store_writes()
@@ -70,7 +71,7 @@ def record(
             is_certain = isinstance(error, Raised)
     graph = recorder.build()
     if stop:
-        graph = _only_guards(graph)
+        graph = only_guards(graph)
     elif recorder.next_stage:
         graph = Graph(graph.name, (*graph.stages, recorder.next_stage))
     settings.debug("trace", graph.name, graph.__repr__)
@@ -94,7 +95,7 @@ def record(
     )
 
 
-def _only_guards(graph: Graph) -> Graph:
+def only_guards(graph: Graph) -> Graph:
     """All that a stopped trace is for is to tell its path. So it has no call, draw or store."""
     nodes = list(takewhile(lambda node: not OPS[node.op].is_opaque, graph.nodes))
     while nodes and nodes[-1].op not in ("guard", "assume", "dimension"):
@@ -117,10 +118,7 @@ def call_traced(
     found = enumerate(zip([*args, *kwargs.values()], labels, strict=True))
     guards = [world.argument(index, item, label) for index, (item, label) in found]
     prepare(guards)
-    values = list(map(world.value, guards))
-    keywords = dict(zip(kwargs, values[len(args) :], strict=True))
-    callee = world.known(function, display_name(function))
-    result = tracer.call(callee, *values[: len(args)], **keywords)
+    result = tracer.enter(function, guards, list(kwargs))
     tracer.finish(result)
     return result
 
@@ -167,6 +165,7 @@ def from_error(error: Exception) -> Unsupported:
 
 def locate(stop: Unsupported, tracer: Interpreter, function: Any) -> Unsupported:
     stop.location = stop.location or tracer.location() or start_of(function)
+    stop.frames = stop.frames or tracer.positions()
     stop.before_raise |= any(frame.is_about_to_raise() for frame in tracer.frames)
     return stop.with_traceback(None)  # which would keep this call's arrays alive
 
@@ -174,11 +173,6 @@ def locate(stop: Unsupported, tracer: Interpreter, function: Any) -> Unsupported
 def start_of(function: Any) -> Location | None:
     code = getattr(function, "__code__", None)
     return Location(code.co_filename, code.co_firstlineno) if code else None
-
-
-def display_name(function: Any) -> str:
-    name = getattr(function, "__name__", None)
-    return name if isinstance(name, str) else type(function).__name__
 
 
 def _positional_names(function: Callable[..., Any], count: int) -> list[str]:

@@ -37,7 +37,7 @@ def read(code: int, x: Words, objects: Words) -> int:
     elif code == Opcode.CODE:
         item = capi.function_code(subject)
     elif code == Opcode.LIST_ITEM:
-        item = capi.list_item(subject, x[2])
+        item = capi.list_item(subject, x[2] + (Words(subject)[abi.OBJECT_SIZE] if x[2] < 0 else 0))
     elif code == Opcode.TUPLE_ITEM:
         item = capi.tuple_item(subject, x[2])
     else:
@@ -63,6 +63,8 @@ def check(code: int, x: Words, objects: Words, numbers: Words) -> bool:
         return (load_byte(numbers[x[0]] + x[1]) != 0) == (x[2] != 0)
     if code == Opcode.CHECK_OVERLAP:
         return any_overlap(x[1], x[2], Words(address_at(x, 3)), numbers) == (x[0] != 0)
+    if code == Opcode.CHECK_DISTINCT:
+        return are_distinct(x[0], x[1], Words(address_at(x, 2)), objects)
     if code == Opcode.CHECK_NUMBER:
         number, relation = numbers[x[0]], x[1]
         if relation == Relation.NOT_NEGATIVE:
@@ -105,6 +107,14 @@ def have_same_types(items: int, others: int) -> bool:
         item, other = capi.list_items(items)[index], capi.list_items(others)[index]
         if capi.type_of(item) != capi.type_of(other):
             return False
+    return True
+
+
+def are_distinct(written: int, count: int, slots: Words, objects: Words) -> bool:
+    for a in range(written):
+        for b in range(a + 1, count):
+            if objects[slots[a]] == objects[slots[b]]:
+                return False
     return True
 
 

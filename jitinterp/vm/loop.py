@@ -25,7 +25,9 @@ from .long_loops import run_long_loop
 from .opcodes import (
     ARENA_ALIGNMENT,
     FIRST_OPERAND,
+    HAND_OVER_PERIOD,
     LAST_MAKER,
+    MAX_APPLIED,
     Counter,
     Header,
     Launch,
@@ -108,6 +110,7 @@ def run(program: int, table: Words, arguments: int, count: int, keywords: int) -
     numbers = Words(address_at(frame, frame[Header.NUMBERS]))
     op = Words(address_at(frame, Header.CODE))
     found = local(int, 1)
+    callee = 0
     frame[Header.OUTCOME] = REFUSED
     while True:
         code, x = op[0], Words(address_at(op, FIRST_OPERAND))
@@ -162,6 +165,10 @@ def run(program: int, table: Words, arguments: int, count: int, keywords: int) -
         elif code == Opcode.RETURN:
             frame[Header.OUTCOME] = capi.owned(objects[x[0]])
             break
+        elif code == Opcode.HAND_OVER:
+            calls = Words(capi.array_data(table[Table.COUNTERS]))[Counter.CALLS]
+            callee = capi.owned(x[0] if calls % HAND_OVER_PERIOD else x[1])
+            break
         elif code == Opcode.JUMP:
             frame[Header.PASSES] += 1
             if frame[Header.PASSES] % PASSES_BETWEEN_SIGNALS == 0 and not pause(frame):
@@ -195,6 +202,9 @@ def run(program: int, table: Words, arguments: int, count: int, keywords: int) -
         slot += 1
     frame[Header.FILLED] = 0
     give_back(idle_frame, lease)
+    if callee:  # which may call this function again, or never return
+        result = capi.vectorcall(callee, arguments, count, keywords)
+        capi.decref(callee)
     return result
 
 
@@ -334,6 +344,13 @@ def make(code: int, x: Words, length: int, objects: Words, numbers: Words) -> in
             item = RAISED
     elif code == Opcode.BOX:
         item = capi.new_scalar(numbers[x[1]] + x[2], x[3], 0)
+    elif code == Opcode.BOX_INT:
+        item = capi.new_int(Words(numbers[x[1]] + x[2])[0])
+    elif code == Opcode.APPLY:
+        given = local(int, MAX_APPLIED)
+        for index in range(length - 2):
+            given[index] = objects[x[2 + index]]
+        item = capi.vectorcall(x[1], address_at(given, 0), length - 2, 0)
     elif code == Opcode.TUPLE:
         item = capi.new_tuple(length - 1)
         for index in range(length - 1 if item else 0):

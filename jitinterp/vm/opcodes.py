@@ -27,8 +27,10 @@ class Opcode(IntEnum):
     NEW_ARRAY = auto()  # o, n (gets the data), DTYPE, C order?, rank, shape..., strides...
     VIEW = auto()  # o, base, at, DTYPE, may write?, rank, shape..., strides...
     BOX = auto()  # o, at, DTYPE: a NumPy scalar
-    BOX_WORD = auto()  # o, at, TYPE: a NumPy scalar whose value is one word
+    BOX_WORD = auto()  # o, at, TYPE: a float, or a NumPy scalar whose value is one word
+    BOX_INT = auto()  # o, at: a Python int
     TUPLE = auto()  # o, items...
+    APPLY = auto()  # o, FUNCTION, up to MAX_APPLIED arguments...
     CALL = auto()  # o, FUNCTION, arguments tuple, does an exception only drop?, SETTING or 0
     LEASE = auto()  # o, n (gets the data), bytes: take the idle arena, or make one
     # Checks.
@@ -43,6 +45,7 @@ class Opcode(IntEnum):
     CHECK_ERRSTATE = auto()
     CHECK_IS = auto()  # o, OBJECT
     CHECK_SAME = auto()  # o, o, expected
+    CHECK_DISTINCT = auto()  # written count, count, then each object's o
     CHECK_TYPE = auto()  # o, TYPE
     CHECK_EQUAL = auto()  # o, OBJECT
     CHECK_BITS = auto()  # o, NUMBER, words
@@ -75,10 +78,13 @@ class Opcode(IntEnum):
     ADMIT = auto()  # the program fits this call: a failure from here on is a dropped run
     RETURN = auto()  # o
     RUN_PLAIN = auto()  # have the original function called
+    HAND_OVER = auto()  # FUNCTION, FUNCTION: call the first, or the second once in a period
 
 
 LAST_MAKER = int(Opcode.LEASE)
 FIRST_OPERAND = 2
+MAX_APPLIED = 8
+HAND_OVER_PERIOD = 61  # calls. It is a prime, so that it keeps step with no cycle of the caller's
 
 
 class Relation(IntEnum):

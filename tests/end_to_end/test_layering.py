@@ -21,6 +21,7 @@ LAYERS = [
     "linker",
     "interpreter",
     "flow",
+    "segments",
     "dispatch",
     "jitted",
     "autodiff",

@@ -43,7 +43,7 @@ def fork(host: StructuredHost, flag: Traced, then: Side, otherwise: Side) -> Any
 
     A side that cannot be traced becomes a guard, which leaves such a call to the plain function.
     """
-    snapshot, recorder = Snapshot(host.frames), host.recorder
+    snapshot, recorder = Snapshot(host.frames, host.world.pending), host.recorder
     if (first := _attempt(host, snapshot, then)) is None:
         recorder.node("guard", flag, examples=[], expect=False, reason=_NOT_TAKEN)
         return otherwise()

@@ -25,6 +25,7 @@ class Retrace(BaseException):
 class Choices:
     is_enabled: bool = True  # or else every loop is unrolled, and every branch is a guard
     is_reluctant: bool = False
+    may_unroll: bool = True  # all of them, if the trace stops
     is_thrifty: bool = False  # see `Budget`
     merges_branches: bool = False  # outside loops too
     runs_regions: bool = False  # while tracing, since the code after them needs their values

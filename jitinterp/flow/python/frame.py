@@ -22,14 +22,14 @@ from ...tracing.python.frame import NULL, Frame
 from ...tracing.recording.counted import Counted
 from ...tracing.recording.proxies import Cell, Function
 from ...tracing.recording.traced import Form, Traced
-from ...tracing.stops import NeedsValues, Raised, Unsupported
+from ...tracing.stops import NeedsPeeling, NeedsValues, Raised, Unsupported
 from . import choices as limits
 from .branches import fork
 from .choices import Retrace, Site
 from .control_graph import control_graph
 from .iterators import as_counted
 from .lists import GrowingList
-from .loops import Loop, WritesBorrowed, roll
+from .loops import Loop, roll
 from .merging import RegionFailed, StructuredHost
 from .patterns import ABSENT, Variant
 from .state import Resized
@@ -161,6 +161,7 @@ class StructuredFrame(Frame):
         while (rank := graph.rank(at := self.position)) < limit:
             while self.open_loops and not self._is_in(self.open_loops[-1].header):
                 self.loop_iterators.pop(self.open_loops.pop().header, None)
+            self.arrive()
             if at in graph.ends and (places := self._at_header(is_repeating=is_repeating)):
                 return places
             is_repeating, (name, argument) = False, self.instructions[at][:2]
@@ -177,6 +178,9 @@ class StructuredFrame(Frame):
             if self.position <= at and self.position in graph.ends:
                 return self._at(graph.next_pass(self.position))
         return self._at(rank)
+
+    def arrive(self) -> None:
+        """The frame is about to run the instruction at its position."""
 
     def _is_in(self, header: int) -> bool:
         return header <= self.position <= self.graph.ends[header]
@@ -418,7 +422,7 @@ class StructuredFrame(Frame):
             places = self._roll(loop.header, counted)
             host.check_cost_of_gradient(start, loop.expected)
             return places
-        except WritesBorrowed:
+        except NeedsPeeling:
             if loop.passes > MAX_PEELED:
                 raise
             loop.count = None

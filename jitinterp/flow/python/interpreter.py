@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -18,6 +19,7 @@ from ...tracing.python.attributes import class_of
 from ...tracing.python.frame import Frame, Generator
 from ...tracing.python.interpreter import Interpreter
 from ...tracing.recording.counted import Counted
+from ...tracing.recording.pending import Resizing
 from ...tracing.recording.proxies import Bound, Function, Internal, Outside
 from ...tracing.recording.recorder import Recorder
 from ...tracing.recording.rules import METHODS, RULES, name_of
@@ -33,13 +35,16 @@ from .choices import Choices, Retrace, Site
 from .frame import StructuredFrame
 from .iterators import counted_range
 from .lists import GrowingList
+from .merging import arrays_in
 from .patterns import Variant, scalar
 from .state import Loan, Ownership, References, roots_of
 
+TAIL = -1  # with the id of an outside list, the site of what a loop appends to it
 UNKNOWN_COUNT = 1024  # the passes to expect of a loop that does not say
 MAX_TAPED_ELEMENTS = 1 << 27
 _IDENTITY_TESTS = (operator.is_, id, np.shares_memory, np.may_share_memory)
 _JOINS = ("concatenate", "stack", "column_stack", "hstack", "vstack", "dstack", "block")
+_STORES = (list.append, deque.append, list.__setitem__, dict.__setitem__, object.__setattr__)
 _ON_CONTAINERS = (iter, len, bool, operator.getitem, operator.setitem)
 
 
@@ -63,6 +68,14 @@ class StructuredInterpreter(Interpreter):
         self._lists: dict[int, tuple[list[Any], Site]] = {}  # where each was made, by its id
         self._leases: dict[int, draws.Lease] = {}
         self._range: Counted | None = None  # the last that stands for a range
+
+    def enter(self, function: Any, guards: Sequence[int], keywords: Sequence[str]) -> Any:
+        self.make_tails()
+        return super().enter(function, guards, keywords)
+
+    def make_tails(self) -> None:
+        for site in [site for site in self.choices.items if site[1] == TAIL]:
+            self.world.pending.tails[site[0]] = GrowingList(self.choices, site, [], [])
 
     def new_frame(self, function: Function, arguments: list[Any]) -> Frame:
         kind = StructuredFrame if self.choices.is_enabled else Frame
@@ -104,7 +117,7 @@ class StructuredInterpreter(Interpreter):
     # Arrays that may be the same memory.
 
     def ownership(self, *more: Any) -> Ownership:
-        return Ownership([*roots_of(self.frames), *more], self.loans)
+        return Ownership([*roots_of(self.frames, self.world.pending), *more], self.loans)
 
     def _refuse_sharing(self, loan: Loan) -> None:
         self.recorder.require(loan.is_shared, "two variables are not one array", expect=False)
@@ -118,7 +131,7 @@ class StructuredInterpreter(Interpreter):
     def finish(self, result: Any) -> None:
         if self.recorder.has_structure and self.recorder.has_watches:
             raise Unsupported("it has a loop, and an np.errstate block that raises")
-        seen = References([result]).objects
+        seen = References([result, *(x for _, x in self.world.pending.effects())]).objects
         returned = [loan for loan in self.loans if id(loan.array) in seen]
         for loan in returned:
             has_twin = any(other is not loan and _are_related(loan, other) for other in returned)
@@ -136,7 +149,7 @@ class StructuredInterpreter(Interpreter):
             self._lists.setdefault(id(items), (items, site))[1] == site
             and site in self.choices.items
         ):
-            if References(roots_of(self.frames)).counts[id(items)] > 1:
+            if References(roots_of(self.frames, self.world.pending)).counts[id(items)] > 1:
                 raise Unsupported("a loop changes a list that a builtin has made inside another")
             loops = [loop for each in self.frames for loop in each.open_loops]
             frame.stack[-1] = GrowingList(self.choices, site, items, loops)
@@ -145,6 +158,19 @@ class StructuredInterpreter(Interpreter):
         """Start again with this list as a GrowingList, if that has not been tried."""
         _, site = self._lists.get(id(items), (None, None))
         if site is not None and site not in self.choices.items:
+            self.choices.items[site], self.choices.capacities[site] = (), 0
+            raise Retrace
+
+    def append_to(self, resizing: Resizing, item: Any) -> None:
+        if isinstance(resizing.tail, GrowingList):
+            held = References(self.world.pending.values).objects
+            if any(id(x.root) in held for x in arrays_in(item)):
+                raise Unsupported("a loop puts an array both in a list and in an outside object")
+            self.call(self.attribute(resizing.tail, "append"), item)
+        elif self.recorder.region is None:
+            super().append_to(resizing, item)
+        else:
+            site = id(resizing.owner.object), TAIL
             self.choices.items[site], self.choices.capacities[site] = (), 0
             raise Retrace
 
@@ -244,6 +270,7 @@ class StructuredInterpreter(Interpreter):
             is_item or all(function is not f for f in _ON_CONTAINERS)
         )
         is_method = isinstance(getattr(function, "__self__", None), list | dict | set)
+        is_method |= isinstance(first, Outside) and any(function is f for f in _STORES)
         candidates = (*args, *kwargs.values())
         found = (
             _variants_in(candidates)

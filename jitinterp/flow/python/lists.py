@@ -18,6 +18,7 @@ from ...tracing.recording.counted import Count, Counted
 from ...tracing.recording.plain import is_atom
 from ...tracing.recording.proxies import Assembled, Internal
 from ...tracing.recording.recorder import current
+from ...tracing.recording.stores import LISTED
 from ...tracing.recording.traced import Form, Traced
 from ...tracing.stops import Unsupported
 from .choices import Choices, Retrace, Site
@@ -83,7 +84,7 @@ class GrowingList(Assembled, Changeable):
     def _put(self, place: Traced, item: Any) -> None:
         self._admit(item)
         for x in arrays_in(item):  # the list has a copy, which would not see a write
-            x.root.why_read_only = "it writes to an array that a loop has put in a list"
+            x.root.why_read_only = LISTED
             self.has_outside_arrays |= x.root.guard is not None
         for array, value in zip(self.arrays, flatten(item, self.pattern, _BY_VALUE), strict=True):
             if value is not None:
@@ -95,7 +96,7 @@ class GrowingList(Assembled, Changeable):
         values = (op("gather", array, integer(place)) for array in self.arrays)
         item = unflatten(self.pattern, values, lambda *_: None)
         for x in arrays_in(item):
-            x.why_read_only = "it writes to an array that a loop has put in a list"
+            x.why_read_only = LISTED
         return item
 
     def _place(self, index: Any) -> Traced:

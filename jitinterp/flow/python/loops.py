@@ -16,7 +16,7 @@ from ...surface.numpy.changing_indices import calculate
 from ...tracing.recording.counted import Counted
 from ...tracing.recording.region import Region
 from ...tracing.recording.traced import Form, Traced
-from ...tracing.stops import Unsupported
+from ...tracing.stops import NeedsPeeling, Unsupported
 from .branches import holds, joined
 from .merging import (
     RESULT,
@@ -51,7 +51,7 @@ from .state import LOCALS, Loan, Slot, Snapshot
 MAX_ROUNDS = 8
 
 
-class WritesBorrowed(Unsupported):
+class WritesBorrowed(NeedsPeeling):
     """The first pass writes, through a variable that the loop rebinds, to an array from before."""
 
     def __init__(self) -> None:
@@ -86,7 +86,7 @@ def roll(host: StructuredHost, loop: Loop) -> int | Traced:
 class _Roller:
     def __init__(self, host: StructuredHost, loop: Loop) -> None:
         self.host, self.loop, self.recorder = host, loop, host.recorder
-        self.snapshot, self.carry = Snapshot(host.frames), _Carry()
+        self.snapshot, self.carry = Snapshot(host.frames, host.world.pending), _Carry()
         self.entry = Path(Region(), host.ownership())
         self.live = host.frames[-1].live_locals(ABSENT)
         self.parameters: list[Traced] = []

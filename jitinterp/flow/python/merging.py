@@ -77,6 +77,7 @@ def trace_path(host: StructuredHost, snapshot: Snapshot, run: Callable[[], Any])
         return path
     except Unsupported as stop:
         stop.location = stop.location or host.location()
+        stop.frames = stop.frames or host.positions()
         stop.before_raise |= any(each.is_about_to_raise() for each in host.frames[depth - 1 :])
         raise
     finally:

@@ -8,7 +8,7 @@ from ...tracing import tracer
 from ...tracing.recording.budget import TooLong
 from ...tracing.recording.recorder import Recorder
 from ...tracing.recording.world import History, World
-from ...tracing.stops import LeftToNumPy, NeedsValues, Unsupported
+from ...tracing.stops import LeftToNumPy, NeedsValues, Unknown, Unsupported
 from ...tracing.tracer import Recording, display_name
 from .choices import Choices, Retrace
 from .interpreter import StructuredInterpreter
@@ -37,14 +37,19 @@ def settled(
         except Retrace:
             cause = interpreter.refusal or cause
             continue
-        if stop is None or isinstance(stop, LeftToNumPy):
+        if stop is None or isinstance(stop, LeftToNumPy | Unknown):
             return result, stop
         if isinstance(stop, NeedsValues) and not choices.runs_regions:
             choices.runs_regions = True
         elif isinstance(stop, RegionFailed) and choices.items and choices.room < MAX_ROOM:
             choices.room *= 16
-        elif choices.is_enabled and (
-            interpreter.recorder.has_structure or choices.items or choices.as_python
+        elif isinstance(stop, RegionFailed) and choices.is_thrifty and interpreter.skipped:
+            _blame(stop, interpreter.skipped)  # so that its loop is split, and not unrolled
+            return result, stop
+        elif (
+            choices.may_unroll
+            and choices.is_enabled
+            and (interpreter.recorder.has_structure or choices.items or choices.as_python)
         ):
             choices.is_enabled = False
             cause = (
@@ -54,13 +59,14 @@ def settled(
             )
         else:
             if isinstance(stop, TooLong) and cause and not isinstance(cause, TooLong):
-                stop.cause, stop.remedy = cause.cause, cause.remedy  # which is why it was unrolled
-                stop.location, stop.before_raise = (
-                    cause.location or stop.location,
-                    cause.before_raise,
-                )
+                _blame(stop, cause)  # which is why it was unrolled
             return result, stop
     raise AssertionError("a trace without structure is never tried again")
+
+
+def _blame(stop: Unsupported, cause: Unsupported) -> None:
+    stop.cause, stop.remedy, stop.before_raise = cause.cause, cause.remedy, cause.before_raise
+    stop.location, stop.frames = cause.location or stop.location, cause.frames or stop.frames
 
 
 def record(
@@ -69,6 +75,8 @@ def record(
     kwargs: Mapping[str, Any],
     history: History,
     choices: Choices | None = None,
+    make_tracer: Callable[[Callable[[Recorder], World], Choices], StructuredInterpreter]
+    | None = None,
 ) -> Recording:
     """Trace `function` for `jit`."""
 
@@ -78,13 +86,16 @@ def record(
     def attempt(interpreter: StructuredInterpreter) -> tuple[Recording, Unsupported | None]:
         recording = tracer.record(interpreter, function, args, kwargs)
         costs.append(recording.cost)
+        if interpreter.world.is_outdated and not recording.stop:
+            raise Retrace
         return recording, recording.stop
 
     costs: list[int] = []
-    name = display_name(function)
-    recording, _ = settled(
-        lambda choices: StructuredInterpreter(name, make_world, True, choices),
-        attempt,
-        choices or Choices(),
-    )
+
+    def make(choices: Choices) -> StructuredInterpreter:
+        if make_tracer:
+            return make_tracer(make_world, choices)
+        return StructuredInterpreter(display_name(function), make_world, True, choices)
+
+    recording, _ = settled(make, attempt, choices or Choices())
     return replace(recording, cost=sum(costs))

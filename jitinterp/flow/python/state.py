@@ -7,7 +7,7 @@ state is put back. A *slot* is one place that holds a value, such as a local or 
 from __future__ import annotations
 
 import gc
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import BuiltinFunctionType
@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from ...tracing.python.frame import NULL, Generator
 from ...tracing.python.iterables import Stepper
 from ...tracing.recording.counted import Counted
+from ...tracing.recording.pending import PendingWrites
 from ...tracing.recording.plain import ITERATORS, is_atom
 from ...tracing.recording.proxies import Bound, Cell, Function, Instance, Internal, Outside, Record
 from ...tracing.recording.rules import is_known
@@ -24,7 +25,7 @@ from ...tracing.stops import Unsupported
 from .patterns import ABSENT, Variant
 
 Slot: TypeAlias = tuple[int, int]  # the number of a container, and a place in it
-LOCALS, STACK = 0, 1
+LOCALS, STACK, PENDING = 0, 1, 2
 
 
 class Holder(Protocol):
@@ -55,7 +56,7 @@ def _parts(item: Any) -> Iterable[Any]:
     kind = type(item)
     if kind is Traced:
         return (item.view.parent,) if item.view else ()
-    if kind in (list, tuple, set, frozenset):
+    if kind in (list, tuple, set, frozenset, deque):
         return item  # type: ignore[no-any-return]
     if kind is dict:
         return (*item, *item.values())
@@ -137,8 +138,9 @@ class Ownership:
         return own | (loan.sources if (loan := self.loan_of(x)) else {})
 
 
-def roots_of(frames: Iterable[Holder]) -> Iterator[Any]:
+def roots_of(frames: Iterable[Holder], pending: PendingWrites) -> Iterator[Any]:
     """An argument counts as held by its caller, who may be a builtin that the tracer cannot see."""
+    yield from (*pending.values, *pending.held())
     for frame in frames:
         yield from frame.live_locals()
         yield from frame.stack
@@ -152,13 +154,14 @@ class _Saved(NamedTuple):
 
 
 class Snapshot:
-    def __init__(self, frames: list[Holder]) -> None:
+    def __init__(self, frames: list[Holder], pending: PendingWrites) -> None:
         self.frame = frame = frames[-1]
-        reached = References([*frame.live_locals(), *frame.stack])
+        self._pending = pending
+        reached = References([*frame.live_locals(), *frame.stack, *pending.values, *pending.held()])
         self._objects = reached.objects
         self._check_iterators(frames)
-        containers: list[Any] = [frame.locals, frame.stack]
-        self._owners: list[Any] = [None, None]
+        containers: list[Any] = [frame.locals, frame.stack, pending.values]
+        self._owners: list[Any] = [None, None, None]
         for item in reached.objects.values():
             if type(item) in (list, dict) or isinstance(item, Cell | Changeable):
                 containers.append(item if type(item) in (list, dict) else vars(item))
@@ -173,7 +176,7 @@ class Snapshot:
         """An iterator cannot be put back. Only a loop's own is safe, since the loop outlives it."""
         if iterators := [key for key, item in self._objects.items() if is_iterator(item)]:
             in_loops = References(self.frame.loop_iterators.values()).objects
-            counts = References(roots_of(frames)).counts
+            counts = References(roots_of(frames, self._pending)).counts
             if any(key not in in_loops or counts[key] > 1 for key in iterators):
                 raise Unsupported("it keeps an iterator across a loop or a branch on a value")
 
@@ -184,7 +187,13 @@ class Snapshot:
             return True
         return id(item) in self._objects or type(item) is object or is_atom(item) or is_known(item)
 
+    def _add_new_places(self) -> None:
+        """An outside place that has first been written since then held its old value."""
+        values = self._saved[PENDING].values
+        values += self._pending.initial[len(values) :]
+
     def before(self, slot: Slot) -> Any:
+        self._add_new_places()
         values = self._saved[slot[0]].values
         return values[slot[1]] if slot[1] < len(values) else ABSENT
 
@@ -202,6 +211,8 @@ class Snapshot:
                 now = self.frame.live_locals(ABSENT)
             elif number == STACK:
                 now += [ABSENT] * (len(before) - len(now))
+            elif number == PENDING:
+                pass
             elif id(self._owners[number]) not in ownership.references.objects:
                 now = [x if x is y else ABSENT for x, y in zip(before, now, strict=False)]
             elif keys is None and len(now) != len(before):
@@ -217,6 +228,7 @@ class Snapshot:
         return changed
 
     def restore(self) -> None:
+        self._add_new_places()
         for container, keys, values in self._saved:
             if keys is None:
                 container[:] = values

@@ -8,9 +8,9 @@ from jitinterp_ir import SymbolicDim
 from jitinterp_ir.dims import symbols_in
 
 from ...calls import errstate
-from ...calls.binding import Apply, Fixed, Found, Output, Pack, Template, parts_of
+from ...calls.binding import Apply, Commit, Fixed, Found, HandOver, Output, Pack, Template, parts_of
 from ...vm import abi
-from ...vm.opcodes import Mode, Opcode, Relation
+from ...vm.opcodes import MAX_APPLIED, Mode, Opcode, Relation
 from ..layout import View
 from ..sizes import Sizes
 from ..steps import (
@@ -58,6 +58,9 @@ class BodyEncoder:
             self._step(step)
         if result is None:
             self.out.emit(Opcode.RUN_PLAIN)
+        elif isinstance(result, HandOver):
+            functions = map(self.out.address, (result.usual, result.occasional))
+            self.out.emit(Opcode.HAND_OVER, *functions)
         else:
             self.out.emit(Opcode.RETURN, self._build(result))
 
@@ -147,6 +150,11 @@ class BodyEncoder:
             return out.make(Opcode.BOX_WORD, *at, out.address(dtype.type))
         return out.make(Opcode.BOX, *at, out.address(dtype))
 
+    def _is_word(self, kind: object, index: int) -> bool:
+        """Whether an output has the very bits of this Python number."""
+        dtype = self.outputs[index].dtype
+        return (kind is float and dtype == "float64") or (kind is int and dtype == "int64")
+
     def _build(self, part: Template) -> int:
         if part in self._built:
             return self._built[part]
@@ -162,6 +170,20 @@ class BodyEncoder:
                 slot = out.constant(value)
             case Pack(items):
                 slot = out.make(Opcode.TUPLE, *[self._build(item) for item in items])
+            case Commit(result, effects):
+                slot = self._build(result)
+                for step in (*(x for effect in effects for x in effect.arguments.items), *effects):
+                    self._build(step)
+            case Apply(function, Pack((Output(index, True),))) if self._is_word(function, index):
+                at = self.memory.at(self.outputs[index])
+                slot = (
+                    out.make(Opcode.BOX_INT, *at)
+                    if function is int
+                    else out.make(Opcode.BOX_WORD, *at, out.address(float))
+                )
+            case Apply(function, Pack(items)) if len(items) <= MAX_APPLIED:
+                given, note = map(self._build, items), getattr(function, "__name__", "")
+                slot = out.make(Opcode.APPLY, out.address(function), *given, note=note)
             case Apply(function, arguments):
                 packed, note = self._build(arguments), getattr(function, "__name__", "")
                 slot = out.make(Opcode.CALL, out.address(function), packed, False, 0, note=note)

@@ -51,6 +51,9 @@ def encode_guards(out: Assembler, binding: Binding) -> dict[int, int]:
         elif isinstance(action, Read) and index in pinned:
             slots[index] = out.constant(pinned[index])
             _check_read(out, guard, subject, known.get(guard.subject), pinned[index])
+        elif action is Read.CALL:
+            function, others = out.address(operand[0]), [slots[other] for other in operand[1:]]
+            slots[index] = out.make(Opcode.APPLY, function, subject, *others, note=guard.label)
         elif isinstance(action, Read):
             is_position = action in (Read.LIST_ITEM, Read.TUPLE_ITEM)
             key = operand if is_position else out.address(operand)
@@ -70,6 +73,9 @@ def encode_guards(out: Assembler, binding: Binding) -> dict[int, int]:
             op, operands = Opcode.CHECK_ERRSTATE, [flags, setting, *expected, 0, 0]
         elif action is Check.SAME:
             op, operands = Opcode.CHECK_SAME, [subject, slots[operand[0]], operand[1]]
+        elif action is Check.DISTINCT:
+            places = [slots[other] for other in operand[1]]
+            op, operands = Opcode.CHECK_DISTINCT, [operand[0], len(places), *places]
         elif action is Check.LENGTH:
             op, operands = Opcode.CHECK_LENGTH, [subject, operand]
         elif action is Check.EQUAL and type(operand) in (float, complex):

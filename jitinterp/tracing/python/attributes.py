@@ -1,6 +1,7 @@
 """Python's attribute lookup, on the values of the traced program."""
 
-from collections import OrderedDict, defaultdict, namedtuple
+from abc import ABCMeta
+from collections import OrderedDict, defaultdict, deque, namedtuple
 from functools import cached_property, lru_cache
 from types import (
     BuiltinFunctionType,
@@ -20,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from ...calls.guards import MISSING, Check, Read, class_attribute
+from ..recording.pending import Place
 from ..recording.plain import COLLECTIONS, FROZEN_DICTS, ITERATORS, is_atom, is_plain_class
 from ..recording.proxies import (
     Bound,
@@ -37,6 +39,7 @@ from ..recording.proxies import (
 )
 from ..recording.recorder import current
 from ..recording.rules import ATTRIBUTES, METHODS, adopt, is_known
+from ..recording.stores import store
 from ..recording.traced import Form, Traced
 from ..recording.world import IMMUTABLE_TYPE, World
 from ..stops import STORE_IT, Raised, Unsupported, vouched
@@ -44,7 +47,7 @@ from .namespaces import load_from_module
 
 _FIELD = type(namedtuple("_", "field").field)  # type: ignore[attr-defined]
 _LOOKUPS = (object, SimpleNamespace, tuple, list, dict, defaultdict, OrderedDict, int, float, str)
-_GENERIC = [cls.__getattribute__ for cls in (*_LOOKUPS, MappingProxyType, *FROZEN_DICTS)]
+_GENERIC = [cls.__getattribute__ for cls in (*_LOOKUPS, deque, MappingProxyType, *FROZEN_DICTS)]
 _SETTERS = (object.__setattr__, SimpleNamespace.__setattr__)
 _C_METHODS = (WrapperDescriptorType, MethodDescriptorType, ClassMethodDescriptorType)
 _C_FIELDS = (GetSetDescriptorType, MemberDescriptorType)
@@ -80,6 +83,9 @@ class Attributes:
         """The raw entry for `name` in a class or its bases, or MISSING."""
         entry, label = class_attribute(cls, name), f"{cls.__name__}.{name}"
         if not cls.__flags__ & IMMUTABLE_TYPE:
+            for base in cls.__mro__[1:] if self.world.pending else ():
+                if self.world.pending.find(Read.CLASS_ATTRIBUTE, base, name) is not None:
+                    raise Unsupported(f"it sets {base.__name__}.{name}, and reads {label}")
             return self.world.get(
                 Read.CLASS_ATTRIBUTE, self.world.fixed(cls, cls.__name__), name, label
             )
@@ -142,46 +148,58 @@ class Attributes:
 
     def set(self, item: Any, name: str, value: Any, *, directly: bool = False) -> None:
         """`directly` is `object.__setattr__`."""
-        if isinstance(item, Outside) and self._holds_already(item, name, value):
-            return  # the last step of `self.x += y`
-        if not isinstance(item, Instance):
-            label = item.label if isinstance(item, Outside) else class_of(item).__name__
-            raise Unsupported(f"it sets {label}.{name}", STORE_IT)
+        if not isinstance(item, Instance | Outside):
+            raise Unsupported(f"it sets {class_of(item).__name__}.{name}", STORE_IT)
         cls = class_of(item)
+        if isinstance(item, Outside) and issubclass(cls, type | ModuleType):
+            return self._set_in_namespace(item, name, value)
         entry = self.in_class(cls, name)
+        if not directly:
+            hook = self.in_class(cls, "__setattr__")
+            hook = self.world.pin(hook).object if isinstance(hook, Outside) else hook
+            directly = any(hook is setter for setter in _SETTERS)
         if not directly:
             current().call(self.special(item, "__setattr__"), name, value)
         elif class_of(entry) is property:
             current().call(self._part(entry, "fset"), item, value)
-        elif class_of(entry) is MemberDescriptorType and entry.object.__name__ == name:
+        elif is_slot(entry, name) and isinstance(item, Instance):
             item.slots[name] = value
+        elif is_slot(entry, name) and isinstance(item, Outside):
+            self.world.pin(entry)
+            store(self.world, Place(Read.ATTRIBUTE, item, name, f"{item.label}.{name}"), value)
         elif self._has(entry, "__set__"):
             current().call(self.special(entry, "__set__"), item, value)
         elif self._has(entry, "__delete__") or not cls.__dictoffset__:
             raise Unsupported(f"it sets {cls.__name__}.{name} through a descriptor")
-        else:
+        elif isinstance(item, Instance):
             item.attributes[name] = value
+        else:
+            store(self.world, self._place_in_dict(item, name), value)
 
-    def _holds_already(self, item: Outside, name: str, value: Any) -> bool:
-        cls = class_of(item)
-        if (
-            not isinstance(value, Traced)
-            or value.guard is None
-            or issubclass(cls, type | ModuleType)
-        ):
-            return False
-        hook = self.in_class(cls, "__setattr__")
-        if (self.world.pin(hook).object if isinstance(hook, Outside) else hook) not in _SETTERS:
-            return False
-        entry = self.in_class(cls, name)
-        if class_of(entry) is MemberDescriptorType:
-            return self._part(item, name) is value
-        if self._has(entry, "__set__") or self._has(entry, "__delete__"):
-            return False
+    def _place_in_dict(self, item: Outside, name: str) -> Place:
+        cls, label = class_of(item), f"vars({item.label})"
         if type(class_attribute(cls, "__dict__")) not in _C_FIELDS:
-            return False
-        entries = self.world.read(Read.ATTRIBUTE, item.guard, "__dict__", f"vars({item.label})")
-        return self.world.read(Read.ITEM, entries, name, f"{item.label}.{name}") == value.guard
+            raise Unsupported(f"it sets {name} of a {cls.__name__}, which hides its dict")
+        guard = self.world.read(Read.ATTRIBUTE, item.guard, "__dict__", label)
+        if type(entries := self.world.objects[guard]) is not dict:
+            raise Unsupported(f"it sets {name} of a {cls.__name__}, whose dict is of a subclass")
+        self.world.check(Check.TYPE, guard, dict)
+        return Place(Read.ITEM, Outside(entries, guard, label), name, f"{item.label}.{name}")
+
+    def _set_in_namespace(self, item: Outside, name: str, value: Any) -> None:
+        """Of a module or a class."""
+        world, kind, label = self.world, class_of(item), f"{item.label}.{name}"
+        if kind not in (ModuleType, type, ABCMeta) or class_attribute(kind, name) is not MISSING:
+            raise Unsupported(f"it sets {label}", STORE_IT)
+        world.check(Check.TYPE, item.guard, kind)
+        if kind is ModuleType:
+            entries = world.fixed(vars(item.object), item.label)
+            return store(world, Place(Read.ITEM, entries, name, label), value)
+        if item.object.__flags__ & IMMUTABLE_TYPE or name.startswith("__"):
+            raise Unsupported(f"it sets {label}", STORE_IT)
+        if world.recorder.region is not None and name not in vars(item.object):
+            raise Unsupported(f"a loop or a branch adds {label}", "Give it a value first")
+        store(world, Place(Read.CLASS_ATTRIBUTE, world.pin(item), name, label), value)
 
     def bind(self, entry: Any, receiver: Any, cls: type, name: str) -> Any:
         """The descriptor protocol. `receiver` is MISSING for a lookup on the class itself."""
@@ -211,6 +229,13 @@ class Attributes:
         if kind is cached_property and isinstance(receiver, Instance) and cls.__dictoffset__:
             value = current().call(self.get(entry, "func"), receiver)
             return receiver.attributes.setdefault(self.get(entry, "attrname"), value)
+        if kind is cached_property and isinstance(receiver, Outside) and cls.__dictoffset__:
+            if self.get(entry, "attrname") == name and not self.world.recorder.is_live:
+                place = self._place_in_dict(receiver, name)
+                if (value := self.world.get(*place)) is MISSING:
+                    value = current().call(self.get(entry, "func"), receiver)
+                    store(self.world, place, value)
+                return value
         if kind is MemberDescriptorType and isinstance(receiver, Record) and name != "__dict__":
             assert receiver.origin is not None  # such a tuple is made by C code
             return self._part(receiver.origin, name)
@@ -360,6 +385,13 @@ class Attributes:
         if callable(found) and not is_plain_class(found):
             raise Unsupported(f"it uses {getattr(item, '__name__', kind.__name__)}.{name}")
         return adopt(found)
+
+
+def is_slot(entry: Any, name: str) -> bool:
+    """Whether a class's entry is one of `__slots__`, which takes any object."""
+    if not isinstance(entry, Outside) or type(entry.object) is not MemberDescriptorType:
+        return False
+    return entry.object.__name__ == name and "__slots__" in vars(entry.object.__objclass__)
 
 
 def unusable(item: Any) -> Unsupported:

@@ -75,7 +75,7 @@ def _key(args: tuple[Any, ...], kwargs: dict[str, Any], mark: object, typed: boo
 
 def _prove_pure(host: Host, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """Stop unless filling the cache now is the same as filling it when the function gets here."""
-    if host.world.written:
-        raise Unsupported("an array has been written before it")
+    if host.world.written or host.world.pending:
+        raise Unsupported("something outside has been written before it")
     with host.recorder.inner_region():  # which refuses writes and draws, and keeps no node
         host.call(function, *args, **kwargs)

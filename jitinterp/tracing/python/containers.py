@@ -2,9 +2,8 @@
 
 import gc
 import operator
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterator
-from contextlib import suppress
 from types import MappingProxyType
 from typing import Any
 
@@ -15,12 +14,13 @@ from ..recording.plain import COLLECTIONS, FROZEN_DICTS, is_atom, is_plain
 from ..recording.proxies import Bound, Outside, Proxy, Record
 from ..recording.rules import adopt, handles, substitute
 from ..recording.traced import Form, Traced
-from ..stops import STORE_IT, Raised, Unsupported, vouched
+from ..stops import Raised, Unsupported, vouched
 from .attributes import CONSTRUCTORS, class_of, unusable
 from .frame import Generator
 from .host import Host
 from .special import python_method, run_builtin
 
+_VIEWS = ("items", "keys", "values")
 _SEARCHES = ("count", "index", "remove")
 
 
@@ -28,7 +28,11 @@ def is_container(item: Any) -> bool:
     return isinstance(item, Outside) and type(item.object) in (list, dict)
 
 
-def _inherits(host: Host, item: Any, name: str, *bases: type) -> bool:
+def is_deque(item: Any) -> bool:
+    return isinstance(item, Outside) and type(item.object) is deque
+
+
+def inherits(host: Host, item: Any, name: str, *bases: type) -> bool:
     """Whether `item` is from outside, and has the special method of one of `bases`."""
     if not isinstance(item, Outside) or not issubclass(class_of(item), bases):
         return False
@@ -57,16 +61,27 @@ def opened(host: Host, item: Any, name: str = "") -> Any:
     An instance of a subclass is opened too, if it inherits the special method `name`.
     """
     item = _behind(host, item) if name else item
-    if is_container(item) or (name and _inherits(host, item, name, list, dict, OrderedDict)):
+    if is_container(item) or (name and inherits(host, item, name, list, dict, OrderedDict)):
         return host.world.contents(item)
     return item.items if isinstance(item, Record) else item
+
+
+def followed(host: Host, item: Any, name: str) -> Any:
+    """As `opened`, for an iterator, which sees what the function stores later."""
+    if is_deque(item):
+        copy = list(host.world.contents(item))
+    elif (copy := opened(host, item, name)) is item or not isinstance(item, Outside):
+        return copy
+    shown = _behind(host, item)
+    host.world.pending.mirror(shown.object if isinstance(shown, Outside) else None, copy)
+    return copy
 
 
 def as_entries(host: Host, item: Any) -> Any:
     """The argument of `dict` or of `dict.update`, which may be a mapping or give pairs."""
     if not isinstance(item, Proxy) or isinstance(item, Generator):
         return item
-    if _inherits(host, item, "__iter__", dict):
+    if inherits(host, item, "__iter__", dict):
         return host.world.contents(item)  # type: ignore[arg-type]
     if not host.call(hasattr, item, "keys"):
         return item
@@ -80,13 +95,52 @@ def _len(host: Host, _: Any, item: Any) -> Any:
         if (length := host.call(operator.index, host.call(method))) < 0:
             raise ValueError("__len__() should return >= 0")
         return length
-    if _inherits(host, item, "__len__", list):
-        return host.world.length(item)
-    if _inherits(host, item, "__len__", dict):
+    if inherits(host, item, "__len__", list) or is_deque(item):
+        return _length(host, item)
+    if inherits(host, item, "__len__", dict):
         return len(host.world.keys(item))
     if isinstance(item := opened(host, item, "__len__"), Proxy):
         raise unusable(item)
     return MISSING if isinstance(item, Traced) else vouched(len, item)
+
+
+def _length(host: Host, sequence: Outside) -> Any:
+    """That of a list which the function itself resizes is an input."""
+    world, label = host.world, f"len({sequence.label})"
+    resizing = world.pending.resizings.get(id(sequence.object))
+    if resizing and resizing.whole is not None:
+        world.pending.writers.append(sequence.guard)
+        return len(resizing.whole)
+    if not is_deque(sequence) and sequence.label not in world.history.resized:
+        return world.length(sequence)
+    if sequence.label in world.history.resized:
+        world.history.changed.add((label, "int"))
+    kind = deque if is_deque(sequence) else list
+    length = world.called(kind.__len__, sequence.guard, label=label)
+    if resizing:
+        length = host.call(operator.add, length, host.call(len, resizing.tail))
+    if resizing and kind is deque:
+        limit = world.get(Read.ATTRIBUTE, sequence, "maxlen", f"{sequence.label}.maxlen")
+        return length if limit is None else host.call(min, length, limit)
+    return length
+
+
+def _at_any_length(host: Host, sequence: Outside, index: int) -> Any:
+    """An item of a list that the function appends to, or MISSING if its length must be known."""
+    world = host.world
+    resizing = world.pending.resizings.get(id(sequence.object))
+    tail = resizing.tail if resizing else []
+    if sequence.label not in world.history.resized or type(tail) is not list:
+        return MISSING
+    if (resizing and resizing.whole is not None) or any(
+        place.owner.object is sequence.object for place in world.pending.places
+    ):
+        return MISSING
+    if -len(tail) <= index < 0:
+        world.pending.writers.append(sequence.guard)
+        return tail[index]
+    index += len(tail) * (index < 0)
+    return world.get(Read.LIST_ITEM, sequence, index, f"{sequence.label}[{index}]")
 
 
 @handles(operator.getitem)
@@ -97,15 +151,19 @@ def _getitem(host: Host, _: Any, container: Any, key: Any) -> Any:
         return host.call(method, key)
     if isinstance(key, Traced) and key.form is Form.ARRAY:
         raise Unsupported(f"it indexes a {class_of(container).__name__} with an array")
-    if _inherits(host, container := _behind(host, container), "__getitem__", dict):
+    if inherits(host, container := _behind(host, container), "__getitem__", dict):
         return _subscript(host, dict.__getitem__, container, key)
     key = substitute(key, host.recorder.concrete)
     if isinstance(key, Proxy | Traced) and type(container) is not dict:
         key = operator.index(key)
-    if _inherits(host, container, "__getitem__", list) and type(key) is int:
+    if inherits(host, container, "__getitem__", list) and type(key) is int:
+        if (item := _at_any_length(host, container, key)) is not MISSING:
+            return item
         return host.world.item(
             container, vouched(range(host.world.length(container)).__getitem__, key)
         )
+    if is_deque(container):
+        return vouched(operator.getitem, host.world.contents(container), key)
     if isinstance(container := opened(host, container, "__getitem__"), Proxy):
         raise unusable(container)
     return vouched(operator.getitem, container, key)
@@ -123,28 +181,11 @@ def _subscript(host: Host, _: Any, mapping: Any, key: Any) -> Any:
     raise Raised(KeyError())
 
 
-@handles(operator.setitem, operator.delitem)
-def _change_item(host: Host, function: Any, container: Any, *args: Any) -> Any:
-    if isinstance(container, Traced):
-        return MISSING
-    if (method := python_method(host, container, function.__name__)) is not MISSING:
-        return host.call(method, *args)
-    if function is operator.setitem and class_of(container) in (list, dict):
-        key, value = args
-        if isinstance(container, Outside) and isinstance(value, Traced) and value.guard is not None:
-            with suppress(Raised):
-                if host.call(operator.getitem, container, key) is value:
-                    return None  # the last step of `arrays[key] += y`
-    if isinstance(container, Proxy):
-        raise Unsupported(f"it changes {getattr(container, 'label', 'an object')}", STORE_IT)
-    return function(container, *args)
-
-
 @handles(operator.contains)
 def _contains(host: Host, _: Any, container: Any, item: Any) -> Any:
     if (method := python_method(host, container, "contains")) is not MISSING:
         return host.call(bool, host.call(method, item))
-    if _inherits(host, container := _behind(host, container), "__contains__", dict):
+    if inherits(host, container := _behind(host, container), "__contains__", dict):
         return host.world.entry(container, item) is not MISSING
     if isinstance(container, Outside) and class_of(container) is set and is_plain(container.object):
         host.world.check(Check.EQUAL, container.guard, container.object.copy())
@@ -201,10 +242,12 @@ def _read_container(host: Host, function: Any, container: Any, *args: Any) -> An
     if kind is dict and issubclass(class_of(container), OrderedDict):
         raise unusable(container)  # it has two orders
     contents = host.world.contents(container)
+    if function.__name__ in _VIEWS:
+        host.world.pending.mirror(container.object, contents)
     return run_builtin(getattr(type(contents), function.__name__), contents, *args)
 
 
-_READERS = ("get", "items", "keys", "values")
+_READERS = ("get", *_VIEWS)
 
 
 @handles(MappingProxyType.copy)

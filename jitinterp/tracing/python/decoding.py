@@ -23,7 +23,7 @@ UNPACKING_TELLS_LENGTH = VERSION >= (3, 14)  # in its error, for too long a list
 
 # The places on the stack of a running iterator, and of a `with` block's `__exit__`. In each case
 # the first is the object, and the tracer leaves a null in the second.
-_ITERATOR_SLOTS = 2 if VERSION >= (3, 15) else 1
+ITERATOR_SLOTS = 2 if VERSION >= (3, 15) else 1
 _EXIT_SLOTS = 2 if VERSION >= (3, 14) else 1
 
 _BINARY = {
@@ -53,7 +53,7 @@ _FIXED: dict[str, list[Step]] = {
     "RETURN_GENERATOR": [("constant", None)],
     "POP_TOP": [("pop", None)],
     "END_FOR": [("pop", None)] * (2 if VERSION == (3, 12) else 1),
-    "POP_ITER": [("pop", None)] * _ITERATOR_SLOTS,
+    "POP_ITER": [("pop", None)] * ITERATOR_SLOTS,
     "PUSH_NULL": [("null", None)],
     "RETURN_VALUE": [("return", None)],
     "YIELD_VALUE": [("yield", None)],
@@ -63,7 +63,7 @@ _FIXED: dict[str, list[Step]] = {
     "UNARY_INVERT": [("unary", operator.invert)],
     "UNARY_NOT": [("unary", operator.not_)],
     "TO_BOOL": [("unary", bool)],
-    "GET_ITER": [("unary", iter)] + [("null", None)] * (_ITERATOR_SLOTS - 1),
+    "GET_ITER": [("unary", iter)] + [("null", None)] * (ITERATOR_SLOTS - 1),
     "LIST_TO_TUPLE": [("unary", tuple)],
     "INTRINSIC_LIST_TO_TUPLE": [("unary", tuple)],
     "INTRINSIC_STOPITERATION_ERROR": [],
@@ -84,7 +84,7 @@ _FIXED: dict[str, list[Step]] = {
     "POP_EXCEPT": [("end_handler", None)],
     "CHECK_EXC_MATCH": [("match_error", None)],
     "GET_YIELD_FROM_ITER": [("unary", iter)],
-    "END_SEND": [("swap", 1 + _ITERATOR_SLOTS)] + [("pop", None)] * _ITERATOR_SLOTS,
+    "END_SEND": [("swap", 1 + ITERATOR_SLOTS)] + [("pop", None)] * ITERATOR_SLOTS,
     "GET_LEN": [("copy", 1), ("unary", len)],
     "MATCH_SEQUENCE": [("match_kind", 1 << 5)],
     "MATCH_MAPPING": [("match_kind", 1 << 6)],
@@ -147,7 +147,7 @@ class Advance(NamedTuple):
     """One step of a `for` or of a `yield from`."""
 
     end: int  # where to jump when the iterator has no more
-    depth: int = _ITERATOR_SLOTS  # of the iterator, below any value that is sent to it
+    depth: int = ITERATOR_SLOTS  # of the iterator, below any value that is sent to it
     is_popped_there: bool = VERSION >= (3, 12)
 
 

@@ -10,9 +10,11 @@ from jitinterp_ir import Location
 
 from ...calls.guards import MISSING, Read
 from ..recording.budget import LoopStart
+from ..recording.pending import Place
 from ..recording.proxies import Cell, Function, Proxy
+from ..recording.stores import store
 from ..recording.traced import Traced
-from ..stops import STORE_IT, Raised, Unsupported
+from ..stops import Raised, Unsupported
 from . import patterns
 from .decoding import REFUSED, Advance, Handler, decode
 from .host import Host
@@ -185,18 +187,14 @@ class Frame:
         if isinstance(cell, Cell):
             cell.contents = self.stack.pop()
         else:
-            self._put_back(name, self.host.load_cell(cell, name))
+            store(self.host.world, Place(Read.CELL, cell, None, name), self.stack.pop())
 
     def do_load_global(self, name: str) -> None:
         self.stack.append(self.host.load_global(self.function, name))
 
     def do_set_global(self, name: str) -> None:
-        self._put_back(name, self.host.world.get(Read.ITEM, self.function.globals, name, name))
-
-    def _put_back(self, name: str, present: Any) -> None:
-        """An outside variable may only be given the array that it has, as `x += y` does."""
-        if self.stack.pop() is not present or not isinstance(present, Traced):
-            raise Unsupported(f"it assigns to {name}, which lives outside the call", STORE_IT)
+        place = Place(Read.ITEM, self.function.globals, name, name)
+        store(self.host.world, place, self.stack.pop())
 
     def do_attribute(self, name: str) -> None:
         self.stack.append(self.host.attributes.get(self.stack.pop(), name))

@@ -6,7 +6,7 @@ import inspect
 import site
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import Context
 from enum import EnumType
 from functools import partial
@@ -20,6 +20,7 @@ from jitinterp_ir import Location
 from ...calls.guards import MISSING, Check, Read
 from ..foreign import MARKED_CODE, record_opaque
 from ..recording.layouts import laid_out
+from ..recording.pending import Resizing
 from ..recording.plain import COLLECTIONS
 from ..recording.proxies import (
     Bound,
@@ -33,16 +34,25 @@ from ..recording.proxies import (
     Transparent,
 )
 from ..recording.recorder import Recorder
-from ..recording.rules import FOREIGN, HANDLERS, RULES, Rule, handler_by_name, is_known, name_of
+from ..recording.rules import (
+    FOREIGN,
+    HANDLERS,
+    RULES,
+    Rule,
+    display_name,
+    handler_by_name,
+    is_known,
+    name_of,
+)
 from ..recording.traced import Traced
 from ..recording.world import World
-from ..stops import Raised, Unsupported
-from . import iterables, protocols, standard  # noqa: F401 (they register their handlers)
+from ..stops import Position, Raised, Unknown, Unsupported
+from . import iterables, mutations, protocols, standard  # noqa: F401 (they register their handlers)
 from .arguments import bind_arguments, check_builtin_call
 from .attributes import CACHED, Attributes, class_of, unusable
 from .caches import call_cached
 from .checking import apply_checked, apply_with_out, rehearsed
-from .containers import call_plain_method, opened
+from .containers import call_plain_method, is_deque, opened
 from .frame import Frame, Generator
 from .namespaces import load_name
 from .objects import construct
@@ -78,7 +88,18 @@ class Interpreter:
         own = (place for place in places if not place.file.startswith(LIBRARY_FOLDERS))
         return next(own, places[0] if places else None)
 
+    def positions(self) -> tuple[Position, ...]:
+        return tuple(Position(frame.function.code, frame.position - 1) for frame in self.frames)
+
     # Calls.
+
+    def enter(self, function: Any, guards: Sequence[int], keywords: Sequence[str]) -> Any:
+        """Make the call that is traced. The last guards are those of the keywords."""
+        values, count = list(map(self.world.value, guards)), len(guards) - len(keywords)
+        callee = self.world.known(function, display_name(function))
+        return self.call(
+            callee, *values[:count], **dict(zip(keywords, values[count:], strict=True))
+        )
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(function, Proxy):
@@ -168,7 +189,8 @@ class Interpreter:
         """Whether nothing but the operator that is running refers to an array, if that is known."""
         if self.frames and self.frames[-1].is_taking_temporary(x):
             return True
-        values = (value for frame in self.frames for value in frame.locals)
+        values = [value for frame in self.frames for value in frame.locals]
+        values += self.world.pending.values
         is_named = any(x is (v.contents if isinstance(v, Cell) else v) for v in values)
         return False if is_named or x.view or x.guard is not None else None
 
@@ -182,7 +204,8 @@ class Interpreter:
                 python_method(self, item, name) is not MISSING for name in ("iter", "getitem")
             ):
                 raise unusable(item)
-        if isinstance(item := opened(self, item), Proxy):
+        item = list(self.world.contents(item)) if is_deque(item) else opened(self, item)
+        if isinstance(item, Proxy):
             raise unusable(item)
         if type(item) is dict:
             return {key: self.operand(part) for key, part in item.items()}
@@ -234,6 +257,9 @@ class Interpreter:
 
     def new_frame(self, function: Function, arguments: list[Any]) -> Frame:
         return Frame(self, function, arguments)
+
+    def append_to(self, resizing: Resizing, item: Any) -> None:
+        resizing.tail.append(item)
 
     def finish(self, result: Any) -> None:
         """The traced function has returned."""
@@ -289,4 +315,4 @@ class Interpreter:
 
 
 def _no_rule(function: Any) -> Unsupported:
-    return Unsupported(f"it calls {name_of(function)}, which cannot be compiled")
+    return Unknown(f"it calls {name_of(function)}, which cannot be compiled")

@@ -18,7 +18,7 @@ from ..recording.rules import handles
 from ..recording.traced import Form, Traced
 from ..stops import Raised, Unsupported, vouched
 from .attributes import class_of, unusable
-from .containers import as_entries, opened, with_safe_key
+from .containers import as_entries, followed, with_safe_key
 from .decoding import SUM_COMPENSATES_ALL_NUMBERS, SUM_IS_COMPENSATED
 from .frame import Generator
 from .host import Host
@@ -66,7 +66,7 @@ def _iter(host: Host, _: Any, item: Any) -> Any:
             raise TypeError("iter() returned a non-iterator")
     if isinstance(item, Generator | Counted):
         return item
-    if isinstance(item := opened(host, item, "__iter__"), Proxy):
+    if isinstance(item := followed(host, item, "__iter__"), Proxy):
         raise Unsupported(f"it iterates over a {class_of(item).__name__}", "Make it a list first")
     return MISSING if isinstance(item, Traced) else vouched(iter, item)
 
@@ -114,7 +114,7 @@ def _reversed(host: Host, _: Any, item: Any) -> Any:
     if isinstance(item, Traced):
         host.call(len, item)  # which raises for a scalar
         return Counted.over(item).backwards()
-    return run_builtin(reversed, opened(host, item, "__reversed__"))
+    return run_builtin(reversed, followed(host, item, "__reversed__"))
 
 
 @handles(min, max)

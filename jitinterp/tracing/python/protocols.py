@@ -10,7 +10,7 @@ from ..recording.plain import COLLECTIONS, NUMBERS, is_atom, is_plain
 from ..recording.proxies import Either, Instance, Outside, Proxy, Record
 from ..recording.rules import adopt, handles
 from ..recording.traced import Form, Traced
-from ..stops import STORE_IT, Unsupported, vouched
+from ..stops import STORE_IT, Unknown, Unsupported, vouched
 from .attributes import class_of, unusable
 from .containers import is_container, opened, refuse_shared_nans
 from .host import Host
@@ -49,7 +49,7 @@ def _binary(host: Host, function: Any, a: Any, b: Any) -> Any:
             return MISSING
         a, b = (operator.index(item) if item is x else item for item in (a, b))
     if type(a) in (str, bytes) and function in (operator.mod, operator.imod) and not is_plain(b):
-        raise Unsupported("it turns a traced value into text")
+        raise Unknown("it turns a traced value into text")
     if function.__name__ in _MIRRORS and type(a) in COLLECTIONS:
         refuse_shared_nans(host, a, b)
     return function(a, b) if type(a) in COLLECTIONS else run_builtin(function, a, b)
@@ -90,6 +90,10 @@ def _binary_on_objects(host: Host, function: Any, a: Any, b: Any) -> Any:
             raise unusable(a if isinstance(a, Proxy) else b)
         if method is not MISSING and (result := host.call(method, other)) is not NotImplemented:
             return result
+    if function is operator.iadd and is_container(a) and class_of(a) is list:
+        if not isinstance(b, Proxy) or is_container(b):
+            host.call(list.extend, a, b)
+            return a
     if function in IN_PLACE and is_container(a):
         raise Unsupported(f"it changes {a.label}", STORE_IT)
     objects = [x for x in (a, b) if isinstance(x, Proxy) and opened(host, x) is x]
@@ -200,5 +204,5 @@ def _on_plain_values(host: Host, function: Any, /, *args: Any, **kwargs: Any) ->
         return slice(*args)
     args = tuple(map(operator.index, args)) if function is range else args
     if not is_plain((args, kwargs)):
-        raise Unsupported("it turns a traced value into text")
+        raise Unknown("it turns a traced value into text")
     return vouched(function, *args, **kwargs)

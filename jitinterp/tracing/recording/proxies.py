@@ -14,7 +14,7 @@ from types import CodeType, MethodType
 from typing import Any
 
 from ..python.decoding import PARTIAL_BINDS
-from ..stops import Unsupported
+from ..stops import Unknown, Unsupported
 from .recorder import current
 
 _PLACEHOLDER = getattr(functools, "Placeholder", object())
@@ -48,7 +48,7 @@ class Proxy:
         return int(current().call(hash, self))
 
     def __repr__(self) -> str:
-        raise Unsupported("it turns an object into text")
+        raise Unknown("it turns an object into text")
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
         raise Unsupported("it converts an object to an array")

@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
-from types import SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, TypeAlias
 
 from jitinterp_ir import Array
 from jitinterp_ir.dims import symbol, symbols_in
 
 from ... import ops
-from ...calls.binding import Fixed, Found, Output, Pack, Template, apply
+from ...calls.binding import Commit, Fixed, Found, Output, Pack, Template, apply
 from ..stops import Unsupported
 from .plain import is_atom
-from .proxies import Assembled, Instance, Outside, Record
+from .proxies import Assembled, Bound, Instance, Outside, Record
 from .rules import is_known
 from .traced import Form, Traced, ViewOf
 from .world import World
@@ -23,12 +23,12 @@ Views: TypeAlias = Mapping[int, ViewOf]  # the step that gives an array, by the 
 
 def template_for(world: World, result: Any, possible_views: Views) -> Template:
     recorder, builder = world.recorder, _Builder(world, {})
-    template = builder.part(result)
+    template = builder.whole(result)
     if retaken := _views_in_doubt(
         builder.outputs, possible_views, set(recorder.data_dependent_symbols())
     ):
         builder = _Builder(world, retaken)
-        template = builder.part(result)
+        template = builder.whole(result)
     recorder.builder.output(*(x.value for x in builder.outputs))
     return template
 
@@ -67,6 +67,11 @@ class _Builder:
         self.world, self.recorder, self.retaken = world, world.recorder, retaken
         self.outputs: list[Traced] = []
         self._made: dict[int, tuple[Any, Template | None]] = {}
+
+    def whole(self, result: Any) -> Template:
+        template, pending = self.part(result), self.world.pending.effects()
+        effects = [apply(function, *map(self.part, arguments)) for function, arguments in pending]
+        return Commit(template, tuple(effects)) if effects else template
 
     def part(self, item: Any) -> Template:
         if id(item) not in self._made:
@@ -110,15 +115,26 @@ class _Builder:
         if isinstance(item, Instance):
             parts = (item.cls, item.attributes, tuple(item.slots.items()))
             return apply(_instance, *map(self.part, parts))
+        if type(item) is Bound and len(item.args) == 1 and isinstance(item.function, Outside):
+            if type(item.function.object) is FunctionType and not item.keywords:
+                return apply(MethodType, *map(self.part, (item.function, *item.args)))
         if isinstance(item, Assembled):
             function, arguments = item.recipe()
             return apply(function, *map(self.part, arguments))
-        if is_atom(item) or is_known(item):
+        if is_atom(item) or is_known(item) or kind is object:
             return Fixed(item)
-        raise Unsupported(
-            "it returns a function, an iterator or another object of its own making",
+        raise CannotLeave(item)
+
+
+class CannotLeave(Unsupported):
+    """A value exists only in the tracer."""
+
+    def __init__(self, item: object) -> None:
+        super().__init__(
+            "it returns or stores a function, an iterator or another object of its own making",
             "Return arrays, numbers and containers of them",
         )
+        self.identity = id(item)
 
 
 def _view(op: str, attrs: Mapping[str, Any], names: Sequence[str], x: Array, *sizes: int) -> Array:

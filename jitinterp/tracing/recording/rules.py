@@ -105,6 +105,11 @@ def name_of(function: Any) -> str:
     return f"{prefix}{name}"
 
 
+def display_name(function: Any) -> str:
+    name = getattr(function, "__name__", None)
+    return name if isinstance(name, str) else type(function).__name__
+
+
 def leaves(item: Any) -> Iterator[Traced]:
     """The traced values in nested lists, tuples, dicts and slices."""
     if isinstance(item, Traced):

@@ -12,7 +12,7 @@ import numpy as np
 
 from jitinterp_ir import Array, Dim, DType, Shape, Value
 
-from ..stops import Unsupported
+from ..stops import Unknown, Unsupported
 
 ACTIVE: ContextVar[Any] = ContextVar("recorder")  # a `recorder.Recorder`, while tracing
 current = ACTIVE.get
@@ -165,7 +165,7 @@ class Traced:
         return items
 
     def __repr__(self) -> str:
-        raise Unsupported("it turns a traced value into text")
+        raise Unknown("it turns a traced value into text")
 
     def __array__(self, *args: Any, **kwargs: Any) -> Array:
         raise Unsupported("it passes a traced value to code that has no rule for it")

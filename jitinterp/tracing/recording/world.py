@@ -1,7 +1,7 @@
 """Reads from outside. Each becomes a guard, and an array or a changing number an input."""
 
 from abc import get_cache_token
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,6 @@ from jitinterp_ir.types import DTYPE_NAMES, MAX_RANK
 
 from ...calls.guards import (
     MISSING,
-    READS,
     ArrayPattern,
     Check,
     Guard,
@@ -27,10 +26,12 @@ from ...calls.guards import (
     class_attribute,
     describe_strides,
     overlaps_itself,
+    read_object,
     same_value,
     written_inputs_overlap,
 )
 from ..stops import Unsupported
+from .pending import PendingWrites
 from .plain import ATOMS, is_plain, is_plain_class
 from .proxies import Bound, Outside, Partial, Proxy, Record, Transparent
 from .recorder import Recorder
@@ -51,6 +52,7 @@ class History:
 
     first: dict[Hashable, Any] = field(default_factory=dict)
     changed: set[Hashable] = field(default_factory=set)
+    resized: set[str] = field(default_factory=set)  # lists, by the function itself
 
     def varies(self, key: Hashable, value: Any) -> bool:
         if not same_value(self.first.setdefault(key, value), value):
@@ -73,6 +75,8 @@ class World:
         self.tuples: dict[int, int] = {}  # the guard of each tuple from outside, by its copy's id
         self.variables: list[int] = []  # the guards that loops have read, and that can be assigned
         self.recorder, self.history = recorder, history
+        self.pending = PendingWrites()
+        self.is_outdated = False  # it has fixed a number or a length that the function changes
         self.guards: list[Guard] = []
         self.objects: list[Any] = []
         self.inputs: list[Traced] = []
@@ -104,7 +108,7 @@ class World:
     def read(self, action: Read, subject: int, operand: Any, label: str) -> int:
         key = (action, subject, id(operand) if action is Read.OBJECT else operand)
         if key not in self._reads:
-            found = READS[action](self.objects[subject], operand)
+            found = read_object(action, subject, operand, self.objects)
             self._reads[key] = self.add(Guard(action, subject, operand, label), found)
             if subject in self._in_arguments and action is not Read.CLASS_ATTRIBUTE:
                 self._in_arguments.add(self._reads[key])
@@ -146,9 +150,36 @@ class World:
         return self.fixed(item.object, item.label)
 
     def length(self, sequence: Outside) -> int:
+        if resizing := self.pending.resizings.get(id(sequence.object)):
+            self.pending.writers.append(sequence.guard)
+            if resizing.whole is not None:
+                return len(resizing.whole)
+            if type(resizing.tail) is not list:
+                raise Unsupported(f"it reads {sequence.label}, which a loop appends to")
+        return self.old_length(sequence) + (len(resizing.tail) if resizing else 0)
+
+    def old_length(self, sequence: Outside) -> int:
+        """At the start of the call."""
         length = (list if isinstance(sequence.object, list) else tuple).__len__(sequence.object)
         self.check(Check.LENGTH, sequence.guard, length)
         return length
+
+    def called(self, function: Any, subject: int, *others: int, label: str) -> Any:
+        """The result of a function that has no effect and raises nothing, as the call begins."""
+        return self.value(self.read(Read.CALL, subject, (function, *others), label))
+
+    def expect_change(self, action: Read, subject: int, operand: Any) -> None:
+        """The function stores another number here, so later traces take it as an input."""
+        guard = self._reads.get((action, subject, operand))
+        if guard is not None and type(number := self._values.get(guard)) in (int, float, complex):
+            key = self.guards[guard].label, type(number).__name__
+            self.is_outdated |= key not in self.history.changed
+            self.history.changed.add(key)
+
+    def expect_resizing(self, sequence: Outside) -> None:
+        if sequence.label not in self.history.resized:
+            self.history.resized.add(sequence.label)
+            self.is_outdated |= (Check.LENGTH, sequence.guard, None) in self._checks
 
     def key(self, item: Any) -> Any:
         """The real object for a key, whose hash and equality depend on nothing unguarded."""
@@ -169,6 +200,9 @@ class World:
 
     def keys(self, mapping: Outside) -> list[Any]:
         """The real keys, in the order of iteration."""
+        return self.pending.keys_of(mapping.object, self._old_keys(mapping))
+
+    def _old_keys(self, mapping: Outside) -> list[Any]:
         keys, kind = list(dict.keys(mapping.object)), type(mapping.object)
         if not all(map(_is_safe_key, keys)):
             raise Unsupported(f"it goes through {mapping.label}, whose keys are objects")
@@ -201,6 +235,11 @@ class World:
     def item(self, owner: Outside, key: Any, name: str = "") -> Any:
         """An entry of a dict by its real key, or of a list or a tuple whose length is guarded."""
         kind = type(owner.object)
+        if resizing := self.pending.resizings.get(id(owner.object)):
+            if resizing.whole is not None:
+                return resizing.whole[key]
+            if key >= (length := list.__len__(owner.object)):
+                return resizing.tail[key - length]
         action = Read.LIST_ITEM if issubclass(kind, list) else Read.TUPLE_ITEM
         action = Read.ITEM if issubclass(kind, dict) else action
         return self.get(action, owner, key, f"{owner.label}[{name or repr(key)}]")
@@ -220,14 +259,27 @@ class World:
                 for index, key in enumerate(self.keys(container))
             )
             return {key: self.entry(container, key) for key in keys}
+        if kind is deque:
+            return self._deque(container)
         items = [self.item(container, index) for index in range(self.length(container))]
         return items if issubclass(kind, list) else tuple(items)
 
+    def _deque(self, queue: Outside) -> deque[Any]:
+        resizing, label = self.pending.resizings.get(id(queue.object)), queue.label
+        if resizing and resizing.whole is not None:
+            self.pending.writers.append(queue.guard)
+            return deque(resizing.whole, queue.object.maxlen)
+        if resizing and type(resizing.tail) is not list:
+            raise Unsupported(f"it reads {label}, which a loop appends to")
+        limit = self.read(Read.ATTRIBUTE, queue.guard, "maxlen", f"{label}.maxlen")
+        self.check(Check.EQUAL, limit, self.objects[limit])
+        items = self.called(tuple, queue.guard, label=label)
+        return deque([*items, *(resizing.tail if resizing else ())], self.objects[limit])
+
     def finished_guards(self) -> tuple[Guard, ...]:
         """The guards, with what the trace has come to rely on in each array."""
-        return tuple(
-            self._finished(guard) if guard.action is Check.ARRAY else guard for guard in self.guards
-        )
+        own = (self._finished(x) if x.action is Check.ARRAY else x for x in self.guards)
+        return (*own, *self.pending.alias_guards(self.guards, self.objects))
 
     def _finished(self, guard: Guard) -> Guard:
         pattern = replace(guard.operand, written=guard.subject in self.written)
@@ -293,12 +345,12 @@ class World:
             self._values[guard] = real
 
     def value(self, guard: int) -> Any:
-        if (
-            self.recorder.loop_depth
-            and self.keeps_guards
-            and self.guards[guard].action in _ASSIGNABLE
-        ):
-            self.variables.append(guard)
+        action, subject, operand, _ = self.guards[guard]
+        if action in _ASSIGNABLE:
+            if self.recorder.loop_depth and self.keeps_guards:
+                self.variables.append(guard)
+            if (place := self.pending.find(action, self.objects[subject], operand)) is not None:
+                return self.pending.values[place]
         if guard not in self._values:
             self._values[guard] = self._wrap(guard, self.objects[guard], self.guards[guard].label)
         return self._values[guard]

@@ -1,0 +1,122 @@
+"""The traces of a jitted function. One that cannot be traced whole is handed over to a driver."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any
+from weakref import WeakMethod
+
+from jitinterp_ir import Graph, Stage
+
+from ..calls.binding import Binding, HandOver
+from ..calls.guards import Check, Guard, Read
+from ..machine.lock import LOCK
+from ..tracing.recording.proxies import Transformed
+from ..tracing.stops import LeftToNumPy, NeedsPlainRun
+from ..tracing.tracer import Recording
+from ..vm import entry
+from ..vm.opcodes import HAND_OVER_PERIOD, Counter
+from .specialisation import Specialisation
+from .splitting import Split
+from .trace_cache import PATIENCE, TraceCache, Verdict
+
+MAX_TRACES_WITH_EFFECTS = 6  # a function that keeps changing what its guards read is then split
+TRIAL_CALLS = 3  # through a driver that has no segment, before the function itself takes most
+
+
+class FunctionTraces(TraceCache):
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        strict: bool,
+        fuse: bool,
+        on_native: WeakMethod[Callable[[Any], None]],
+    ) -> None:
+        super().__init__(function, strict, fuse, on_native)
+        self.split: Split | None = None
+        self._trials = 0
+
+    def caches(self) -> Iterator[TraceCache]:
+        """This one, and those of its segments."""
+        yield self
+        segments = self.split.segments() if self.split else ()
+        yield from (segment.traces for segment in segments if segment.traces)
+
+    @property
+    def _may_split(self) -> bool:
+        return not (self.strict or isinstance(self.function, Transformed) or entry.obstacle())
+
+    def _may_trace(self) -> bool:
+        if self._attempts >= MAX_TRACES_WITH_EFFECTS and self._may_split and not self.split:
+            if any(known.has_effects for known in self.kept):
+                self._begin_split(self.kept)
+        return self.split is None
+
+    def _settle(self, verdict: Verdict, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        if self._may_split and not isinstance(verdict.stop, LeftToNumPy | NeedsPlainRun):
+            # A trace that may be dropped would do work that the driver then does again.
+            self._begin_split([known for known in self.kept if known.has_branches]).note(
+                verdict.stop
+            )
+        else:
+            super()._settle(verdict, args, kwargs)
+
+    def _begin_split(self, unwanted: Sequence[Specialisation]) -> Split:
+        with LOCK:
+            self.split = self.split or Split(self.function, self.fuse, self._end_hand_over)
+            self.forget(unwanted)
+            return self.split
+
+    def _end_hand_over(self) -> None:
+        self.forget([])
+
+    def _run_plain(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if self.split is None:
+            return super()._run_plain(args, kwargs)
+        self._trials += 1
+        has_segments = any(segment.is_compiled for segment in self.split.segments())
+        is_idle = not has_segments and self._trials > TRIAL_CALLS
+        if has_segments or (is_idle and (entry.is_loaded() or self._trials > PATIENCE)):
+            self._hand_over_natively(self.split, is_idle, args, kwargs)
+        if is_idle and self.dispatcher.counters[Counter.CALLS] % HAND_OVER_PERIOD:
+            return self.function(*args, **kwargs)
+        return self.split.driven(self.function, set())(*args, **kwargs)
+
+    def _hand_over_natively(
+        self, split: Split, is_idle: bool, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> None:
+        """An idle driver still takes some calls, in case they have other paths or types."""
+        function = self.function
+        inner = function.__func__ if type(function) is MethodType else function
+        if type(inner) is FunctionType:
+            driven, guards = split.driven(function, set()), _guards_of(inner)
+        else:
+            driven, guards = partial(_drive, split, function), ()
+        result = HandOver(function if is_idle else driven, driven)
+        recording = Recording(Graph("split", (Stage((), (), ()),)), Binding(guards, (), result), 0)
+        with LOCK:
+            self._end_hand_over()
+            self.dispatcher.add(Specialisation(recording, fuse=False).routine, args, kwargs)
+        if self.dispatcher.is_native and (on_native := self._on_native()):
+            on_native(self.dispatcher.call)
+
+
+def _drive(split: Split, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return split.driven(function, set())(*args, **kwargs)
+
+
+def _guards_of(function: FunctionType) -> tuple[Guard, ...]:
+    """For the parts of a function that can be replaced, and that its driver has copies of."""
+    guards = [Guard(Read.OBJECT, 0, function, function.__name__)]
+    for name in ("__code__", "__defaults__", "__kwdefaults__"):
+        action, label = (
+            Read.CODE if name == "__code__" else Read.ATTRIBUTE,
+            f"{function.__name__}.{name}",
+        )
+        guards += [
+            Guard(action, 0, name, label),
+            Guard(Check.IS, len(guards), getattr(function, name), label),
+        ]
+    return tuple(guards)
