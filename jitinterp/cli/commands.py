@@ -97,7 +97,8 @@ def _export(options: argparse.Namespace) -> None:
     inputs, target = read_inputs(options.inputs), open_target(options.target)
     if isinstance(target, Plan | Net):
         raise UsageError("a plan has no ONNX form: export the graph of each op by itself")
-    export_onnx(as_graph(target, inputs, _dynamic_axes(options.dynamic)), options.output)
+    graph = as_graph(target, inputs, _dynamic_axes(options.dynamic))
+    export_onnx(graph, options.output, output_names=options.output_name)
 
 
 def _profile(options: argparse.Namespace) -> None:
@@ -178,6 +179,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "-f", "--format", choices=PROFILE_FORMATS, help="table, or as the output's suffix says"
     )
     export = add("export", _export, "write an ONNX model", "the model's file")
+    summary = "name the model's next output; give it once for each"
+    export.add_argument("--output-name", action="append", metavar="NAME", help=summary)
     for command in (show, export):
         summary = "let an axis of a function's input have any size"
         command.add_argument(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -14,8 +15,15 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 
-def export_onnx(graph: Graph, path: str | os.PathLike[str] | None = None) -> ModelProto:
+def export_onnx(
+    graph: Graph,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    output_names: Sequence[str] | None = None,
+) -> ModelProto:
     """The graph as an ONNX model of opset 18, which is also written to `path` if that is given.
+
+    `output_names` has a name for each output of the graph.
 
     Raises ExportError for an op with no ONNX form, and for a trace that branched on a value.
     """
@@ -26,14 +34,12 @@ def export_onnx(graph: Graph, path: str | os.PathLike[str] | None = None) -> Mod
     try:
         import_module("onnx")
     except ImportError as error:
-        raise ExportError(
-            "export_onnx needs the onnx package: pip install 'jitinterp[onnx]'"
-        ) from error
+        raise ExportError("export_onnx needs the onnx package: pip install onnx") from error
     from .model import build_model
     from .storage import embed, write
 
     try:
-        model, arrays = build_model(graph)
+        model, arrays = build_model(graph, output_names)
     except UnicodeEncodeError as error:
         raise ExportError(f"cannot export the name {error.object!r}: it is not Unicode") from None
     if path is None:

@@ -71,11 +71,6 @@ def cosh(x: Tensor) -> Tensor:
     return where(a > 709, _half_exp(a), (e + 1 / e) * 0.5)
 
 
-def tanh(x: Tensor) -> Tensor:
-    t = expm1(clamp(abs(x), 0, 20) * 2)
-    return copysign(t / (t + 2), x)
-
-
 def arcsinh(x: Tensor) -> Tensor:
     a = abs(x)
     near = log1p(a + a * a / (1 + (1 + a * a).op("Sqrt")))
@@ -114,5 +109,5 @@ def erf(x: Tensor) -> Tensor:
 
 
 def expit(x: Tensor) -> Tensor:
-    e = (-abs(x)).op("Exp")
-    return where(x < 0, e, 1) / (e + 1)
+    """In either width. onnxruntime's Sigmoid has no correct digits below about -17."""
+    return x.op("Min", 0).op("Exp") / ((-abs(x)).op("Exp") + 1)

@@ -33,7 +33,7 @@ def trunc(x: Tensor) -> Tensor:
 
 
 def clamp(x: Tensor, low: float, high: float) -> Tensor:
-    return where(x < low, low, where(x > high, high, x))
+    return x.op("Clip", low, high)
 
 
 def exp2(x: Tensor) -> Tensor:

@@ -39,6 +39,9 @@ def _matmul(program: OnnxProgram, node: Node, a: Tensor, b: Tensor) -> Tensor:
         return zeros()[0]
     if len(left) == len(right) == 2 or not symbols_in(left + right):
         return multiply()[0]
+    if len(right) == 2:
+        rows = a.reshape([product(left[:-1]), left[-1]])
+        return _shielded(_shielded(rows).op("MatMul", _shielded(b))).reshape(shape)
     return branch(program, (length(a) > 0) & (length(b) > 0), multiply, zeros)[0]
 
 

@@ -27,7 +27,9 @@ OPSET, IR_VERSION = 18, 8
 MAX_DEPTH = 30  # protobuf parses messages 100 deep, and each body takes three levels
 
 
-def build_model(graph: Graph) -> tuple[onnx.ModelProto, list[Array]]:
+def build_model(
+    graph: Graph, output_names: Sequence[str] | None
+) -> tuple[onnx.ModelProto, list[Array]]:
     """A model whose initialisers have no data yet, and the array for each."""
     verify(graph)
     graph = simplify(graph)
@@ -38,6 +40,8 @@ def build_model(graph: Graph) -> tuple[onnx.ModelProto, list[Array]]:
     inputs = [str(value.name) for value in graph.inputs]
     count = len(graph.outputs)
     wanted = ["output"] if count == 1 else [f"output_{i}" for i in range(count)]
+    if output_names is not None:
+        wanted = _checked_names(output_names, count, inputs)
     names = _unique([*wanted, *(f"{node.attrs['input']}_updated" for node in stores)], inputs)
 
     program = OnnxProgram([*inputs, *names])
@@ -65,6 +69,21 @@ def build_model(graph: Graph) -> tuple[onnx.ModelProto, list[Array]]:
     for name, array in constants.items():
         model.graph.initializer.add(name=name, data_type=_code(array.dtype), dims=array.shape)
     return model, list(constants.values())
+
+
+def _checked_names(names: Sequence[str], count: int, inputs: Sequence[str]) -> list[str]:
+    is_list = isinstance(names, Sequence) and not isinstance(names, str)
+    if not is_list or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"output_names takes a list of strings, not {names!r}")
+    if len(names) != count:
+        raise ExportError(f"the graph needs {count} output names, but got {len(names)}")
+    for k, name in enumerate(names):
+        if not name:
+            raise ExportError("an output's name cannot be empty")
+        if name in inputs or name in names[:k]:
+            owner = "an input" if name in inputs else "another output"
+            raise ExportError(f"cannot name an output {name!r}: {owner} has that name")
+    return list(names)
 
 
 def _unique(wanted: Sequence[str], inputs: Sequence[str]) -> list[str]:

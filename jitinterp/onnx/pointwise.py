@@ -15,7 +15,7 @@ import numpy as np
 from jitinterp_ir import DType, Node
 
 from ..ops import UFUNCS
-from . import elementary, floats, integers, trigonometric
+from . import elementary, floats, integers, short_forms, trigonometric
 from .program import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, OnnxProgram, Tensor, where
 from .special import SPECIAL
 from .table import form, refusal
@@ -32,11 +32,11 @@ def _same(x: Tensor) -> Tensor:
 
 
 def _maximum(a: Tensor, b: Tensor) -> Tensor:
-    return where((a > b) | a.is_nan() if a.dtype.kind == "f" else a > b, a, b)
+    return a.op("Max", b) if a.dtype.kind == "f" else where(a > b, a, b)
 
 
 def _minimum(a: Tensor, b: Tensor) -> Tensor:
-    return where((a < b) | a.is_nan() if a.dtype.kind == "f" else a < b, a, b)
+    return a.op("Min", b) if a.dtype.kind == "f" else where(a < b, a, b)
 
 
 def _sign(x: Tensor) -> Tensor:
@@ -61,9 +61,9 @@ def _power(x: Tensor, y: Tensor) -> Tensor:
     return x * x if is_square else x.op("Pow", y)
 
 
-def _tanh32(x: Tensor) -> Tensor:
-    """onnxruntime's kernel loses digits near zero, and can pass 1."""
-    return where(abs(x) < 2.0**-12, x, floats.clamp(x.op("Tanh"), -1, 1))
+def _tanh(x: Tensor) -> Tensor:
+    """onnxruntime's kernel can pass 1, which would make `sqrt(1 - y * y)` a NaN."""
+    return floats.clamp(x.op("Tanh"), -1, 1)
 
 
 def _times(numerator: float, denominator: float) -> Callable[[Tensor], Tensor]:
@@ -139,7 +139,9 @@ _ON_FLOATS: Rules = {
     "isnan": Tensor.is_nan,
     "isinf": floats.is_infinite,
     "isfinite": floats.is_finite,
-    "sign": lambda x: where(x.is_nan(), math.nan, _sign(x)),
+    "sign": _native("Sign"),
+    "tanh": _tanh,
+    "expit": elementary.expit,
     "fmax": lambda a, b: where((a > b) | b.is_nan(), a, b),
     "fmin": lambda a, b: where((a < b) | b.is_nan(), a, b),
     "heaviside": lambda x, h: where(x.equals(0), h, where(x.is_nan(), x, (x > 0).cast(x.dtype))),
@@ -148,28 +150,22 @@ _ON_FLOATS: Rules = {
     "remainder": lambda a, b: floats.floor_divmod(a, b)[1],
     "fmod": _native("Mod", fmod=1),
 }
-_ON_FLOAT32: Rules = {"sin": _native("Sin"), "cos": _native("Cos"), "tanh": _tanh32}
+# onnxruntime has accurate kernels of these in float32 alone.
+_ON_FLOAT32: Rules = {
+    name: _native(name.replace("arc", "a").title())
+    for name in "sin cos tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh erf".split()  # noqa: SIM905
+}
 _STEPS: Rules = {"nextafter": floats.nextafter, "spacing": floats.spacing}
-_SPECIAL: Rules = {
-    "erf": elementary.erf,
-    "expit": elementary.expit,
-    "log1p": elementary.log1p,
-    "expm1": elementary.expm1,
-    "cbrt": elementary.cbrt,
-    "exp2": floats.exp2,
-}
 _IN_FLOAT64: Rules = {
-    **_SPECIAL,
-    **{
-        name: getattr(module, name)
-        for module, names in [
-            (elementary, "log2 log10 logaddexp logaddexp2 hypot"),
-            (elementary, "sinh cosh tanh arcsinh arccosh arctanh"),
-            (trigonometric, "sin cos tan arcsin arccos arctan arctan2"),
-        ]
-        for name in names.split()
-    },
+    name: getattr(module, name)
+    for module, names in [
+        (elementary, "expm1 log1p log2 log10 logaddexp logaddexp2 hypot cbrt erf"),
+        (elementary, "sinh cosh arcsinh arccosh arctanh"),
+        (trigonometric, "sin cos tan arcsin arccos arctan arctan2"),
+    ]
+    for name in names.split()
 }
+_FROM_SCIPY = ("erf", "expit", "log1p", "expm1", "cbrt", "exp2")
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 
 
@@ -191,7 +187,8 @@ def apply_ufunc(name: str, *operands: Tensor) -> Any:
         return _ON_FLOAT32[name](*wide)
     if name in _ON_FLOATS:
         return _ON_FLOATS[name](*wide)
-    return _IN_FLOAT64[name](*(x.cast(FLOAT64) for x in operands))
+    shorter = short_forms.RULES if wide[0].dtype == FLOAT32 else {}
+    return shorter.get(name, _IN_FLOAT64[name])(*(x.cast(FLOAT64) for x in operands))
 
 
 def _compare_mixed(name: str, a: Tensor, b: Tensor) -> Tensor:
@@ -233,18 +230,18 @@ def _ufunc(program: OnnxProgram, node: Node, *operands: Tensor) -> Any:
 def _foreign_ufunc(program: OnnxProgram, node: Node, *operands: Tensor) -> Tensor:
     function = node.attrs["function"].object
     name = function.__name__
-    if (
-        name not in _SPECIAL | SPECIAL
-        or getattr(sys.modules.get("scipy.special"), name, 0) is not function
-    ):
+    is_known = name in _FROM_SCIPY or name in SPECIAL
+    if not is_known or getattr(sys.modules.get("scipy.special"), name, 0) is not function:
         raise refusal(node, f"ONNX has no form of {name}", "Write it with NumPy's own ufuncs")
-    result: Tensor = (_SPECIAL | SPECIAL)[name](*(x.cast(FLOAT64) for x in operands))
+    if name in SPECIAL:
+        return SPECIAL[name](*(x.cast(FLOAT64) for x in operands))
+    result: Tensor = apply_ufunc(name, operands[0].cast(node.outputs[0].dtype))
     return result
 
 
 @form("where")
 def _where(program: OnnxProgram, node: Node, mask: Tensor, yes: Tensor, no: Tensor) -> Tensor:
-    return where(mask, yes, no)
+    return where(mask, yes, no, is_nonzero=mask.proves_positive(yes))
 
 
 @form("cast")

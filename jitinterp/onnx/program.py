@@ -112,6 +112,14 @@ class Tensor:
     def slice(self, start: Tensor | Dim, stop: Tensor | Dim, axis: int = 0) -> Tensor:
         return self.op("Slice", *(self.program.vector([x]) for x in (start, stop, axis)))
 
+    def proves_positive(self, x: Tensor) -> bool:
+        """Whether this mask is `x > c`, for a constant that is not negative."""
+        steps = (step for step in reversed(self.program.block.steps) if self.name in step.outputs)
+        if (step := next(steps, None)) is None or (step.op, step.inputs[0]) != ("Greater", x.name):
+            return False
+        bound = self.program.constants.get(step.inputs[1])
+        return bound is not None and bool((bound >= 0).all())
+
     def any(self) -> Tensor:
         """Whether any element of a mask is set, as a scalar."""
         return self.cast(FLOAT32).flatten().op("ReduceSum", keepdims=0) > 0
@@ -238,8 +246,11 @@ def concatenate(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
     return parts[0].op("Concat", *parts[1:], axis=axis) if len(parts) > 1 else parts[0]
 
 
-def where(mask: Tensor, yes: Any, no: Any) -> Tensor:
-    """`np.where`, for every dtype. Two Python numbers give float64."""
+def where(mask: Tensor, yes: Any, no: Any, *, is_nonzero: bool = False) -> Tensor:
+    """`np.where`, for every dtype. Two Python numbers give float64.
+
+    `is_nonzero` promises that `yes` is not zero where it is chosen, which saves three nodes.
+    """
     program = mask.program
     dtype = next((x.dtype for x in (yes, no) if isinstance(x, Tensor)), FLOAT64)
     a, b = program.lift(yes, dtype), program.lift(no, dtype)
@@ -249,7 +260,7 @@ def where(mask: Tensor, yes: Any, no: Any) -> Tensor:
         wide = FLOAT32 if dtype == FLOAT16 else INT64
         return where(mask, a.cast(wide), b.cast(wide)).cast(dtype)
     # onnxruntime's Where turns -0.0 into 0.0 on its first side, and keeps it on the second.
-    if dtype == INT64 or _lacks_negative_zero(a):
+    if dtype == INT64 or is_nonzero or _lacks_negative_zero(a):
         return mask.op("Where", a, b, dtype=dtype)
     if _lacks_negative_zero(b):
         return where(~mask, b, a)

@@ -14,6 +14,8 @@ from .program import BOOL, FLOAT32, FLOAT64, INT64, UINT64, OnnxProgram, Tensor,
 from .selection import length
 from .table import form
 
+_SHORT_SUM = 128  # NumPy too adds so many terms without pairing them
+
 
 def _reduce(op: str, x: Tensor, axes: Sequence[int]) -> Tensor:
     return x.op(op, x.program.vector(axes), keepdims=0) if axes else x
@@ -21,6 +23,11 @@ def _reduce(op: str, x: Tensor, axes: Sequence[int]) -> Tensor:
 
 def _any(mask: Tensor, axes: Sequence[int]) -> Tensor:
     return _reduce("ReduceSum", mask.cast(FLOAT32), axes) > 0
+
+
+def _has_nan(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """A sum of magnitudes is NaN only if one of them is. It runs faster than a mask."""
+    return _reduce("ReduceSum", abs(x.widen()), axes).is_nan()
 
 
 def as_rows(x: Tensor, shape: Shape, axes: Sequence[int]) -> tuple[Tensor, Dim, Shape]:
@@ -37,7 +44,9 @@ def _total(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     if dtype == BOOL:
         return _any(x, axes) if is_sum else ~_any(~x, axes)
     if dtype.kind == "f":  # onnxruntime adds in a row, which in float32 soon loses digits
-        wide = x.cast(FLOAT64) if is_sum else x.widen()
+        count = product(node.inputs[0].shape[axis] for axis in axes)
+        is_short = isinstance(count, int) and count <= _SHORT_SUM
+        wide = x.cast(FLOAT64) if is_sum and not is_short else x.widen()
         return _reduce("ReduceSum" if is_sum else "ReduceProd", wide, axes)
     # Its ReduceSum and ReduceProd take integers through floats.
     rows, count, rest = as_rows(x.cast(INT64), node.inputs[0].shape, axes)
@@ -65,7 +74,7 @@ def _extreme(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     axes = node.attrs["axes"]
     best = _reduce(f"Reduce{node.op.title()}", ordered(x), axes)
     if x.dtype.kind == "f":
-        return where(_any(x.widen().is_nan(), axes), math.nan, best)
+        return where(_has_nan(x, axes), math.nan, best)
     return ordered(best.cast(UINT64)) if x.dtype == UINT64 else best
 
 

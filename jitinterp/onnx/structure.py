@@ -65,7 +65,16 @@ def _split(program: OnnxProgram, node: Node, x: Tensor) -> list[Tensor]:
 
 @form("reshape")
 def _reshape(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
-    return x.reshape(node.attrs["shape"])
+    """Axes of size 1 are added without computing the other sizes, as after `keepdims=True`."""
+    shape, remaining, added = node.attrs["shape"], list(node.inputs[0].shape), []
+    for axis, dim in enumerate(shape):
+        if remaining and dim == remaining[0]:
+            del remaining[0]
+        else:
+            added.append(axis)
+    if added and not remaining and all(shape[axis] == 1 for axis in added):
+        return x.unsqueeze(*added)
+    return x.reshape(shape)
 
 
 @form("broadcast")

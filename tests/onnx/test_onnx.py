@@ -26,6 +26,7 @@ from jitinterp import (
 )
 from jitinterp.kernels.expressions import ELEMENTARY
 from jitinterp.testing import graphs
+from networks import NETWORKS
 from onnx_helpers import assert_close, check, onnx, runner, session_of
 from oracle import normal
 from workloads import LARGE, SMALL
@@ -121,6 +122,43 @@ def test_the_interface():
     assert model.graph.output[0].type.tensor_type.shape.dim[0].dim_param == "n - 1"
     assert any(x.raw_data == weights.tobytes() for x in model.graph.initializer)
     assert not any(__file__ in node.name for node in model.graph.node)
+
+
+def test_outputs_take_the_names_that_are_given():
+    def f(x, y):
+        y += 1
+        return x + y, x * 2
+
+    graph = trace(f, normal(3), normal(3))
+    model = export_onnx(graph, output_names=["add_1", "y_updated"])
+    onnx.checker.check_model(model, full_check=True)
+    assert [x.name for x in model.graph.output] == ["add_1", "y_updated", "y_updated_"]
+    got = session_of(model.SerializeToString())(np.ones(3), np.full(3, 4.0))
+    assert [x[0] for x in got] == [6, 2, 5]
+    for names, message in [
+        (["a"], "needs 2 output names, but got 1"),
+        (["a", "a"], "another output has"),
+        (["a", "x"], "an input has"),
+        (["a", ""], "empty"),
+        (["a", "\udc80"], "not Unicode"),
+    ]:
+        with pytest.raises(ExportError, match=message):
+            export_onnx(graph, output_names=names)
+    for names in ("ab", ["a", 1], {"a", "b"}):
+        with pytest.raises(TypeError, match="list of strings"):
+            export_onnx(graph, output_names=names)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_network_is_made_of_the_runtimes_own_ops(name):
+    f, shape = NETWORKS[name]
+    calls = [[normal(batch, *shape, dtype=np.float32)] for batch in (5, 1, 0)]
+    check(f, *calls, dynamic_axes=N)
+    graph = trace(f, *calls[0], dynamic_axes=N)
+    ops = [node.op_type for node in export_onnx(graph).graph.node]
+    sizes = {"Shape", "Gather", "Unsqueeze", "Concat", "Reshape", "Identity"}
+    assert not {"If", "Loop"} & set(ops)
+    assert sum(op not in sizes for op in ops) <= 1.5 * len(list(graph.nodes))
 
 
 def shift(x):
@@ -286,6 +324,76 @@ def test_the_model_fails_where_python_raises(f, good, bad):
         run(*bad)
 
 
+def refuses_negatives(x):
+    if np.any(x < 0):
+        raise ValueError(f"{x.min()} is negative")
+    return np.sqrt(x)
+
+
+def with_a_real_assert():
+    """pytest rewrites those of this file."""
+    text = "def f(x):\n assert x.min() >= 0 and np.isfinite(x).all(), 'too low'\n return x + 1"
+    exec(compile(text, "asserts.py", "exec"), names := {"np": np})
+    return names["f"]
+
+
+def refuses_either(x):
+    if np.isnan(x).any() or x[0] < 0:
+        raise ValueError
+    return x
+
+
+def refuses_outside(x):
+    if not 0 <= x[0] <= 9:
+        raise ValueError
+    return x
+
+
+def returns_early(x):
+    if x.min() >= 0:
+        return x * 2
+    raise ValueError
+
+
+def checks_each(x):
+    for k in range(2):
+        x = refuses_negatives(x) + k
+    return x
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        *(refuses_negatives, refuses_either, refuses_outside, returns_early, checks_each),
+        with_a_real_assert(),
+        grad(lambda x: refuses_negatives(x).sum()),
+    ],
+)
+def test_a_check_that_raises_fails_at_run_time(f):
+    run = check(f, [np.array([1.0, 2])], [np.array([3.0, 4, 5])], dynamic_axes=N)
+    with pytest.raises(Exception, match=r"holds only if the function's check passes.*py:\d+"):
+        run(np.array([-1.0, 2]))
+
+
+def test_a_branch_is_not_taken_for_a_check():
+    def both(x):
+        if x[0] < 0 and x[1] < 0:  # the model would fail where only the first holds
+            raise ValueError
+        return x
+
+    def caught(x):
+        try:
+            if x[0] < 0:
+                raise ValueError
+        except ValueError:
+            return -x
+        return x
+
+    for f in (both, caught):
+        with pytest.raises(ExportError, match="branch on a value"):
+            export_onnx(trace(f, np.ones(2)))
+
+
 def test_the_model_fails_on_sizes_that_the_graph_excludes():
     run = check(lambda x, y: x[2] + x * y, [normal(4)] * 2, dynamic_axes=N | {"y": {0: "n"}})
     with pytest.raises(Exception, match="axis 0 of y has size n"):
@@ -326,7 +434,7 @@ def test_misuse(monkeypatch):
     with pytest.raises(ExportError, match="complex"):
         export_onnx(trace(lambda z: z, np.ones(2, complex)))
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ExportError, match=r"jitinterp\[onnx\]"):
+    with pytest.raises(ExportError, match="pip install onnx"):
         export_onnx(trace(np.sin, normal(2)))
 
 
