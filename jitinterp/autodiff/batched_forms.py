@@ -94,6 +94,12 @@ def _along_later_axes(node: Node, count: Dim, *operands: Operand) -> list[Term]:
     return operands[0].term.emitter.node(node.op, *(x.stacked(count) for x in operands), **attrs)
 
 
+@_form("fft")
+def _fft(node: Node, count: Dim, x: Operand, factor: Operand) -> list[Term] | None:
+    attrs = {**node.attrs, "axis": node.attrs["axis"] + 1}
+    return None if factor.has_rows else [x.term.op("fft", factor.term, **attrs)]
+
+
 @_form("transpose")
 def _transpose(node: Node, count: Dim, x: Operand) -> list[Term]:
     return [x.term.transpose(_step("transpose", node.attrs["axes"], count)[1])]

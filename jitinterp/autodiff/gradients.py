@@ -19,7 +19,7 @@ from ..tracing.tracer import display_name
 from .jacobians import jacobian_blocks
 from .nested import refilled
 from .recording import Forward, describe, name_in_trace, refuse, run_forward
-from .reverse import pull_back
+from .reverse import gradients_of
 from .tape import reporting
 
 Function = Callable[..., Any]
@@ -105,16 +105,17 @@ def _gradient(forward: Forward, arguments: Any) -> Any:
         )
     emitter = tape.emitter()
     seeds = [(tape.outputs[0], emitter.constant(1, result.dtype))]
-    found = pull_back(emitter, tape.nodes, seeds, tape.variables)
+    found = gradients_of(emitter, tape.nodes, seeds, tape.variables)
     forms = [x.form for x in forward.variables()]
     return refilled(tape.host, arguments, tape.join(emitter, found, forms))
 
 
 def _jacobian(forward: Forward, arguments: Any) -> Any:
     tape, variables = forward.tape, forward.variables()
-    for x in forward.outputs:
-        if x.dtype.kind != "f" and not x.fixed:
-            raise refuse(f"jacobian needs real floats, but a result is {describe(x)}")
+    for name, values in (("a result", forward.outputs), ("an argument", variables)):
+        for x in values:
+            if x.dtype.kind == "c" or (x.dtype.kind != "f" and not x.fixed):
+                raise refuse(f"jacobian needs real floats, but {name} is {describe(x)}")
     emitter = tape.emitter()
     rows = [jacobian_blocks(emitter, tape.nodes, y, tape.variables) for y in tape.outputs]
     forms = [Form.ARRAY if y.ndim else x.form for y in forward.outputs for x in variables]

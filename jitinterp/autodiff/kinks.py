@@ -55,6 +55,9 @@ def _relevant(forward: Sequence[Node], results: Iterable[Value]) -> list[Node]:
 
 
 def _is_pointwise(node: Node) -> bool:
+    """Complex numbers have no sides, so what comes of them counts as a source."""
+    if any(value.dtype.kind == "c" for value in (*node.inputs, *node.outputs)):
+        return False
     return OPS[node.op].kind is Kind.POINTWISE and len(node.outputs) == 1 and node.op in RULES
 
 
@@ -73,7 +76,8 @@ class _Switches:
         kinks: dict[Node, int] = {}
         in_series, after = set[int](), defaultdict[Value, frozenset[int]](frozenset)
         for node in nodes:
-            if node.op in _ORDERINGS and self.sources(node.inputs):
+            is_ordering = node.op in _ORDERINGS and node.inputs[0].dtype.kind != "c"
+            if is_ordering and self.sources(node.inputs):
                 self.orderings.append(node)
             if _is_pointwise(node) and node.outputs[0] in active:
                 self.made[node.outputs[0]] = self.sources(node.inputs)
@@ -128,7 +132,7 @@ class _Switches:
         """As in `where(x > 0, x, 0) + where(x < 0, x, 0)`, where 0 is on both sides."""
         groups = defaultdict[frozenset[int], dict[Node, int]](dict)
         for node in self.nodes:
-            if node.op == "where" and node.outputs[0] in self.active:
+            if node.op == "where" and node.outputs[0] in self.active and _is_pointwise(node):
                 if ordering := self.ordering_of(node):
                     a, b = map(self.number, ordering.inputs)
                     groups[frozenset([a, b])][node] = _ORDERINGS[ordering.op] * (1 if a < b else -1)
@@ -256,7 +260,7 @@ class _Sides:
 
 def _can_be_copied(node: Node) -> bool:
     kind = OPS[node.op].kind
-    return kind in (Kind.POINTWISE, Kind.VIEW, Kind.JOIN, Kind.REDUCTION) or node.op == "matmul"
+    return kind is not Kind.OTHER or node.op in ("matmul", "fft")
 
 
 class _Operand(NamedTuple):

@@ -50,7 +50,7 @@ class Memos:
             self.variables.update(values if operands[0].value in self.variables else ())
             self._outside.update(values if self._is_outside(operands[0]) else ())
         if any(map(self._is_active, operands)):
-            self._active.update(x.value for x in results if x.dtype.kind == "f")
+            self._active.update(x.value for x in results if x.dtype.kind in "fc")
         found = [c for x in operands for c in self._comparisons.get(x.value, ())]
         for own, other in (operands, operands[::-1]) if len(operands) == 2 else ():
             if op in _ORDERINGS and own.value in self._comparisons:
@@ -73,7 +73,7 @@ class Memos:
     def _is_outside(self, x: Traced) -> bool:
         is_read = x.value.name is not None or x.root.guard is not None
         is_read &= self.arguments.isdisjoint([x.value, x.root.value]) and not self._is_active(x)
-        return x.dtype.kind == "f" and (is_read or x.value in self._outside)
+        return x.dtype.kind in "fc" and (is_read or x.value in self._outside)
 
     def _may_be_kept(self, x: Traced) -> bool:
         """A Python float from outside has become a constant, so it is looked for by value."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jitinterp_ir import Array, Graph, Stage, TensorType, Value
+from jitinterp_ir import Array, DType, Graph, Stage, TensorType, Value
 from jitinterp_ir.dims import evaluate, symbol
 
 from ..errors import RunError
@@ -26,7 +26,7 @@ from ..tracing.stops import Raised
 from ..tracing.tracer import display_name
 from .nested import leaves_like, map_leaves, refilled
 from .recording import Forward, name_in_trace, run_forward
-from .reverse import pull_back
+from .reverse import gradients_of
 from .stages import backward_stage
 from .tape import reporting
 
@@ -149,7 +149,7 @@ class Pullback:
             self._plan.outputs,
             strict=True,
         )
-        seeds = [self._seed(x, kind) for x, kind in given if kind.dtype.kind == "f"]
+        seeds = [self._seed(x, kind) for x, kind in given if kind.dtype.kind in "fc"]
         found = state.clone().run_stage(*inputs, *seeds)
         if not retain_graph:
             self._kept.clear()
@@ -161,13 +161,16 @@ class Pullback:
     def _seed(self, given: Any, kind: TensorType) -> Array:
         shape = tuple(evaluate(dim, self._sizes) for dim in kind.shape)
         array = np.zeros(shape, kind.dtype) if given is None else np.asarray(given)
-        _check_seed(array.dtype, array.shape, shape)
+        _check_seed(array.dtype, array.shape, kind.dtype, shape)
         return array.astype(kind.dtype, copy=False)
 
 
-def _check_seed(dtype: np.dtype[Any], shape: tuple[int, ...], wanted: tuple[int, ...]) -> None:
-    if dtype.kind not in "biuf":
-        raise TypeError(f"a cotangent must be real, not of dtype {dtype}")
+def _check_seed(
+    dtype: DType, shape: tuple[int, ...], result: DType, wanted: tuple[int, ...]
+) -> None:
+    if dtype.kind not in "biuf" + result.kind:
+        kind = "real or complex" if result.kind == "c" else "real"
+        raise TypeError(f"a cotangent must be {kind}, not of dtype {dtype}")
     if shape != wanted:
         raise ValueError(f"a cotangent must have its result's shape {wanted}, not {shape}")
 
@@ -180,7 +183,9 @@ def _inside_a_trace(host: Host, _: Any, f: Any, /, *args: Any, has_aux: Any = Fa
 
     def seed(given: Any, output: Value) -> Traced:
         x = asarray(host.operand(given))
-        _check_seed(x.dtype, x.layout.shape, tuple(map(host.recorder.hint, output.shape)))
+        _check_seed(
+            x.dtype, x.layout.shape, output.dtype, tuple(map(host.recorder.hint, output.shape))
+        )
         return with_shape(asarray(x, output.dtype), output.shape)
 
     def pullback(cotangent: Any, retain_graph: Any = False) -> Any:
@@ -188,12 +193,12 @@ def _inside_a_trace(host: Host, _: Any, f: Any, /, *args: Any, has_aux: Any = Fa
         if is_spent:
             raise Raised(RunError(_SPENT))
         pairs = zip(leaves_like(host, model, cotangent, "the cotangent"), tape.outputs, strict=True)
-        given = [(y, seed(x, y)) for x, y in pairs if x is not None and y.dtype.kind == "f"]
+        given = [(y, seed(x, y)) for x, y in pairs if x is not None and y.dtype.kind in "fc"]
         tape.keep("write", [x for _, x in given], ())
         emitter = tape.emitter()
         with reporting(name_in_trace(f)):
             seeds = [(y, emitter.term(x.value).masked()) for y, x in given]
-            found = pull_back(emitter, tape.nodes, seeds, tape.variables)
+            found = gradients_of(emitter, tape.nodes, seeds, tape.variables)
         gradients = tape.join(emitter, found, [x.form for x in forward.variables()])
         is_spent = not retain_graph
         return refilled(host, tuple(forward.arguments), gradients)

@@ -30,7 +30,7 @@ def refuse(message: str) -> Raised:
 
 
 def is_variable(leaf: Any) -> bool:
-    return isinstance(leaf, Traced) and leaf.dtype.kind == "f"
+    return isinstance(leaf, Traced) and leaf.dtype.kind in "fc"
 
 
 def name_in_trace(function: Any) -> str:
@@ -62,15 +62,15 @@ def run_forward(
 
     def stand_in(leaf: Any, place: int) -> Any:
         x = as_traced(host, leaf) if class_of(leaf) is not int else None
-        if x is not None and x.dtype.kind == "f":
+        if x is not None and x.dtype.kind in "fc":
             variable = tape.stand_ins.variable(x)
             tape.variables.append(variable.value)
             tape.memos.variables.add(variable.value)
             return variable
         is_array = isinstance(leaf, Outside) and hasattr(type(leaf.object), "dtype")
-        if only_floats or is_array or (x is not None and x.dtype.kind == "c"):
+        if only_floats or is_array:
             raise refuse(
-                f"a gradient is with respect to real floats, but argument {place} "
+                f"a gradient is with respect to floats, but argument {place} "
                 f"is or holds a value that is {describe(leaf)}"
             )
         return leaf
@@ -93,8 +93,6 @@ def run_forward(
 
 def _output(host: Host, leaf: Any) -> Traced:
     x = as_traced(host, leaf)
-    if x is None or x.dtype.kind == "c":
-        raise refuse(
-            f"the function must return real arrays and numbers, but one is {describe(leaf)}"
-        )
+    if x is None:
+        raise refuse(f"the function must return arrays and numbers, but one is {describe(leaf)}")
     return x

@@ -9,7 +9,7 @@ from ..ops import OPS, Kind
 from .cotangents import Cotangents
 from .kinks import with_sides
 from .roots import without_even_powers
-from .table import NO_RULE, RULES, Contribution, MissingDerivative
+from .table import NO_RULE, ON_COMPLEXES, RULES, Contribution, MissingDerivative
 from .terms import Emitter, Term
 from .zeros import ZeroRules
 
@@ -25,6 +25,17 @@ def active_values(nodes: Iterable[Node], variables: Iterable[Value]) -> set[Valu
         if node.op != "stop_gradient" and not active.isdisjoint(node.inputs):
             active.update(value for value in node.outputs if value.dtype.kind in "fc")
     return active
+
+
+def gradients_of(
+    emitter: Emitter,
+    forward: Sequence[Node],
+    seeds: Iterable[tuple[Value, Term]],
+    variables: Sequence[Value],
+) -> list[Term]:
+    """As `pull_back`, in the user's convention for complex numbers: see `rules/complexes.py`."""
+    seeds = [(value, seed.conjugate()) for value, seed in seeds]
+    return [x.conjugate() for x in pull_back(emitter, forward, seeds, variables)]
 
 
 def pull_back(
@@ -80,8 +91,8 @@ class _Walk:
         inputs, outputs = self._terms(node.inputs), self._terms(node.outputs)
         if node.op not in RULES:
             raise MissingDerivative(node)
-        if any(x.is_active and x.dtype.kind == "c" for x in inputs):
-            raise MissingDerivative(node, "takes complex numbers, which have no derivative here")
+        if node.op not in ON_COMPLEXES and any(x.is_active and x.is_complex for x in inputs):
+            raise MissingDerivative(node, "has no derivative for complex numbers")
         gs = [g and g.masked(False) for g in found]  # new terms, since these get annotations
         self.zeros.prepare(node, gs, outputs[0], inputs)
         for g, value in zip(gs, node.outputs, strict=True):

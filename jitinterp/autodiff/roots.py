@@ -26,6 +26,8 @@ def squares_under(
     exponent = emitter.term(node.inputs[-1]).number if node.op in POWERS else None
     if node.op not in ("sqrt", "cbrt", *POWERS) or not (exponent is None or 0 < exponent < 1):
         return [], False
+    if node.inputs[0].dtype.kind == "c":
+        return [], False
     found, is_all, pending = list[Node](), True, [node.inputs[0]]
     for value in pending:  # the list grows on the way
         maker = emitter.makers.get(value)
@@ -112,9 +114,13 @@ def _even_power(emitter: Emitter, node: Node, active: Collection[Value]) -> Term
 def _squared(emitter: Emitter, value: Value, active: Collection[Value], depth: int) -> Term | None:
     """`value ** 2` with a root less, or None if there is no root to remove."""
     node = emitter.makers.get(value)
-    if node is None or value not in active or not depth or node.inputs[0].dtype.kind != "f":
+    if node is None or value not in active or not depth:
         return None
     operands = list(map(emitter.term, node.inputs))
+    if node.op == "absolute" and operands[0].is_complex:
+        return operands[0].real.op("square") + operands[0].imag.op("square")
+    if operands[0].dtype.kind != "f" or value.dtype.kind != "f":
+        return None
     if node.op == "sqrt" or (node.op in POWERS and operands[1].number == 0.5):
         return operands[0] if squares_under(emitter, node, active)[1] else None
     if node.op in ("hypot", "multiply", "divide"):

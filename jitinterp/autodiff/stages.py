@@ -13,7 +13,7 @@ from ..passes.rewrite import rename
 from ..tracing.recording.traced import Form, Traced
 from .nested import leaves
 from .recording import Forward
-from .reverse import pull_back
+from .reverse import gradients_of
 from .tape import own_arrays, read_from_outside, without_markers
 from .terms import Emitter
 
@@ -33,10 +33,10 @@ class Backward(NamedTuple):
 
 def backward_stage(forward: Forward) -> Backward:
     tape, recorder = forward.tape, forward.tape.recorder
-    emitter, outputs = tape.emitter(), [y for y in tape.outputs if y.dtype.kind == "f"]
+    emitter, outputs = tape.emitter(), [y for y in tape.outputs if y.dtype.kind in "fc"]
     cotangents = [Value(y.type, f"cotangent {k}") for k, y in enumerate(outputs)]
     seeds = [(y, emitter.term(g).masked()) for y, g in zip(outputs, cotangents, strict=True)]
-    gradients = own_arrays(emitter, pull_back(emitter, tape.nodes, seeds, tape.variables))
+    gradients = own_arrays(emitter, gradients_of(emitter, tape.nodes, seeds, tape.variables))
     tape.update(emitter)
     nodes = without_markers(emitter.nodes)
     residuals = [value for value in read_from_outside(nodes) if value not in cotangents]

@@ -39,6 +39,7 @@ class Unknown(Enum):
 NO_RULE = Unknown.NO_RULE
 Contribution: TypeAlias = Term | Slice | Scatter | list[Slice] | Unknown | None
 RULES: dict[str, Callable[..., Sequence[Contribution]]] = {}
+ON_COMPLEXES: set[str] = set()  # the ops whose rules hold for complex operands too
 
 
 class MissingDerivative(Exception):

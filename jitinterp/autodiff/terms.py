@@ -76,7 +76,7 @@ class Emitter:
         terms = [x if isinstance(x, Term) else self.constant(x, dtype) for x in operands]
         if OPS[op].kind is not Kind.POINTWISE or op == "copy":
             return self.node(op, *terms, **attrs)[0]
-        if op in _TESTS and terms[0].dtype.kind == "f":
+        if op in _TESTS and terms[0].dtype.kind in "fc":
             attrs["decides"] = False
         shape = infer_types(op, [x.value.type for x in terms], attrs)[0].shape
         return self.node(op, *(x.unstretched() for x in terms), **attrs)[0].broadcast(shape)
@@ -150,10 +150,13 @@ class Term:
 
     @property
     def number(self) -> float | None:
-        """The value of every element, if that is a known constant."""
+        """The value of every element, if that is a known constant and real."""
         maker = self.emitter.makers.get(self.unstretched().value)
         is_scalar = maker and maker.op == "constant" and not maker.outputs[0].shape
-        return maker.attrs["value"].item() if maker and is_scalar else None
+        value = maker.attrs["value"].item() if maker and is_scalar else None
+        if isinstance(value, complex):
+            return None if value.imag else value.real
+        return value
 
     def op(self, op: str, /, *others: Term | float, **attrs: Any) -> Term:
         return self.emitter.op(op, self, *others, **attrs)
@@ -180,7 +183,25 @@ class Term:
 
     # Shapes and types.
 
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype.kind == "c"
+
+    @property
+    def real(self) -> Term:
+        return self.op("part", imaginary=False) if self.is_complex else self
+
+    @property
+    def imag(self) -> Term:
+        return self.op("part", imaginary=True)
+
+    def conjugate(self) -> Term:
+        return self.op("conjugate") if self.is_complex else self
+
     def cast(self, dtype: Any) -> Term:
+        """To a real dtype, it takes the real part."""
+        if self.is_complex and np.dtype(dtype).kind == "f":
+            return self.real.cast(dtype)
         return self if self.dtype == dtype else self.op("cast", dtype=np.dtype(dtype))
 
     def broadcast(self, shape: Shape) -> Term:

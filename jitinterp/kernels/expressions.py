@@ -17,8 +17,9 @@ from jitinterp_ir import DType, Node
 
 from ..ops import OPS, Kind
 from ..ops.libraries import c_function, function_name
-from .ir import INT32, INT64, Expr, apply, cast, choice, constant, scalar_of, select
-from .ir.types import has_scalar
+from . import complexes
+from .complexes import Element, complex_form, has_element, involves_complex
+from .ir import INT32, INT64, Builder, Expr, apply, cast, choice, constant, scalar_of, select
 
 # It builds the result from the operands. It may use each of them more than once.
 Form: TypeAlias = Callable[..., Expr]
@@ -129,7 +130,7 @@ _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
 def expression(node: Node) -> Form | None:
-    """How a kernel computes a pointwise node, or None if it cannot."""
+    """How a kernel computes a pointwise node on real numbers, or None if it cannot."""
     dtype = node.inputs[-1].dtype
     if node.op == "where":
         return select
@@ -170,11 +171,24 @@ def conversion(before: DType, after: DType) -> Form | None:
     return lambda x: cast(cast(select(abs(x) < limit, x, -limit), through), kind)
 
 
+def element_form(out: Builder, node: Node) -> Callable[..., Element] | None:
+    """As `expression`, for complex numbers too. Their forms add statements to `out`."""
+    if not involves_complex(node):
+        return expression(node)
+    form = complex_form(node)
+    return form and partial(form, out)
+
+
 def fusable(node: Node) -> bool:
     """Whether a kernel can hold `node`."""
     op = OPS[node.op]
-    if len(node.outputs) != 1 or not all(has_scalar(v.dtype) for v in node.inputs + node.outputs):
+    if len(node.outputs) != 1 or not all(has_element(v.dtype) for v in node.inputs + node.outputs):
         return False
+    if involves_complex(node):
+        if op.kind is Kind.POINTWISE:
+            return complex_form(node) is not None
+        is_sum = node.op == "sum" and node.inputs[0].dtype == node.outputs[0].dtype
+        return is_sum or node.op == "gather" or op.kind is Kind.JOIN
     if node.op in ("gather", "argmax", "argmin"):
         return True
     if op.kind is Kind.REDUCTION:
@@ -184,4 +198,4 @@ def fusable(node: Node) -> bool:
 
 def cost(node: Node) -> int:
     """Roughly, the tenths of a nanosecond that `node` takes for each element."""
-    return _COSTS.get(function_name(node), 1)
+    return (complexes.COSTS if involves_complex(node) else _COSTS).get(function_name(node), 1)

@@ -14,7 +14,8 @@ from jitinterp_ir import DType
 from .bodies import Body
 from .ir import INT64, Builder
 
-# A size or a step, in elements. A small one may be written out, and a name is a parameter.
+# A size, or a step in elements, of which a complex number has two.
+# A small one may be written out, and a name is a parameter.
 Number: TypeAlias = int | str
 
 

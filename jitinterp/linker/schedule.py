@@ -12,6 +12,7 @@ from ..bytecode.jumps import CONTROL
 from ..ops import OPS, Kind
 from . import layout, placement
 from . import routines as routines
+from . import transforms as transforms
 from .forms import schedule_node
 from .layout import View
 from .loops.launch import schedule_loop

@@ -19,7 +19,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 FORMS: dict[str, Callable[..., Any]] = {}
 
 EXEMPT = {
-    "part": "ONNX has no complex arithmetic",
+    **dict.fromkeys(["part", "component", "complex", "fft"], "ONNX has no complex arithmetic"),
     "fused": "groups are taken apart first",
     "watch": "the ops that it watches are refused",
 }

@@ -1,5 +1,6 @@
 """The primitive ops: each one's type rule, NumPy reference and flags, a family to a file."""
 
+from . import complexes as complexes
 from . import control as control
 from . import derivatives as derivatives
 from . import foreign as foreign

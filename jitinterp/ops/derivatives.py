@@ -18,7 +18,7 @@ def _infer_chain(a: TensorType, b: TensorType, /, *, keeps: str | None = None) -
     `keeps` says what a zero in `b` does not hide: "nan" a NaN in `a`, and "all" an infinity too.
     """
     check_same_dtype([a, b])
-    require(a.dtype.kind == "f", f"takes floats, not {a}")
+    require(a.dtype.kind in "fc", f"takes floats, not {a}")
     require(keeps is None or (type(keeps) is str and keeps in ("nan", "all")), "keeps nan or all")
     return TensorType(a.dtype, broadcast_shapes(a.shape, b.shape))
 

@@ -46,7 +46,9 @@ def _define_ufunc(name: str, ufunc: np.ufunc) -> None:
     ) -> list[TensorType]:
         """`decides=False` marks a test that a derivative makes, which no last bit can upset."""
         require(type(decides) is bool, "`decides` must be a bool")
-        check_library(name, library, operands)
+        is_complex = bool(operands) and operands[0].dtype.kind == "c"
+        if not (is_complex and type(library) is str and library == "numpy"):
+            check_library(name, library, operands)
         dtypes = loop_outputs(ufunc, tuple(t.dtype for t in operands))
         shape = broadcast_shapes(*(t.shape for t in operands))
         return [TensorType(dtype, shape) for dtype in dtypes]

@@ -7,12 +7,14 @@ from jitinterp_ir import Graph
 
 from .. import settings
 from .common_subexpressions import merge_common_subexpressions
+from .complex_parts import fuse_complex_parts
 from .constant_folding import fold_constants
 from .constant_powers import expand_constant_powers
 from .dead_code import remove_dead_code
 from .decisions import mark_deciding_functions
 from .fresh_outputs import copy_constant_outputs
 from .fusion import Fusable, fuse, unfuse
+from .masked_updates import blend_masked_updates
 from .plain_views import remove_plain_views
 from .scalar_runs import gather_scalar_runs
 from .slices import hoist_slices
@@ -35,7 +37,8 @@ def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -
     if not fusable or keep_all:
         return graph
     # A decision in one subgraph may rest on a function in another, so this pass sees them all.
-    return _form_kernels(_run(graph, {"decisions": mark_deciding_functions}), fusable)
+    graph = _run(graph, {"decisions": mark_deciding_functions})
+    return _form_kernels(_make_fusable(graph, fusable), fusable)
 
 
 def _simplify(graph: Graph, *, keep_all: bool) -> Graph:
@@ -54,12 +57,10 @@ def _simplify(graph: Graph, *, keep_all: bool) -> Graph:
 
 def _form_kernels(graph: Graph, fusable: Fusable) -> Graph:
     passes: Passes = {
-        "constant powers in loops": _expand_powers_inside,
         "whole loops": mark_whole_loops,
         "fusion in subgraphs": lambda graph: in_subgraphs(
             graph, lambda inner: _form_kernels(inner, fusable)
         ),
-        "constant powers": expand_constant_powers,
         "splits": lambda graph: remove_dead_code(hoist_splits(graph, fusable)),
         "slices": lambda graph: remove_dead_code(hoist_slices(graph, fusable)),
         "update runs": lambda graph: remove_dead_code(gather_update_runs(graph, fusable)),
@@ -70,11 +71,17 @@ def _form_kernels(graph: Graph, fusable: Fusable) -> Graph:
     return _run(graph, passes)
 
 
-def _expand_powers_inside(graph: Graph) -> Graph:
-    def expand(inner: Graph) -> Graph:
-        return remove_dead_code(expand_constant_powers(_expand_powers_inside(inner)))
-
-    return in_subgraphs(graph, expand)
+def _make_fusable(graph: Graph, fusable: Fusable) -> Graph:
+    """These serve the kernels of whole loops too, so they come first, at every depth."""
+    passes: Passes = {
+        "forms in subgraphs": lambda graph: in_subgraphs(
+            graph, lambda inner: _make_fusable(inner, fusable)
+        ),
+        "masked updates": lambda graph: blend_masked_updates(graph, fusable),
+        "constant powers": expand_constant_powers,
+        "complex parts": lambda graph: fuse_complex_parts(graph, fusable),
+    }
+    return _run(graph, passes)
 
 
 def _run(graph: Graph, passes: Passes) -> Graph:

@@ -45,7 +45,7 @@ _JUMPS = _names(
 )
 _SPECIAL_JUMPS = _names("round gammasgn")  # SciPy's other special functions are continuous
 
-_SUMS = _names("matmul correlate solve det slogdet cholesky")
+_SUMS = _names("matmul correlate solve det slogdet cholesky fft")
 
 # The sign of these ops' results follows from their operands' signs, and so does the finiteness
 # from their finiteness. Views, joins and assignments are such too.
@@ -59,6 +59,8 @@ _KEEPS_SIGN = _KEEPS_BOTH | _names("multiply chain divide reciprocal sqrt copysi
 # Implementations disagree on where these underflow or cancel to zero.
 _INEXACT_ZERO = _names("exp exp2 expit power float_power logaddexp logaddexp2 arctan2")
 _INEXACT_ZERO |= _names("erfc erfcx ndtr log_ndtr gammaln xlogy xlog1py")
+
+_ON_COMPLEXES = _names("exp log sqrt")  # kernels give NumPy's bits for other complex ops
 
 
 def mark_deciding_functions(graph: Graph) -> Graph:
@@ -82,6 +84,8 @@ def mark_deciding_functions(graph: Graph) -> Graph:
 def _is_approximate(node: Node, need: Need) -> bool:
     """Whether a kernel's version of the node could differ from NumPy's in what is needed."""
     name = function_name(node)
+    if name in _ON_COMPLEXES and node.outputs[0].dtype.kind == "c":
+        return need > Need.NOTHING
     if name not in ELEMENTARY or node.outputs[0].dtype.kind != "f":
         return False
     if node.attrs.get("library") or c_function(node):
@@ -166,6 +170,8 @@ def _passes_on(node: Node, need: Need) -> Need:
     is_assignment = name == "write" and not node.attrs.get("combine")
     if is_assignment or OPS[node.op].kind in (Kind.VIEW, Kind.JOIN):
         return need
+    if any(value.dtype.kind == "c" for value in node.inputs):
+        return Need.BITS  # the parts of a product may cancel
     if need is Need.FINITENESS and name in _KEEPS_FINITENESS:
         return Need.FINITENESS
     return Need.SIGN if need <= Need.SIGN and name in _KEEPS_SIGN else Need.BITS

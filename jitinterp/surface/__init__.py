@@ -19,4 +19,5 @@ from .numpy import reductions as reductions
 from .numpy import shapes as shapes
 from .numpy import signals as signals
 from .numpy import statistics as statistics
+from .numpy import transforms as transforms
 from .python import numbers as numbers

@@ -55,6 +55,19 @@ def _part(d: Draft, x: Value) -> Value:
     return d.op("part", d.op("cast", x, dtype=np.complex128), imaginary=d.one_in(2))
 
 
+def _transform(d: Draft, x: Value) -> Value:
+    """There and back, by way of complex numbers."""
+    x, one = d.cast(d.with_axis(x), _FLOAT), d.builder.constant(1, _FLOAT)
+    axis = d.axis(x)
+    if not d.size(x.shape[axis]):
+        return x
+    x = d.op("where", d.op("isfinite", x), x, one)  # the signs of the NaNs would be anyone's guess
+    options = {"axis": axis, "points": x.shape[axis]}
+    spectrum = d.op("fft", d.op("complex", x, one), one, kind=d.choose(["fft", "ifft"]), **options)
+    x = d.op("component", spectrum, imaginary=d.one_in(2))
+    return d.op("fft", d.op("fft", x, one, kind="rfft", **options), one, kind="irfft", **options)
+
+
 def _along_axis(d: Draft, x: Value) -> Value:
     x = d.with_axis(x)
     name, axis = d.choose(["accumulate", "sort", "argsort", "argmax", "argmin"]), d.axis(x)
@@ -216,6 +229,7 @@ FURTHER_STEPS: dict[DraftStep, int] = {
     _scan: 1,
     _derivative: 1,
     _part: 1,
+    _transform: 1,
     _search: 1,
     _correlate: 1,
     _guards: 1,

@@ -19,13 +19,12 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 WITHOUT_A_RULE = {
     "gives no floats": "any all argmax argmin argsort searchsorted nonzero guard assume watch",
     "takes no floats": "constant size iota dimension pivot_order",
-    "takes complex numbers": "part",
     "runs unknown code": "draw",
     "is zero by definition": "stop_gradient",
     "comes after differentiation": "fused store",
 }
 # With the structure, or with `custom_vjp`.
-TESTED_ELSEWHERE = {"compress", "cond", "while", "custom_gradient"}
+TESTED_ELSEWHERE = {"compress", "cond", "while", "custom_gradient", "component"}
 
 
 @pytest.fixture(autouse=True)
@@ -115,8 +114,7 @@ def check(f, *calls, places=None, curved=None, step=1e-6, tolerance=1e-6):
 
 PYTHON_OPS = """geomspace kaiser histogram histogramdd histogram_bin_edges histogram2d i0 unwrap
 poly polyadd polysub polymul polydiv polyfit resize partition linalg.cond linalg.eig linalg.eigvals
-linalg.qr linalg.lstsq linalg.tensorsolve linalg.tensorinv fft.hfft fft.irfft fft.irfft2
-fft.irfftn"""  # of lstsq, only the solution has a rule
+linalg.qr linalg.lstsq linalg.tensorsolve linalg.tensorinv"""  # lstsq's solution has a rule
 
 
 def loss_of(case):

@@ -207,7 +207,7 @@ def test_the_functions_errstate_is_not_about_its_gradient():
         (lambda: grad(lambda x: None)(X), TypeError, "NoneType"),
         (lambda: grad(cubes, has_aux=True)(X), TypeError, "needs a pair"),
         (lambda: grad(lambda x: x[7])(X), IndexError, "out of bounds"),
-        (lambda: grad(lambda x: np.fft.fft(x).real[0])(X), TraceError, "test_gradients.py:"),
+        (lambda: grad(lambda x: np.unwrap(x)[0])(X), TraceError, "test_gradients.py:"),
         (lambda: grad(lambda x: opaque(x))(X), TraceError, r"py:\d+: .*cubes has no"),
     ],
 )

@@ -283,7 +283,7 @@ def test_explain_shows_each_part_and_changes_nothing():
     assert g.stats == before
     assert "lacks the argument 'mode'" in g.explain(X)
     assert "because it calls print" in jit(noisy).explain(X)
-    assert "np.fft.fft at " in jit(lambda x: np.fft.fft(x)).explain(X).split("Runs in Python")[1]
+    assert "np.unwrap at " in jit(lambda x: np.unwrap(x)).explain(X).split("Runs in Python")[1]
 
 
 def test_disable_leaves_the_function_to_itself(monkeypatch):

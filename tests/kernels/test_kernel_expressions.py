@@ -148,10 +148,9 @@ def test_a_product_and_a_sum_round_separately():
     assert_identical(Code(graph)(x, x * x), np.zeros(64))
 
 
-@pytest.mark.parametrize("dtype", ["f2", "c16"])
-def test_dtypes_that_no_kernel_holds_still_run(dtype):
+def test_a_dtype_that_no_kernel_holds_still_runs():
     def body(b, x):
-        y = b.op("cast", x, dtype=dtype)
+        y = b.op("cast", x, dtype="f2")
         y = b.op("where", b.op("isnan", x), y, b.op("multiply", y, y))
         return b.op("stack", y, y, axis=1), b.op("sum", y, axes=[0])
 

@@ -441,3 +441,5 @@ plain(
     fft.ihfft fft.irfft fft.irfft2 fft.irfftn fft.rfft fft.rfft2 fft.rfftn""",
     matrix,
 )
+
+import transform_cases  # noqa: E402, F401 (it adds its rows with the functions above)

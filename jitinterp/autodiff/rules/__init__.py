@@ -1,5 +1,6 @@
 """The derivative of each primitive, a family to a file. `table` says how a rule is written."""
 
+from . import complexes as complexes
 from . import control as control
 from . import determinants as determinants
 from . import lapack as lapack

@@ -234,9 +234,10 @@ def _custom(
     gs: Cotangents, ys: list[Term], *xs: Term, backward: Graph, hidden: int, **attrs: Any
 ) -> list[Contribution]:
     emitter, count = ys[0].emitter, len(ys)
-    seeds = [g or emitter.full(0, y.value.type) for g, y in zip(gs, ys, strict=True)]
+    pairs = zip(gs, ys, strict=True)
+    seeds = [g.conjugate() if g else emitter.full(0, y.value.type) for g, y in pairs]
     kept = xs[len(xs) - (len(backward.inputs) - count) :]
     nodes, results = instantiate(backward, [x.value for x in (*seeds, *kept)])
     emitter.append(*nodes)
     found = [emitter.term(value).masked(any(g.is_masked for g in seeds)) for value in results]
-    return [*[None] * count, *found, *[NO_RULE] * hidden]
+    return [*[None] * count, *(x.conjugate() for x in found), *[NO_RULE] * hidden]

@@ -95,7 +95,7 @@ def _one_less_square(x: Term) -> Term:
 
 PARTIALS: dict[str, Partials] = {
     # Arithmetic.
-    **dict.fromkeys(["positive", "conjugate"], lambda y, x: [1]),
+    "positive": lambda y, x: [1],
     "negative": lambda y, x: [-1],
     "add": lambda y, a, b: [1, 1],
     "subtract": lambda y, a, b: [1, -1],
@@ -128,11 +128,11 @@ PARTIALS: dict[str, Partials] = {
     "sinh": lambda y, x: [x.op("cosh")],
     "cosh": lambda y, x: [x.op("sinh")],
     "tanh": lambda y, x: [(1 / x.op("cosh")).op("square")],  # `1 - y * y` is 0 beyond 19
-    "arcsinh": lambda y, x: [1 / x.op("hypot", 1)],
+    "arcsinh": lambda y, x: [1 / ((1 + x * x).op("sqrt") if x.is_complex else x.op("hypot", 1))],
     "arccosh": lambda y, x: [1 / ((x - 1).op("sqrt") * (x + 1).op("sqrt"))],
     "arctanh": lambda y, x: [1 / _one_less_square(x)],
     # Kinks and steps.
-    **dict.fromkeys(["absolute", "fabs"], lambda y, x: [x.op("sign")]),
+    "fabs": lambda y, x: [x.op("sign")],
     "copysign": lambda y, a, b: [a.op("sign") * y.op("sign"), None],
     "maximum": _extreme("greater"),
     "minimum": _extreme("less"),
@@ -175,6 +175,18 @@ def _define(name: str, partials: Partials) -> None:
 
 for _name, _partials in PARTIALS.items():
     _define(_name, _partials)
+
+
+@derivative("conjugate")
+def _conjugate(g: Term, y: Term, x: Term, **_: object) -> list[Term]:
+    return [g.conjugate()]
+
+
+@derivative("absolute")
+def _absolute(g: Term, y: Term, x: Term, **_: object) -> list[Term]:
+    if not x.is_complex:
+        return [chained(g, x.op("sign"), x)]
+    return [of_length(g, y, x.real).op("complex", of_length(g, y, -x.imag))]
 
 
 @derivative("multiply")

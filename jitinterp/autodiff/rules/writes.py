@@ -25,18 +25,24 @@ def _write(
     **attrs: Any,
 ) -> list[Contribution]:
     region = _follow(g, path)
-    if not indices and region.shape == g.shape and all(op != "index" for op, _ in path):
+    if (
+        not indices
+        and region.shape == g.shape
+        and all(op not in ("index", "part") for op, _ in path)
+    ):
         return [None, region]
     taken = _select(region, indices, value)
+    if ("part", True) in path:  # see `complexes.py` for the sign
+        taken = -taken
     if combine in ("add", "subtract"):
         return [g, taken if combine == "add" else -taken]
-    if combine in ("maximum", "minimum") and indices[0].dtype != bool:
+    if combine in ("maximum", "minimum") and indices[0].dtype != bool and not g.is_complex:
         return _shared_by_ties(g, y, base, value, indices, path)
     if combine is not None:
         return [NO_RULE, NO_RULE]
     if indices and indices[0].dtype != bool:
         taken = _only_the_last(taken, region, indices)
-    cleared = g.op("write", g.emitter.constant(0, g.dtype), *indices, path=path)
+    cleared = g.op("write", g.emitter.constant(0, region.dtype), *indices, path=path)
     return [cleared.masked(), taken]
 
 

@@ -6,7 +6,8 @@ from functools import reduce
 from operator import add
 
 from ..bodies import BodyInput, reads_of
-from ..expressions import expression
+from ..complexes import Complex, Element, component, named, parts_of
+from ..expressions import element_form
 from ..ir import (
     INT64,
     Builder,
@@ -19,7 +20,6 @@ from ..ir import (
     apply,
     as_expr,
     cast,
-    scalar_of,
     select,
 )
 from ..ir.types import SCALARS
@@ -59,7 +59,7 @@ class Elements:
 
     def _declare(self, k: int) -> Name:
         dtype, role, detail = self.spec.arrays[k]
-        name, element = f"{_PREFIXES[role]}{k}", scalar_of(dtype)
+        name, element = f"{_PREFIXES[role]}{k}", component(dtype)
         if role is Role.LOCAL:
             return self.out.allocate(name, element, detail)
         region = "source" if role is Role.SOURCE else f"target {detail}"
@@ -100,38 +100,43 @@ class Elements:
             terms += times(self.indices[loop], step) if step else []
         return total([*terms, *extra, *([place.offset] if place.offset else [])])
 
-    def read(self, place: Place) -> Load:
+    def read(self, place: Place, extra: Sequence[Expr] = ()) -> Element:
         if place in self.staged:
             return self.staged[place]
-        return self.arrays[place.array][self.position(place)]
+        array, position = self.arrays[place.array], self.position(place, extra)
+        if self.spec.arrays[place.array].dtype.kind == "c":
+            return Complex(array[position], array[position + 1])
+        return array[position]
 
-    def write(self, place: Place, value: Operand) -> None:
-        self.out.store(self.arrays[place.array], self.position(place), value)
+    def write(self, place: Place, value: Element) -> None:
+        position = self.position(place)
+        for k, part in enumerate(parts_of(value)):
+            self.out.store(self.arrays[place.array], position + k if k else position, part)
 
-    def compute(self, loops: Loops) -> list[Expr]:
+    def compute(self, loops: Loops) -> list[Element]:
         """Add the work for one element. Returns the input of each reduction."""
-        body, values = loops.body, dict[BodyInput, Expr]()
+        body, values = loops.body, dict[BodyInput, Element]()
         places = dict(zip(body.reads, loops.places, strict=False))
         for read, place in places.items():
             if self.spec.arrays[place.array].role is Role.CONSTANT:
                 values[read] = self.arrays[place.array]
             elif not read.indexed:
-                values[read] = self.out.let("x", self.read(place))
+                values[read] = named(self.out, "x", self.read(place))
         for node in body.nodes:
             first, *others = reads_of(node)
             operands = [values[read] for read in others]
             if first.indexed:
-                result = self._gather(places[first], operands)
+                result = self._gather(places[first], [parts_of(x)[0] for x in operands])
             else:
-                form = expression(node)
+                form = element_form(self.out, node)
                 assert form is not None
                 result = form(values[first], *operands)
-            values[BodyInput(node.outputs[0])] = self.out.let("t", result)
+            values[BodyInput(node.outputs[0])] = named(self.out, "t", result)
         for store, place in zip(body.stores, loops.places[len(places) :], strict=False):
             self.write(place, values[BodyInput(store.value)])
         return [values[BodyInput(node.inputs[0])] for node in body.reductions]
 
-    def _gather(self, table: Place, indices: Sequence[Expr]) -> Expr:
+    def _gather(self, table: Place, indices: Sequence[Expr]) -> Element:
         """An index that is out of bounds reads the first element, and fails the kernel."""
         assert self.failed is not None
         terms = []
@@ -139,7 +144,7 @@ class Elements:
             position, fits = wrapped_index(self.out, cast(index, INT64), number(size))
             self.out.assign(self.failed, self.failed | ~fits)
             terms += times(select(fits, position, 0), step)
-        return self.arrays[table.array][self.position(table, terms)]
+        return self.read(table, terms)
 
 
 def wrapped_index(out: Builder, index: Expr, size: Operand) -> tuple[Expr, Expr]:

@@ -8,6 +8,7 @@ import numpy as np
 from jitinterp_ir import Node
 
 from ..bodies import Body
+from ..complexes import component, count_parts, from_parts, parts_of
 from ..expressions import conversion
 from ..ir import (
     BOOLEAN,
@@ -33,8 +34,8 @@ SCALAR_BLOCK = 16  # as many terms as each of NumPy's eight totals takes
 
 def block_size(body: Body) -> int:
     """A long row is taken in blocks. Without vectors, a block of a sum has only one total."""
-    sums = (node.outputs[0].dtype for node in body.reductions if node.op == "sum")
-    if body.may_stay_scalar and np.dtype(np.float64) in sums:
+    sums = (component(node.outputs[0].dtype) for node in body.reductions if node.op == "sum")
+    if body.may_stay_scalar and FLOAT64 in sums:
         return SCALAR_BLOCK
     return BLOCK << all(node.inputs[0].dtype == np.float32 for node in body.reductions)
 
@@ -46,11 +47,14 @@ def reduce_row(kernel: Elements, loops: Loops) -> None:
     is_dense = all(p.steps[last] in (0, 1) and not p.indexed for p in loops.places)
     is_dense &= (len(loops.reduced) == 1 or loops.is_long) and not loops.body.may_stay_scalar
     is_dense &= not loops.is_compact
-    reducers = [
-        row_reducer(out, node, is_long=loops.is_long, is_short=is_short, is_dense=is_dense)
+    reducers = [  # a complex sum has one for each part
+        [
+            row_reducer(out, node, is_long=loops.is_long, is_short=is_short, is_dense=is_dense)
+            for _ in range(count_parts(node.outputs[0].dtype))
+        ]
         for node in reductions
     ]
-    blocked = [reducer for reducer in reducers if isinstance(reducer, Blocked)]
+    blocked = [reducer for own in reducers for reducer in own if isinstance(reducer, Blocked)]
     with ExitStack() as stack:
         stack.enter_context(kernel.nested(loops, loops.reduced[:-1]))
         start, stop = kernel.bounds(loops, last)
@@ -61,12 +65,13 @@ def reduce_row(kernel: Elements, loops: Loops) -> None:
             for each in blocked:
                 each.begin_block(start, stop)
         with kernel.loop(loops, last, start, stop):
-            for reducer, node, x in zip(reducers, reductions, kernel.compute(loops), strict=True):
-                reducer.take(term(out, node, x), kernel.indices[last])
+            for own, node, x in zip(reducers, reductions, kernel.compute(loops), strict=True):
+                for reducer, part in zip(own, parts_of(x), strict=True):
+                    reducer.take(term(out, node, part), kernel.indices[last])
         for each in blocked:
             each.end_block()
-    for reducer, place in zip(reducers, loops.places[-len(reductions) :], strict=True):
-        kernel.write(place, reducer.result())
+    for own, place in zip(reducers, loops.places[-len(reductions) :], strict=True):
+        kernel.write(place, from_parts([reducer.result() for reducer in own]))
 
 
 def reduce_columns(kernel: Elements, loops: Loops) -> None:
@@ -75,10 +80,13 @@ def reduce_columns(kernel: Elements, loops: Loops) -> None:
     results = list(zip(reductions, loops.places[-len(reductions) :], strict=True))
     with kernel.nested(loops, range(loops.reduced.stop, rank)):
         for node, place in results:
-            kernel.write(place, identity(node.op, scalar_of(node.outputs[0].dtype)))
+            start = identity(node.op, component(node.outputs[0].dtype))
+            kernel.write(place, from_parts([start] * count_parts(node.outputs[0].dtype)))
     with kernel.nested(loops, range(loops.reduced.start, rank)):
         for (node, place), x in zip(results, kernel.compute(loops), strict=True):
-            kernel.write(place, combine(node.op, kernel.read(place), term(kernel.out, node, x)))
+            pairs = zip(parts_of(kernel.read(place)), parts_of(x), strict=True)
+            totals = [combine(node.op, old, term(kernel.out, node, new)) for old, new in pairs]
+            kernel.write(place, from_parts(totals))
 
 
 def term(out: Builder, node: Node, x: Expr) -> Expr:
@@ -139,7 +147,7 @@ def row_reducer(
     if node.op.startswith("arg"):
         search = _BlockedSearch if is_long else _Search
         return search(out, node.op[3:], scalar_of(node.inputs[0].dtype))
-    kind = scalar_of(node.outputs[0].dtype)
+    kind = component(node.outputs[0].dtype)
     if kind.kind == "f" and node.op == "sum" and not is_short:
         return (_BlockedSum if is_long else _Sum)(out, kind, kind if is_dense else FLOAT64)
     if kind.kind == "f" and node.op in ("max", "min") and not is_short:

@@ -21,6 +21,7 @@ def in_tiles(kernel: Elements, loops: Loops, most_rows: int, most_columns: int) 
         for place in dict.fromkeys(loops.places)
         if kernel.spec.arrays[place.array].role is Role.SOURCE and not place.indexed
         if place.steps[down] == 1 and place.steps[across] != 0
+        if kernel.spec.arrays[place.array].dtype.kind != "c"
     ][:MAX_STAGED]
     pitch = most_columns // max(len(staged), 1) // TRANSPOSED * TRANSPOSED
     first, last = (0, (rows + (most_rows - 1)) // most_rows) if down else kernel.bounds(loops, 0)
@@ -36,7 +37,7 @@ def in_tiles(kernel: Elements, loops: Loops, most_rows: int, most_columns: int) 
                 # The processor does not foresee the jump from one short row to the next.
                 with out.loop("column", 0, width, 8, compact=True) as column:
                     kernel.indices |= {down: top + row + ROWS_AHEAD, across: left + column}
-                    for place in (p for p in loops.places if p.steps[across] == 1):
+                    for place in (p for p in loops.places if p.steps[across] in (1, 2)):
                         out.do(
                             apply("prefetch", kernel.arrays[place.array], kernel.position(place))
                         )

@@ -1,61 +1,35 @@
 """Pointwise ops, views, guards and sizes inside a loop's kernel."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from jitinterp_ir import Node
 
+from ...kernels.complexes import involves_complex, scalar_product
 from ...kernels.exact_powers import small_power
-from ...kernels.expressions import expression, fusable
-from ...kernels.ir import Const, Expr, apply, as_expr, cast, constant, select
+from ...kernels.expressions import element_form, fusable
+from ...kernels.ir import Const, Expr, apply, as_expr
 from ...ops import OPS, Kind
 from ...ops.updates import PATH_ATTRIBUTES
 from ...ops.views import split_keys
 from .. import layout, placement
 from ..layout import View
-from .kernel import Complex, Element, Indices, Item, Lazy, LoopKernel, Read, component, reads_of
+from .kernel import Complex, Element, Indices, Item, Lazy, LoopKernel, Read, reads_of
 from .outside import by_inner_loop
 from .scope import GUARD, Scope, form
 
 Function = Callable[..., Element]
 
-_ON_COMPLEXES: dict[str, Function] = {
-    "add": lambda a, b: Complex(a.real + b.real, a.imag + b.imag),
-    "subtract": lambda a, b: Complex(a.real - b.real, a.imag - b.imag),
-    "negative": lambda a: Complex(-a.real, -a.imag),
-    "conjugate": lambda a: Complex(a.real, -a.imag),
-    "equal": lambda a, b: a.real.equals(b.real) & a.imag.equals(b.imag),
-    "not_equal": lambda a, b: a.real.differs(b.real) | a.imag.differs(b.imag),
-    "where": lambda mask, a, b: Complex(select(mask, a.real, b.real), select(mask, a.imag, b.imag)),
-    **dict.fromkeys(["positive", "copy"], lambda a: a),
-}
-
-
-def _complex_product(a: Complex, b: Complex) -> Complex:
-    return Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
-
-
-def _complex_cast(node: Node, x: Element) -> Element:
-    dtype = node.outputs[0].dtype
-    if not isinstance(x, Complex):
-        return Complex(cast(x, component(dtype)), constant(0, component(dtype)))
-    if dtype.kind == "b":
-        return x.real.differs(0) | x.imag.differs(0)
-    return Complex(*(cast(part, component(dtype)) for part in x))
-
 
 def element_function(kernel: LoopKernel, node: Node, operands: Sequence[Item]) -> Function | None:
     """How to compute one element in line, if that gives NumPy's result."""
-    if any(value.dtype.kind == "c" for value in (*node.inputs, *node.outputs)):
-        if node.op == "multiply" and not node.outputs[0].shape:  # NumPy's arrays may use FMA here
-            return _complex_product
-        return partial(_complex_cast, node) if node.op == "cast" else _ON_COMPLEXES.get(node.op)
     if not fusable(node):
         return None
+    if node.op == "multiply" and involves_complex(node) and not node.outputs[0].shape:
+        return scalar_product
     if node.op == "float_power" and not node.outputs[0].shape and isinstance(operands[1], Const):
         if (power := small_power(kernel.out, operands[1].value)) is not None:
             return lambda x, _: power(x)
-    return expression(node)
+    return element_form(kernel.out, node)
 
 
 @form(*(name for name, op in OPS.items() if op.kind is Kind.POINTWISE))

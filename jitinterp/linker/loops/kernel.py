@@ -7,12 +7,13 @@ from functools import reduce
 from operator import add, mul
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from jitinterp_ir import Dim, DType, Shape
 from jitinterp_ir.dims import Factor, product, symbols_in, terms
 from jitinterp_ir.dims import symbol as named
 
+from ...kernels.complexes import Complex as Complex
+from ...kernels.complexes import Element as Element
+from ...kernels.complexes import component as component
 from ...kernels.ir import (
     FLOAT64,
     INT64,
@@ -21,13 +22,11 @@ from ...kernels.ir import (
     Name,
     Operand,
     Pointer,
-    Scalar,
     Statement,
     apply,
     as_expr,
     cast,
     constant,
-    scalar_of,
 )
 from ...kernels.ir.expressions import c_call, symbol
 from ...kernels.spec import new_kernel
@@ -42,12 +41,6 @@ FIRST_FUEL = 1 << 14  # passes or elements, before the loop first releases the G
 UNROLLED = 8
 
 
-class Complex(NamedTuple):
-    real: Expr
-    imag: Expr
-
-
-Element: TypeAlias = Expr | Complex
 Indices: TypeAlias = Sequence[Operand]
 
 
@@ -68,11 +61,6 @@ class Lazy:
 
 
 Item: TypeAlias = Element | View | Lazy
-
-
-def component(dtype: DType) -> Scalar:
-    """A complex element is two floats in memory."""
-    return scalar_of(np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype)
 
 
 def real(item: Item) -> Expr:

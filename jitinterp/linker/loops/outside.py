@@ -12,9 +12,11 @@ from jitinterp_ir.dims import evaluate, symbol, symbols_in
 from ...kernels.ir import INT32, INT64, Expr, Name, Operand, cast
 from ...kernels.ir.expressions import c_call
 from ...ops import UFUNCS, apply_checked
+from ...ops.complexes import transform_routine
 from ...vm import abi
 from .. import layout
 from ..layout import View
+from ..transforms import is_odd
 from .kernel import Item, LoopKernel, real
 from .scope import Scope, form
 
@@ -71,6 +73,25 @@ def by_inner_loop(scope: Scope, node: Node, operands: list[Item]) -> Sequence[It
         addresses = [kernel.address(view, [*indices, 0]) for view in views]
         _call_loop(kernel, loop, addresses, shape[-1:], [view.strides[-1] for view in views])
     return outputs
+
+
+@form("fft")
+def _fft(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
+    kernel, axis = scope.kernel, node.attrs["axis"]
+    x, factor = map(scope.view, operands, node.inputs)
+    if (odd := is_odd(node, x, kernel.sizes)) is None:
+        return in_python(scope, node, [x, factor])
+    result, routine = scope.new(node.outputs[0]), transform_routine(node.attrs["kind"], is_odd=odd)
+    loop = abi.inner_loop(routine, (x.dtype, factor.dtype, result.dtype))
+    order = [*(k for k in range(len(x.shape)) if k != axis), axis]
+    rows, results = (layout.with_unit_axes(layout.transpose(v, order), [0]) for v in (x, result))
+    with kernel.each(rows.shape[:-2]) as indices:
+        start, to = (kernel.address(view, [*indices, 0, 0]) for view in (rows, results))
+        strides = [rows.strides[-2], 0, results.strides[-2], rows.strides[-1], results.strides[-1]]
+        sizes = (*rows.shape[-2:], results.shape[-1])
+        _call_loop(kernel, loop, [start, kernel.address(factor), to], sizes, strides)
+    kernel.spend(1 << 10)
+    return [result]
 
 
 def call_matmul(scope: Scope, node: Node, operands: list[Item], result: View) -> list[Item]:

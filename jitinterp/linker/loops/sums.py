@@ -7,6 +7,7 @@ import numpy as np
 from jitinterp_ir import Node, TensorType, Value
 from jitinterp_ir.dims import product
 
+from ...kernels.complexes import count_parts, from_parts, parts_of
 from ...kernels.expressions import fusable
 from ...kernels.ir import Expr, as_expr, constant
 from ...kernels.schedules.products import DOUBTFUL_PIVOT
@@ -44,17 +45,19 @@ def _reduction(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]
     is_compact = kernel.sizes.is_data_dependent(count) and kernel.sizes.hint(count) < SHORT_ROW
     is_short = isinstance(count, int) and count <= UNROLLED
     with kernel.each(result.shape) as outer:
-        reducer = row_reducer(kernel.out, node, is_long=False, is_short=is_short, is_dense=False)
+        reducers = [
+            row_reducer(kernel.out, node, is_long=False, is_short=is_short, is_dense=False)
+            for _ in range(count_parts(result.dtype))
+        ]
         with kernel.each(along, compact=is_compact) as inner:
             kept, reduced = iter(outer), dict(zip(axes, inner, strict=True))
             indices = [
                 reduced[axis] if axis in reduced else next(kept) for axis in range(len(shape))
             ]
-            reducer.take(
-                term(kernel.out, node, _real(kernel, operands[0], indices)),
-                as_expr(inner[0] if inner else 0),
-            )
-        kernel.store(result, outer, reducer.result())
+            parts = parts_of(kernel.element(operands[0], indices))
+            for reducer, x in zip(reducers, parts, strict=True):
+                reducer.take(term(kernel.out, node, x), as_expr(inner[0] if inner else 0))
+        kernel.store(result, outer, from_parts([reducer.result() for reducer in reducers]))
     return [result]
 
 

@@ -66,7 +66,9 @@ def _shared_axes(nests: Sequence[LoopNest], sizes: Sizes) -> int:
     if any(sizes.is_data_dependent(nest.shape) or 0 in nest.shape for nest in nests):
         return 0
     every = [access for nest in nests for access in nest.accesses]
-    written = {access.view.buffer for access in every if access.is_written}
+    written = {access.view.buffer: access.view.dtype for access in every if access.is_written}
+    if any(written.get(a.view.buffer, a.view.dtype) != a.view.dtype for a in every):
+        return 0  # a part of complex numbers would need a second pointer into the row
     most = min(min(s.free_axes for s in nests), max(len(s.shape) for s in nests) - 1)
     for shared in range(most, 0, -1):
         outer = nests[0].shape[:shared]

@@ -12,6 +12,7 @@ from jitinterp_ir.dims import product
 
 from ...kernels.bodies import Body
 from ...kernels.build import Kernel
+from ...kernels.complexes import component
 from ...kernels.schedules.nests import nests_kernel
 from ...kernels.schedules.reductions import BLOCK, block_size
 from ...kernels.spec import Argument, KernelSpec, Loops, Number, Place, Role
@@ -116,7 +117,7 @@ class _Arguments:
         return self._number("size", axis.size) if loop else "end"
 
     def place(self, access: Access, strides: Sequence[Dim]) -> Place:
-        view, width = access.view, access.view.dtype.itemsize
+        view, width = access.view, component(access.view.dtype).bytes
         array, offset = self._array(access)
 
         def step(loop: int, stride: Dim) -> Number:
@@ -160,13 +161,14 @@ class _Arguments:
         if view.buffer in self._local:
             access = Access(replace(view, offset=0), ())
         elif view.buffer.constant is not None and view.buffer.constant.size == 1:
-            if not access.indexed and view.dtype == view.buffer.constant.dtype:
+            is_a_word = view.dtype == view.buffer.constant.dtype and view.dtype.kind != "c"
+            if is_a_word and not access.indexed:
                 return self._add(access, Argument(view.dtype, Role.CONSTANT)), 0
         found = (k for k, start in enumerate(self._starts) if _are_interleaved(start, access))
         array = next(found, None)
         if array is None:
             array = self._add(access, self._describe(access))
-        offset = (view.offset - self._starts[array].view.offset) // view.dtype.itemsize
+        offset = (view.offset - self._starts[array].view.offset) // component(view.dtype).bytes
         assert isinstance(offset, int)
         if access.is_written and self.arrays[array].role is Role.SOURCE:
             self.arrays[array] = self._describe(access)
@@ -181,7 +183,8 @@ class _Arguments:
         view = access.view
         if view.buffer in self._local:
             assert isinstance(view.buffer.bytes, int)
-            return Argument(view.dtype, Role.LOCAL, view.buffer.bytes // view.dtype.itemsize)
+            count = view.buffer.bytes // component(view.dtype).bytes
+            return Argument(view.dtype, Role.LOCAL, count)
         for number, written in enumerate(self._written):
             if written.view.buffer is view.buffer:
                 if self._has_classes_by_buffer or written is access or _is_twin(written, access):

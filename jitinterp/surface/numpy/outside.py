@@ -28,9 +28,8 @@ _SIZED_BY_VALUES = """
 _LINALG = (
     "cond eig eigh eigvals eigvalsh lstsq matrix_rank pinv qr svd svdvals tensorinv tensorsolve"
 )
-_FFT = "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn"
 
-for _module, _names in ((np, _PURE), (np.linalg, _LINALG), (np.fft, _FFT)):
+for _module, _names in ((np, _PURE), (np.linalg, _LINALG)):
     pure(*(getattr(_module, name) for name in _names.split()))
 pure(*(getattr(np, name) for name in _SIZED_BY_VALUES.split()), sized_by_values=True)
 
