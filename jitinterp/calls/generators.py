@@ -8,6 +8,11 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from .samplers import spare_normal_offset
+
+_BIT_GENERATORS = [vars(np.random)[x] for x in ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")]
 # Two threads may want two generators in opposite orders. One that waits this long drops its run.
 PATIENCE_SECONDS = 2.0
 
@@ -32,6 +37,19 @@ class Lease:
             self.generator.set_state(self.state)
         else:
             self.generator.bit_generator.state = self.state
+
+
+def state_words(generator: Any) -> tuple[range, range] | None:
+    """Where its bit generator, and then the generator itself, keep all their state.
+
+    With these the native loop takes a lease by itself. None is for a class that is not NumPy's.
+    """
+    kind, word = type(generator._bit_generator), 8
+    spare = spare_normal_offset() // word if _is_legacy(generator) else 0
+    if kind not in _BIT_GENERATORS or (_is_legacy(generator) and not spare):
+        return None
+    own = range(np.random.BitGenerator.__basicsize__ // word, kind.__basicsize__ // word)
+    return own, range(spare, spare + 2 * bool(spare))
 
 
 def position(generator: Any) -> bytes:

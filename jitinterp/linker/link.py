@@ -117,7 +117,7 @@ def link(routine: Routine, objects: Sequence[Any], finish: Finish | None = None)
         words = [word for view in ordered for word in (data[view], *extents[view])]
         out.emit(Opcode.CHECK_OVERLAP, routine.aliased, len(stored), len(ordered), *words)
     out.emit(Opcode.ADMIT)
-    body = BodyEncoder(out, slots, outputs)
+    body = BodyEncoder(out, slots, objects, outputs)
     for view, slot in zip(views, input_slots, strict=True):
         body.memory.add_array(view, slot, data[view])
     try:

@@ -163,9 +163,7 @@ class SegmentFrame(StructuredFrame):
     def _read_what_a_region_may_change(self, start: int, stop: int) -> None:
         self._read_stack(len(self.stack))
         for name, index, _, _ in self.instructions[start:stop]:
-            if name in ("store", "take", "load_cell", "store_cell"):
-                self._read_local(index)
-            elif name == "load" and index in self.route.start.unsure:
+            if name in ("store", "take", "load_cell", "store_cell") or (name == "load" and index in self.route.start.unsure):
                 self._read_local(index)
 
     def do_load(self, index: int) -> None:

@@ -18,6 +18,8 @@ from .numpy import rearranging as rearranging
 from .numpy import reductions as reductions
 from .numpy import shapes as shapes
 from .numpy import signals as signals
+from .numpy import special_arrays as special_arrays
 from .numpy import statistics as statistics
 from .numpy import transforms as transforms
+from .pandas import series as series
 from .python import numbers as numbers

@@ -191,6 +191,8 @@ def run(program: int, table: Words, arguments: int, count: int, keywords: int) -
         if result == DROPPED and not undo(frame[Header.LAST_UNDO], objects, numbers):
             result = RAISED
         frame[Header.LAST_UNDO] = 0
+    if frame[Header.LAST_HOLD]:
+        release_holds(frame, objects, result == DROPPED)
     if frame[Header.ARENA]:
         give_back(capi.list_items(table[Table.ARENA]), capi.owned(frame[Header.ARENA]))
         frame[Header.ARENA] = 0
@@ -227,6 +229,10 @@ def run_other(op: Words, frame: Words, objects: Words, numbers: Words) -> bool:
         return calculate(code, x, numbers)
     if code == Opcode.LOOP:
         return launch_in_parts(op, frame, numbers)
+    if code == Opcode.HOLD:
+        x[0], frame[Header.LAST_HOLD] = frame[Header.LAST_HOLD], address_at(x, 0)
+        copy_held(x, objects, False)
+        return True
     frame[Header.OUTCOME] = PLAIN
     return False
 
@@ -308,6 +314,30 @@ def undo(last: int, objects: Words, numbers: Words) -> bool:
             run_launch(op, numbers)
         last = marker[FIRST_OPERAND]
     return True
+
+
+def copy_held(x: Words, objects: Words, is_back: bool) -> None:
+    saved = Words(address_at(x, 9))
+    for part in range(3, 9, 3):
+        own = Words(address_at(Words(objects[x[part]]), x[part + 1]))
+        for word in range(x[part + 2]):
+            if is_back:
+                own[word] = saved[word]
+            else:
+                saved[word] = own[word]
+        saved = Words(address_at(saved, x[part + 2]))
+
+
+def release_holds(frame: Words, objects: Words, is_dropped: bool) -> None:
+    error = local(int, 3)
+    capi.fetch_error(address_at(error, 0), address_at(error, 1), address_at(error, 2))
+    while frame[Header.LAST_HOLD]:
+        x = Words(frame[Header.LAST_HOLD])
+        if is_dropped:
+            copy_held(x, objects, True)
+        capi.release(capi.vectorcall(x[2], address_at(objects, x[1]), 1, 0))
+        frame[Header.LAST_HOLD] = x[0]
+    capi.restore_error(error[0], error[1], error[2])
 
 
 def call_with(setting: int, function: int, arguments: int) -> int:

@@ -75,6 +75,9 @@ class Opcode(IntEnum):
     JUMP = auto()  # word
     JUMP_UNLESS = auto()  # at, word
     UNDO = auto()  # the previous UNDO, set in the run: the next LOOP or CALL undoes an effect
+    # The previous HOLD, set in the run; the o of a lock that is held; RELEASE; twice an o, a first
+    # word and a count; and room for those words. They are put back if the run is dropped.
+    HOLD = auto()
     ADMIT = auto()  # the program fits this call: a failure from here on is a dropped run
     RETURN = auto()  # o
     RUN_PLAIN = auto()  # have the original function called
@@ -102,7 +105,8 @@ class Header(IntEnum):
     ARENA = 4  # the one that is leased, or 0
     LAST_UNDO = 5  # the last UNDO that was passed, or 0
     PASSES = 6  # jumps taken
-    CODE = 7
+    LAST_HOLD = 7  # the last HOLD that was passed, or 0
+    CODE = 8
 
 
 class Launch(IntEnum):

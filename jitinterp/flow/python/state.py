@@ -18,7 +18,16 @@ from ...tracing.python.iterables import Stepper
 from ...tracing.recording.counted import Counted
 from ...tracing.recording.pending import PendingWrites
 from ...tracing.recording.plain import ITERATORS, is_atom
-from ...tracing.recording.proxies import Bound, Cell, Function, Instance, Internal, Outside, Record
+from ...tracing.recording.proxies import (
+    Bound,
+    Cell,
+    Emulated,
+    Function,
+    Instance,
+    Internal,
+    Outside,
+    Record,
+)
 from ...tracing.recording.rules import is_known
 from ...tracing.recording.traced import Form, Traced
 from ...tracing.stops import Unsupported
@@ -73,7 +82,7 @@ def _parts(item: Any) -> Iterable[Any]:
     if kind in ITERATORS or kind is slice:
         return gc.get_referents(item)
     is_ours = isinstance(item, Bound | Cell | Instance | Internal | Record | Variant | Changeable)
-    return vars(item).values() if is_ours else ()
+    return vars(item).values() if is_ours or isinstance(item, Emulated) else ()
 
 
 class Changeable:

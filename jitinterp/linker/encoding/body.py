@@ -7,7 +7,7 @@ from typing import Any
 from jitinterp_ir import SymbolicDim
 from jitinterp_ir.dims import symbols_in
 
-from ...calls import errstate
+from ...calls import errstate, generators
 from ...calls.binding import Apply, Commit, Fixed, Found, HandOver, Output, Pack, Template, parts_of
 from ...vm import abi
 from ...vm.opcodes import MAX_APPLIED, Mode, Opcode, Relation
@@ -30,7 +30,10 @@ from .memory_plan import Memory
 
 
 class BodyEncoder:
-    def __init__(self, out: Assembler, guards: Mapping[int, int], outputs: Sequence[View]) -> None:
+    def __init__(
+        self, out: Assembler, guards: Mapping[int, int], objects: Sequence[Any], outputs: Sequence[View]
+    ) -> None:
+        self.objects, self._held = objects, set[int]()
         self.out, self.guards, self.outputs = out, guards, outputs
         self.memory = Memory(out)
         self._built: dict[Template | Call, int] = {}
@@ -79,6 +82,8 @@ class BodyEncoder:
                 self._call(step.call, step, is_undo)
                 for part, view in step.results:
                     self._adopt(self._call(part, CallStep(part, "")), view, step.binds)
+            case UndoStep(CallStep(call=Call(generators.Lease, (Found(guard),)))) if self._hold(guard):
+                pass
             case UndoStep(save, restore):
                 self._step(save)
                 self._step(restore, is_undo=True)
@@ -95,6 +100,23 @@ class BodyEncoder:
                 out.emit(Opcode.DEFINE, out.new_symbol(name), *at(view), sign, note=name)
             case ControlStep():
                 self._control(step)
+
+    def _hold(self, guard: int) -> bool:
+        """Lease a generator with no Python, if that can be done."""
+        out, generator, slot = self.out, self.objects[guard], self.guards[guard]
+        if guard in self._held or (words := generators.state_words(generator)) is None:
+            return guard in self._held
+        self._held.add(guard)
+        bits = out.make(Opcode.ATTRIBUTE, slot, out.address("_bit_generator"))
+        lock = out.make(Opcode.ATTRIBUTE, bits, out.address("lock"))
+        kind, patience = type(generator._bit_generator.lock), generators.PATIENCE_SECONDS
+        options = out.constant(True), out.constant(patience)
+        is_held = out.make(Opcode.APPLY, out.address(kind.acquire), lock, *options, note="acquire")
+        out.emit(Opcode.CHECK_IS, is_held, out.address(True))
+        parts = [x for at, part in zip((bits, slot), words, strict=True) for x in (at, part.start, len(part))]
+        room = [0] * sum(map(len, words))
+        out.emit(Opcode.HOLD, 0, lock, out.address(kind.release), *parts, *room)
+        return True
 
     def _control(self, step: ControlStep) -> None:
         out = self.out

@@ -6,14 +6,14 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from ...calls import errstate
 from ..python.attributes import CACHED
+from ..python.reports import relay_at
 from ..recording.rules import name_of
 from ..recording.traced import ACTIVE, Traced
 from ..stops import Raised, Unsupported
@@ -23,19 +23,11 @@ from .objects import Realiser
 from .reach import is_library, library_state, may_hide_values, reachable, runs_concurrently
 from .world import Escape, LiveWorld, is_inexact, snapshot
 
-_RELAY = compile("lambda f, args, kwargs: f(*args, **kwargs)", "", "eval").co_consts[0]
 _TRANSPARENT = (tuple, list, dict)  # their items are tainted one by one
 _READERS = ("next", "iter", "len", "getitem", "get", "isinstance", "type", "is_", "id")
 _BY_KEY = ("getitem", "__getitem__", "setitem", "__setitem__", "get", "pop", "setdefault")
 _LARGEST_COUNT = 1 << 24
 _RELAYED_FRAMES = 8  # for the `stacklevel` of a warning
-
-
-@lru_cache(maxsize=1024)
-def _relay_at(file: str, name: str, line: int) -> CodeType:
-    """Code that makes a call from this line, for warnings, logs and tracebacks to name."""
-    code: CodeType = _RELAY.replace(co_filename=file, co_name=name, co_firstlineno=line)
-    return code
 
 
 def _label(function: Any) -> str:
@@ -188,7 +180,7 @@ class RealCalls:
         count = _RELAYED_FRAMES if function is warnings.warn else 1
         for frame in reversed(self.host.frames[-count:]):
             code = frame.function.code
-            relay = _relay_at(code.co_filename, code.co_name, frame.line)
+            relay = relay_at(code.co_filename, code.co_name, frame.line)
             args, kwargs = (function, args, kwargs), {}
             function = FunctionType(relay, frame.function.globals.object)
         try:

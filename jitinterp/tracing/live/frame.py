@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import operator
-from collections.abc import Callable
 from typing import Any, Protocol
 
 from ...calls.guards import MISSING
@@ -92,12 +91,6 @@ class LiveFrame(Frame):
 
     def do_set_global(self, name: str) -> None:
         self.host.arrange(operator.setitem, self.function.globals, name, self.stack.pop())
-
-    def do_collect(self, argument: tuple[Callable[[list[Any]], Any], int]) -> None:
-        if isinstance(argument[0], type):
-            super().do_collect(argument)
-        else:  # the parts of an f-string
-            self.push_call(argument[0], tuple(self.pop(argument[1])))
 
     def do_unpack(self, count: int) -> None:
         source = self.stack.pop()

@@ -25,6 +25,7 @@ from ..recording.pending import Place
 from ..recording.plain import COLLECTIONS, FROZEN_DICTS, ITERATORS, is_atom, is_plain_class
 from ..recording.proxies import (
     Bound,
+    Emulated,
     Flags,
     Function,
     Instance,
@@ -43,6 +44,7 @@ from ..recording.stores import store
 from ..recording.traced import Form, Traced
 from ..recording.world import IMMUTABLE_TYPE, World
 from ..stops import STORE_IT, Raised, Unsupported, vouched
+from .emulation import emulator_of
 from .namespaces import load_from_module
 
 _FIELD = type(namedtuple("_", "field").field)  # type: ignore[attr-defined]
@@ -65,6 +67,8 @@ def class_of(item: Any) -> type:
         return cls
     if isinstance(item, Outside):
         return type(item.object)
+    if isinstance(item, Emulated):
+        return item.cls
     if isinstance(item, Function):
         return FunctionType
     if isinstance(item, Proxy):
@@ -125,6 +129,9 @@ class Attributes:
             return self.class_value(class_of(item))
         if isinstance(item, Traced):
             return self._of_traced(item, name)
+        if emulator := emulator_of(self.world, item):
+            if (found := emulator.attribute(self.world, item, name)) is not MISSING:
+                return found
         if isinstance(item, Super):
             return self._of_super(item, name)
         if isinstance(item, Flags):

@@ -233,7 +233,10 @@ class Frame:
         self.stack.append(slice(*self.pop(count)))
 
     def do_collect(self, argument: tuple[Callable[[list[Any]], Any], int]) -> None:
-        self.stack.append(argument[0](self.pop(argument[1])))
+        if isinstance(argument[0], type):
+            self.stack.append(argument[0](self.pop(argument[1])))
+        else:  # the parts of an f-string
+            self.push_call(argument[0], tuple(self.pop(argument[1])))
 
     def do_add_to(self, argument: tuple[str, int]) -> None:
         item = self.stack.pop()

@@ -47,12 +47,13 @@ from ..recording.rules import (
 from ..recording.traced import Traced
 from ..recording.world import World
 from ..stops import Position, Raised, Unknown, Unsupported
-from . import iterables, mutations, protocols, standard  # noqa: F401 (they register their handlers)
+from . import iterables, mutations, protocols, reports, standard  # noqa: F401 (they register their handlers)
 from .arguments import bind_arguments, check_builtin_call
 from .attributes import CACHED, Attributes, class_of, unusable
 from .caches import call_cached
 from .checking import apply_checked, apply_with_out, rehearsed
 from .containers import call_plain_method, is_deque, opened
+from .emulation import emulator_of
 from .frame import Frame, Generator
 from .namespaces import load_name
 from .objects import construct
@@ -62,6 +63,7 @@ MAX_DEPTH = 100
 
 LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), *site.getsitepackages())
 _NUMPY_FOLDER = np.__path__[0]
+_NOT_FOLLOWED = ("pandas", "tqdm", "matplotlib")  # their code ends in an unknown call in any case
 _COPY_MODES = {"ALWAYS": True, "NEVER": False, "IF_NEEDED": None}
 _SEEN_BY_NUMPY = [f"__array{part}__" for part in ("", "_ufunc", "_function", "_priority", "_wrap")]
 
@@ -102,6 +104,9 @@ class Interpreter:
         )
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if self.recorder.tapes and self.frames:
+            if (result := reports.report(self, function, args, kwargs)) is not MISSING:
+                return result
         if not isinstance(function, Proxy):
             return self._call_builtin(function, args, kwargs)
         if isinstance(function, Function):
@@ -130,6 +135,8 @@ class Interpreter:
                 return self.call(standard.open_getter(self, function), *args, **kwargs)
             if kind in FOREIGN:
                 standard.heed_special_errors(self, function)
+                if (result := self._emulate(function, args, kwargs)) is not MISSING:
+                    return result
                 return self._apply(FOREIGN[kind](function.object), args, kwargs)
             if kind is FunctionType:
                 callee = self._open(function)
@@ -151,6 +158,8 @@ class Interpreter:
         raise _no_rule(function.object if isinstance(function, Outside) else kind)
 
     def _call_builtin(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if (result := self._emulate(function, args, kwargs)) is not MISSING:
+            return result
         if handler := HANDLERS.get(id(function)):
             check_builtin_call(function, args, kwargs)
             result = handler(self, function, *args, **kwargs)
@@ -163,6 +172,10 @@ class Interpreter:
         if type(function) is type and issubclass(function, BaseException):
             return function(*args, **kwargs)
         raise _no_rule(function)
+
+    def _emulate(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        emulator = next(filter(None, (emulator_of(self.world, item) for item in args)), None)
+        return emulator.call(self, function, args, kwargs) if emulator else MISSING
 
     def apply_rule(self, rule: Rule, /, *args: Any, **kwargs: Any) -> Any:
         """Record a call by a rule that is in no table."""
@@ -218,6 +231,9 @@ class Interpreter:
         world, function, label = self.world, found.object, found.label
         is_lookup = function.__code__.co_name == "__getattr__"  # as in `hasattr(np, "trapz")`
         if function.__code__.co_filename.startswith(_NUMPY_FOLDER) and not is_lookup:
+            raise _no_rule(function)
+        package = str(function.__globals__.get("__name__")).partition(".")[0]
+        if package in _NOT_FOLLOWED and not self.recorder.is_live:
             raise _no_rule(function)
         world.check(
             Check.IS,

@@ -204,3 +204,9 @@ class Assembled(Proxy):
     def recipe(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         """A builtin that makes the object, and its arguments."""
         raise NotImplementedError
+
+
+class Emulated(Assembled):
+    """An object of a library's class, such as a pandas Series, that is made of traced values."""
+
+    cls: type

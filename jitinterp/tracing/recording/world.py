@@ -278,6 +278,10 @@ class World:
 
     def finished_guards(self) -> tuple[Guard, ...]:
         """The guards, with what the trace has come to rely on in each array."""
+        for guard in self.streams:  # a run that is dropped puts back the words of this class
+            label = f"{self.guards[guard].label}.bit_generator"
+            bits = self.read(Read.ATTRIBUTE, guard, "_bit_generator", label)
+            self.check(Check.TYPE, bits, type(self.objects[bits]))
         own = (self._finished(x) if x.action is Check.ARRAY else x for x in self.guards)
         return (*own, *self.pending.alias_guards(self.guards, self.objects))
 

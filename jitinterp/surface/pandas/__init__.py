@@ -1,0 +1,1 @@
+"""Rules for pandas, which is never imported unless the user has."""
