@@ -84,6 +84,14 @@ ELEMENTARY = {
 SPECIAL = {"erfc": 26, "erfcx": 26, "ndtr": 26, "log_ndtr": 40, "gammaln": 36}
 SPECIAL |= {"xlogy": 13, "xlog1py": 15}
 
+# Of 0.0 and -0.0, NumPy takes the second on x86. On Arm it counts -0.0 as the less, as IEEE does.
+_EXTREMES: dict[str, Form] = {
+    "maximum": lambda x, y: select((x > y) | x.differs(x), x, y),
+    "minimum": lambda x, y: select((x < y) | x.differs(x), x, y),
+}
+if not np.signbit(np.maximum([0.0, -0.0], [-0.0, 0.0])).any():
+    _EXTREMES = _primitives(*_EXTREMES)
+
 _FLOAT: dict[str, Form] = {
     **_NUMBER,
     **_primitives("add", "subtract", "multiply", "divide", "negative", "copysign", *ELEMENTARY),
@@ -93,8 +101,7 @@ _FLOAT: dict[str, Form] = {
     "reciprocal": lambda x: 1 / x,
     "absolute": operator.abs,
     "sign": lambda x: select(x.equals(0), 0, select(x.equals(x), apply("copysign", 1, x), x)),
-    "maximum": lambda x, y: select((x > y) | x.differs(x), x, y),
-    "minimum": lambda x, y: select((x < y) | x.differs(x), x, y),
+    **_EXTREMES,
     "signbit": lambda x: apply("copysign", 1, x) < 0,
     "isnan": lambda x: x.differs(x),
     "isinf": lambda x: abs(x).equals(inf),

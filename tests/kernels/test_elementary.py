@@ -51,6 +51,8 @@ def test_special_values(name, dtype):
     operands = [grid.ravel() for grid in np.meshgrid(values, values)][: ufunc.nin]
     with np.errstate(all="ignore"):
         expected = ufunc(*(x.astype(np.float64) for x in operands)).astype(dtype)
+    if name == "arctan2":  # just under half the least float, which Windows's C library rounds up
+        expected[(abs(operands[0]) == np.finfo(dtype).smallest_subnormal) & (operands[1] == 2)] *= 0
     result = apply(name, *operands)
     assert_within_ulp(result, expected, name)
     if not name.startswith("logaddexp"):

@@ -158,3 +158,13 @@ def test_a_dtype_that_no_kernel_holds_still_runs():
     graph = graph_of(body, x)
     for pair in zip(run(Code(graph), [x]), evaluate(graph, [x]), strict=True):
         assert_identical(*pair)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_extremes_take_the_zero_that_numpy_takes_on_this_machine(dtype):
+    inputs = [np.resize(np.array(x, dtype), 67) for x in ([0, -0.0], [0, 0, -0.0, -0.0])]
+
+    def body(b, x, y):
+        return [b.op("negative", b.op(op, x, y)) for op in ("maximum", "minimum")]
+
+    check(Code(graph_of(body, *inputs)), inputs)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from ...machine.loader import SYMBOL_PREFIX
+from ...machine.target import has_feature
 from ..ir import (
     BOOLEAN,
     VOID,
@@ -216,8 +217,8 @@ class _Renderer:
     def hints(self, loop: For) -> ir.MDValue:
         """Unrolling a loop of unknown length takes long to compile, and gains next to nothing."""
         hints: list[list[object]] = [["llvm.loop.unroll.runtime.disable"]]
-        if loop.interleave:
-            hints.append(["llvm.loop.interleave.count", ir.IntType(32)(loop.interleave)])
+        if interleave := _interleave(loop):
+            hints.append(["llvm.loop.interleave.count", ir.IntType(32)(interleave)])
         if loop.is_compact:
             hints = [["llvm.loop.unroll.disable"], ["llvm.loop.vectorize.enable", ir.IntType(1)(0)]]
         nodes = [self.module.add_metadata(hint) for hint in hints]
@@ -300,3 +301,10 @@ class _Renderer:
             alias_class = add([region, add(["jitinterp"]), WORD(0)])
             access.set_metadata("tbaa", add([alias_class, alias_class, WORD(0)]))
         return access
+
+
+def _interleave(loop: For) -> int:
+    """A sum needs as many totals as NumPy's eight to be as accurate, so four 16-byte vectors."""
+    values = (item.value for item in loop.body if isinstance(item, Assign))
+    is_sum = any(isinstance(x, Primitive) and x.name == "add_in_any_order" for x in values)
+    return 4 if is_sum and not has_feature("avx") else loop.interleave
