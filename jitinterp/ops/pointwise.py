@@ -24,9 +24,15 @@ def usual_spelling(dtypes: tuple[DType, ...]) -> tuple[DType, ...]:
     return tuple(np.dtype(dtype.str) for dtype in dtypes)
 
 
-@cache
 def loop_outputs(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> tuple[DType, ...]:
     """The output dtypes of the loop that takes exactly these inputs."""
+    return _loop_outputs(ufunc, "".join(dtype.char for dtype in dtypes))
+
+
+@cache
+def _loop_outputs(ufunc: np.ufunc, codes: str) -> tuple[DType, ...]:
+    """Equal dtypes may have scalars of different classes, as `intc` and `int32` do on Windows."""
+    dtypes: tuple[DType, ...] = tuple(map(np.dtype, codes))
     names = ", ".join(map(str, dtypes))
     require(len(dtypes) == ufunc.nin, f"takes {ufunc.nin} inputs, not {len(dtypes)}")
     try:

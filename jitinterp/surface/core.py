@@ -256,7 +256,7 @@ def ufunc(function: np.ufunc, *operands: Any, dtype: Any = None) -> Any:
     if dtype is not None:
         options["signature"] = (None,) * function.nin + (np.dtype(dtype),) * function.nout
     loop = function.resolve_dtypes((*kinds, *[None] * function.nout), **options)
-    inputs = broadcastable([convert(x, kind) for x, kind in zip(values, loop, strict=False)])
+    inputs = broadcastable([in_c_type(x, kind) for x, kind in zip(values, loop, strict=False)])
     if function is np.power and (simpler := _fixed_power(*inputs)):
         function, inputs = simpler, inputs[:1]
     if UFUNCS.get(function.__name__) is function:
@@ -265,6 +265,12 @@ def ufunc(function: np.ufunc, *operands: Any, dtype: Any = None) -> Any:
         results = current().node("ufunc", *inputs, function=ufunc_attribute(function))
     outputs = tuple(map(as_scalar, results))
     return outputs[0] if function.nout == 1 else outputs
+
+
+def in_c_type(x: Any, dtype: DType) -> Traced:
+    """As `convert`, but it tells equal dtypes apart whose scalars are of different classes."""
+    y = convert(x, dtype)
+    return y if y.dtype.char == dtype.char else op("cast", y, dtype=dtype)
 
 
 def _comparable(values: list[Any]) -> list[Any]:

@@ -29,8 +29,8 @@ def _any_ufunc(d: Draft, x: Value) -> Sequence[Value]:
 
 def _apply(d: Draft, name: str, x: Value) -> Sequence[Value]:
     loops = [[np.dtype(code) for code in loop.replace("->", "")] for loop in UFUNCS[name].types]
-    codes = {dtype.char for dtype in DTYPES}  # `longlong` equals int64, but is another type
-    loops = [loop for loop in loops if all(dtype.char in codes for dtype in loop)]
+    usual = {dtype: dtype for dtype in DTYPES}  # `longlong` equals int64, but is another type
+    loops = [[usual[t] for t in loop] for loop in loops if all(t in usual for t in loop)]
     if name == "power":  # which can fail on integers
         loops = [loop for loop in loops if loop[0].kind == "f"]
     loop = d.choose([loop for loop in loops if loop[0] == x.dtype] or loops)

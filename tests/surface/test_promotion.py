@@ -72,3 +72,12 @@ def test_reductions(name):
     for array in ARRAYS[:-1]:
         for axis, keepdims in ((None, False), (0, True), (-1, False), ((0, 1), True)):
             compare(lambda x: getattr(x, name)(axis, keepdims=keepdims), array.reshape(2, 2))  # noqa: B023
+
+
+@pytest.mark.parametrize("f", [operator.floordiv, operator.add, operator.pow, divmod, np.add])
+def test_equal_dtypes_keep_their_scalar_classes(f):
+    """C's `long` is as wide as `long long` on Linux, and as `int` on Windows."""
+    for codes in itertools.product("bHilq", repeat=2):
+        a, b = (np.array([3, 2], code) for code in codes)
+        compare(lambda a, b: f(a, b), a[0], b[1])
+        compare(lambda a, b: np.ravel(f(a, b))[0] if f is not divmod else f(a, b)[1][0], a, b)

@@ -71,7 +71,18 @@ def _define_operator(python: Any, function: np.ufunc) -> None:
         if current().watched and not has_array and function in _CAN_OVERFLOW:
             if result.dtype.kind in "iu":
                 _guard_overflow(function, operands, result)
-        return result
+        return result if has_array else _in_scalar_class(result, operands)
+
+
+def _in_scalar_class(result: Any, operands: Sequence[Any]) -> Any:
+    """The class of the first scalar that has the result's dtype, which a ufunc need not keep."""
+    if isinstance(result, tuple):
+        return tuple(_in_scalar_class(part, operands) for part in result)
+    for x in operands:
+        if isinstance(x, Traced) and x.form is Form.SCALAR and x.dtype == result.dtype:
+            is_same = x.dtype.char == result.dtype.char
+            return result if is_same else core.as_scalar(core.in_c_type(result, x.dtype))
+    return result
 
 
 def _guard_overflow(function: np.ufunc, operands: Sequence[Any], result: Traced) -> None:
