@@ -11,9 +11,9 @@ Deleting needs no lock either: a reader keeps the file that it has opened, and a
 import hashlib
 import os
 import re
-import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from .. import settings
@@ -47,15 +47,17 @@ def read(key: str) -> bytes | None:
 
 def write(key: str, code: bytes) -> None:
     path, digest, limit = _path(key), _digest(key, code), settings.cache_bytes()
+    # Other users trust root's files alone, such as those made while an image is built.
+    mode = 0o755 if hasattr(os, "geteuid") and os.geteuid() == 0 else 0o700
+    draft = path.with_name(f"{key}.{os.urandom(8).hex()}.part")
     with suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f"{key}.", suffix=".part")
+        path.parent.mkdir(mode=mode, parents=True, exist_ok=True)
         try:
-            with os.fdopen(handle, "wb") as file:
+            with open(draft, "xb", opener=partial(os.open, mode=mode & 0o666)) as file:
                 file.write(digest + code)
             os.replace(draft, path)
         finally:
-            Path(draft).unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)
     # Listing the folder is slow, so a write does it with a chance in proportion to its size.
     # The checksum serves as the random number, so that processes need share no counter.
     roll = int.from_bytes(digest[:4]) / 2**32

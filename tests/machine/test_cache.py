@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -114,6 +115,35 @@ def test_a_failed_write_leaves_no_draft(folder):
     cache.write("key", b"machine code")
     assert cache.read("key") is None
     assert [path.name for path in folder.iterdir()] == ["key.code"]
+
+
+as_root = pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="needs root")
+NOBODY = 65534
+
+
+@as_root
+def test_a_cache_that_root_warmed_serves_other_users():
+    # Python itself may lie where only root can read, so the imports come first.
+    imports = "import jitinterp.machine.target as target, os; target.llvm()\n"
+    with tempfile.TemporaryDirectory() as place:
+        os.chmod(place, 0o755)
+        folder = Path(place, "made", "cache")
+        assert finish(start("import os; os.umask(0o002)" + ONE_KERNEL, folder)) == COMPILED
+        assert finish(start(f"{imports}os.setuid({NOBODY}){ONE_KERNEL}", folder)) == LOADED
+        assert [path.stat().st_mode & 0o777 for path in (folder, *folder.iterdir())] == [
+            0o755,
+            0o644,
+        ]
+
+
+@as_root
+def test_the_code_of_any_other_user_is_private_and_is_not_trusted(folder, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "geteuid", lambda: NOBODY)
+        cache.write("key", b"machine code")
+    assert [path.stat().st_mode & 0o777 for path in (folder, *folder.iterdir())] == [0o700, 0o600]
+    os.chown(folder / "key.code", NOBODY, NOBODY)
+    assert cache.read("key") is None
 
 
 def key(number):
