@@ -8,6 +8,7 @@ from jitinterp_ir import Graph, GraphError, JitError, ParseError
 from . import surface as surface  # registers the tracer's rules
 from .autodiff import custom_vjp, grad, hessian, jacobian, stop_gradient, value_and_grad, vjp
 from .bytecode.lists import ListHandle
+from .dispatch.report import report
 from .dispatch.standalone import trace
 from .errors import (
     ExportError,
@@ -82,6 +83,7 @@ __all__ = [
     "parse",
     "profile",
     "python_op",
+    "report",
     "save",
     "scan",
     "set_num_threads",

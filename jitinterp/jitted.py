@@ -11,14 +11,13 @@ from types import FunctionType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from . import settings
-from .dispatch import autoreload
+from .dispatch import autoreload, report
 from .dispatch.explain import explain
 from .dispatch.function_traces import FunctionTraces
 from .tracing.recording.proxies import Transformed, Transparent
 from .tracing.tracer import display_name
 from .vm import vectorcall
 from .vm.entry import method_binder
-from .vm.opcodes import Counter
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -52,6 +51,7 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
         autoreload.register()
         vectorcall.detach(self)  # in case it is initialised again
         self._traces = FunctionTraces(function, strict, fuse, weakref.WeakMethod(self._go_native))
+        report.register(self._traces)
         self._set_call(function if settings.disabled() else self._traces.call)
 
     def __del__(self) -> None:
@@ -59,6 +59,8 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
         if traces := getattr(self, "_traces", None):
             for cache in traces.caches():
                 cache.dispatcher.free_arena()
+            if not sys.is_finalizing():
+                report.retire(traces)
 
     def _set_call(self, call: Callable[..., Any]) -> None:
         object.__setattr__(self, "__call__", call)
@@ -71,10 +73,7 @@ class Jitted(vectorcall.NativeCallable, Transparent, Generic[P, R]):
 
     @property
     def stats(self) -> Stats:
-        caches = list(self._traces.caches())
-        traces = sum(known.is_compiled for cache in caches for known in cache.kept)
-        fallbacks = sum(int(cache.dispatcher.counters[Counter.FALLBACKS]) for cache in caches)
-        return Stats(int(self._traces.dispatcher.counters[Counter.CALLS]), traces, fallbacks)
+        return Stats(*self._traces.counts())
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """The graph, bytecode, kernels and guards for these arguments, and why any part is slow."""

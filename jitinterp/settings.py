@@ -18,6 +18,10 @@ def disabled() -> bool:
     return _is_on(os.environ.get("JITINTERP_DISABLE", ""))
 
 
+def reports_at_exit() -> bool:
+    return _is_on(os.environ.get("JITINTERP_REPORT", ""))
+
+
 def cache_dir() -> Path:
     if chosen := os.environ.get("JITINTERP_CACHE_DIR"):
         return Path(os.path.expanduser(chosen))

@@ -64,6 +64,7 @@ class HandOver:
 
     usual: Callable[..., Any]
     occasional: Callable[..., Any]  # takes one call in `HAND_OVER_PERIOD`
+    is_fallback: bool
 
 
 Template: TypeAlias = Output | Found | Fixed | Pack | Apply | Commit | HandOver

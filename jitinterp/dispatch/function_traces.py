@@ -14,7 +14,7 @@ from ..calls.binding import Binding, HandOver
 from ..calls.guards import Check, Guard, Read
 from ..machine.lock import LOCK
 from ..tracing.recording.proxies import Transformed
-from ..tracing.stops import LeftToNumPy, NeedsPlainRun
+from ..tracing.stops import LeftToNumPy, NeedsPlainRun, Unsupported
 from ..tracing.tracer import Recording
 from ..vm import entry
 from ..vm.opcodes import HAND_OVER_PERIOD, Counter
@@ -37,6 +37,7 @@ class FunctionTraces(TraceCache):
         super().__init__(function, strict, fuse, on_native)
         self.split: Split | None = None
         self._trials = 0
+        self._is_at_a_limit = False  # so a call with no segment counts as a fallback
 
     def caches(self) -> Iterator[TraceCache]:
         """This one, and those of its segments."""
@@ -44,9 +45,23 @@ class FunctionTraces(TraceCache):
         segments = self.split.segments() if self.split else ()
         yield from (segment.traces for segment in segments if segment.traces)
 
+    def counts(self) -> tuple[int, int, int]:
+        """Of calls, of compiled traces and of fallbacks."""
+        caches = list(self.caches())
+        traces = sum(known.is_compiled for cache in caches for known in cache.kept)
+        fallbacks = sum(int(cache.dispatcher.counters[Counter.FALLBACKS]) for cache in caches)
+        return int(self.dispatcher.counters[Counter.CALLS]), traces, fallbacks
+
     @property
     def _may_split(self) -> bool:
         return not (self.strict or isinstance(self.function, Transformed) or entry.obstacle())
+
+    def would_split(self, stop: Unsupported) -> bool:
+        """If it is at a limit of the compiler's, other calls may well compile whole."""
+        if not self._may_split or isinstance(stop, LeftToNumPy | NeedsPlainRun):
+            return False
+        has_compiled = any(known.is_compiled for known in self.kept)
+        return not (stop.deserves_a_warning and (stop.__cause__ or has_compiled))
 
     def _may_trace(self) -> bool:
         if self._attempts >= MAX_TRACES_WITH_EFFECTS and self._may_split and not self.split:
@@ -55,7 +70,10 @@ class FunctionTraces(TraceCache):
         return self.split is None
 
     def _settle(self, verdict: Verdict, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        if self._may_split and not isinstance(verdict.stop, LeftToNumPy | NeedsPlainRun):
+        if self.would_split(verdict.stop):
+            if verdict.stop.deserves_a_warning:
+                self._warn(verdict.stop, "runs in part under NumPy")
+                self._is_at_a_limit = True
             # A trace that may be dropped would do work that the driver then does again.
             self._begin_split([known for known in self.kept if known.has_branches]).note(
                 verdict.stop
@@ -77,6 +95,7 @@ class FunctionTraces(TraceCache):
             return super()._run_plain(args, kwargs)
         self._trials += 1
         has_segments = any(segment.is_compiled for segment in self.split.segments())
+        self.dispatcher.counters[Counter.FALLBACKS] += self._is_at_a_limit and not has_segments
         is_idle = not has_segments and self._trials > TRIAL_CALLS
         if has_segments or (is_idle and (entry.is_loaded() or self._trials > PATIENCE)):
             self._hand_over_natively(self.split, is_idle, args, kwargs)
@@ -94,7 +113,7 @@ class FunctionTraces(TraceCache):
             driven, guards = split.driven(function, set()), _guards_of(inner)
         else:
             driven, guards = partial(_drive, split, function), ()
-        result = HandOver(function if is_idle else driven, driven)
+        result = HandOver(function if is_idle else driven, driven, is_idle and self._is_at_a_limit)
         recording = Recording(Graph("split", (Stage((), (), ()),)), Binding(guards, (), result), 0)
         with LOCK:
             self._end_hand_over()

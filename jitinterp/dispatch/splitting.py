@@ -15,6 +15,8 @@ from functools import partial
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+from jitinterp_ir import Location
+
 from ..calls.guards import class_attribute, run_guards
 from ..flow.python.choices import Choices
 from ..machine.lock import LOCK
@@ -22,7 +24,7 @@ from ..segments.driver import Driver, Gate
 from ..segments.frame import Boundary, Route
 from ..segments.points import Point, Points
 from ..segments.surveys import Barriers, Declined, survey
-from ..tracing.python.decoding import VERSION, VERSIONS
+from ..tracing.python.decoding import decode
 from ..tracing.python.interpreter import LIBRARY_FOLDERS
 from ..tracing.stops import Unsupported
 from ..tracing.tracer import Recording
@@ -96,11 +98,7 @@ class Split:
 
     def _may_drive(self, callee: FunctionType) -> bool:
         code, package = callee.__code__, str(callee.__globals__.get("__name__")).partition(".")[0]
-        if (
-            VERSION not in VERSIONS
-            or code.co_flags & _SUSPENDS
-            or package in ("numpy", "jitinterp")
-        ):
+        if code.co_flags & _SUSPENDS or package in ("numpy", "jitinterp"):
             return False
         if len(code.co_code) > MAX_CODE_BYTES or self.surveyed >= MAX_SEGMENTS:
             return False
@@ -165,6 +163,11 @@ class Segment:
         self.run: Callable[..., Any] = self._first_run
         self.is_compiled = self._is_shut = False
         gate.target = weakref.proxy(self)
+
+    @property
+    def location(self) -> Location:
+        code = self.function.driver.points.code
+        return Location(code.co_filename, decode(code).instructions[self.start.position].line)
 
     def open(self) -> None:
         self.gate.is_open = None if self._is_shut else True

@@ -145,7 +145,7 @@ class TraceCache:
                 return Outcome.PLAIN, None
             if path := self._raising.find(args, kwargs):
                 return Outcome.PLAIN, path
-            with LOCK:
+            with LOCK, self.dispatcher.compiling():
                 if self.kept is not kept:
                     continue  # another thread has traced in the meantime
                 if self._attempts >= MAX_TRACES:
@@ -264,17 +264,21 @@ class TraceCache:
         recording = Recording(nothing, Binding((), (), None), 0, stop)
         return Verdict(stop, recording, may_raise, is_general=True)
 
+    def _warn(self, stop: Unsupported, outcome: str) -> None:
+        if (stop.cause, stop.location) not in self.stops:
+            file, line = stop.location or ("<unknown>", 0)
+            message = stop.explain(display_name(self.function), outcome)
+            warnings.warn_explicit(message, FallbackWarning, file, line)
+            self.stops[stop.cause, stop.location] = stop
+
     def _settle(self, verdict: Verdict, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        stop, name = verdict.stop, display_name(self.function)
-        is_reported = not isinstance(stop, LeftToNumPy)
-        if self.strict and is_reported:
+        stop = verdict.stop
+        if self.strict and not isinstance(stop, LeftToNumPy):
+            name = display_name(self.function)
             raise TraceError(stop.explain(name, "cannot be compiled")) from stop.__cause__
         with LOCK:
-            if is_reported and (stop.cause, stop.location) not in self.stops:
-                file, line = stop.location or ("<unknown>", 0)
-                message = stop.explain(name, self.slow_path)
-                warnings.warn_explicit(message, FallbackWarning, file, line)
-                self.stops[stop.cause, stop.location] = stop
+            if not isinstance(stop, LeftToNumPy):
+                self._warn(stop, self.slow_path)
             if verdict.recording is None or not verdict.is_general:
                 self._attempts += verdict.is_counted
             elif not self._keep(verdict.recording, args, kwargs, fuse=False).guards:

@@ -5,8 +5,8 @@ import threading
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from typing import Any
 
@@ -58,6 +58,7 @@ class Dispatcher:
         self.counters = np.zeros(len(Counter), np.int64)
         self.call: Callable[..., Any] = _refused
         self.is_native = False
+        self.seconds = 0.0  # spent on compiling. Only `report` reads it
         self._idle_arena: list[Any] = [None]
         self._calls_seen = 0
         self._broken: set[Routine] = set()
@@ -86,10 +87,12 @@ class Dispatcher:
         if routine in self._broken:
             return None
         objects = run_guards(routine.binding.guards, args, kwargs)
-        if len(objects) < len(routine.binding.guards) or not entry.is_available():
-            return None
+        with self.compiling():
+            if len(objects) < len(routine.binding.guards) or not entry.is_available():
+                return None
         try:
-            program = link(routine, objects)
+            with self.compiling():
+                program = link(routine, objects)
         except Unlinkable:
             return None
         except MemoryError:
@@ -105,6 +108,14 @@ class Dispatcher:
         if not isinstance(program.arena_bytes, int) or program.arena_bytes > LARGE_ARENA:
             _sweeper.watch(self)
         return program
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds += time.perf_counter() - start
 
     def serve(self, caller: vectorcall.NativeCallable) -> None:
         """Have calls of `caller` do what a native `call` does. It must keep this alive."""

@@ -163,7 +163,9 @@ class SegmentFrame(StructuredFrame):
     def _read_what_a_region_may_change(self, start: int, stop: int) -> None:
         self._read_stack(len(self.stack))
         for name, index, _, _ in self.instructions[start:stop]:
-            if name in ("store", "take", "load_cell", "store_cell") or (name == "load" and index in self.route.start.unsure):
+            if name in ("store", "take", "load_cell", "store_cell") or (
+                name == "load" and index in self.route.start.unsure
+            ):
                 self._read_local(index)
 
     def do_load(self, index: int) -> None:
@@ -213,6 +215,9 @@ class SegmentFrame(StructuredFrame):
             raise Boundary
         self._has_begun = True
         route.guard_counts.append((len(self.host.world.guards), at))
+        is_result = name == "collect" and self.instructions[at + 1].name == "return"
+        if is_result and argument[0] is tuple and not self._regions:  # which nothing will read
+            self.stack[:] = map(self._found, self.stack)
         self._read_stack(argument + 2 if name == "call" else _OPERANDS.get(name, len(self.stack)))
 
     def _is_plain_loop(self, at: int) -> bool:

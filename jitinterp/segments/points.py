@@ -74,6 +74,7 @@ class Points:
         always = 1 << self.names.index("__class__") if "__class__" in self.names else 0
         start = next(k for k, (_, _, own) in enumerate(self._items) if own.name == "RESUME") + 1
         follows_work = starts_block = False
+        floor = 0  # of the last point
         for place, (label, item, own) in enumerate(self._items):
             position, names = decoded.positions[item.offset], [s[0] for s in self._steps[place]]
             state = states.get(place) if position in graph.normal else None
@@ -86,6 +87,8 @@ class Points:
             if state and place >= start and (follows_work or starts_block):
                 live = graph.live(position) | always | state.bound * self.shows_all_locals
                 has_gate = names not in _NO_GATE
+                starts_block |= _floor(state) > floor  # as in a `with` block
+                floor = _floor(state)
                 self.at[position] = _point(label, position, state, live, has_gate, starts_block)
                 if not has_gate and names in (["store"], ["pop"]):
                     continue  # the next point stands for this one
@@ -174,11 +177,15 @@ def operand_count(call: Instruction) -> int:
     return call.argument + (call.name == "CALL_KW")
 
 
+def _floor(state: _State) -> int:
+    kept = (k + 1 for k, slot in enumerate(state.stack) if slot in (Slot.PRIVATE, Slot.SAVED))
+    return max(kept, default=0)
+
+
 def _point(
     label: Label, position: int, state: _State, live: int, has_gate: bool, starts_block: bool
 ) -> Point:
-    kept = (k + 1 for k, slot in enumerate(state.stack) if slot in (Slot.PRIVATE, Slot.SAVED))
-    floor, given = max(kept, default=0), state.assigned & live
+    floor, given = _floor(state), state.assigned & live
     passed = tuple(k for k in range(given.bit_length()) if given >> k & 1)
     unsure = frozenset(k for k in passed if not state.bound >> k & 1)
     return Point(

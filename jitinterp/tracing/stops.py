@@ -31,13 +31,28 @@ class Unsupported(BaseException):
         self.frames: tuple[Position, ...] = ()  # the outermost first
         self.before_raise = False  # the function is about to raise in any case
 
+    @property
+    def deserves_a_warning(self) -> bool:
+        """Whether it is a limit of the compiler's that the user can lift, and no unknown call."""
+        return not isinstance(self, PythonOnly) and self.remedy not in (MOVE_IT_OUT, STORE_IT)
+
     def explain(self, name: str, verdict: str) -> str:
         place = f"{self.location}: " if self.location else ""
         return f"{place}{name} {verdict}, because {self.cause}. {self.remedy}."
 
 
-class Unknown(Unsupported):
+class PythonOnly(Unsupported):
+    """The step is about objects that only Python can handle."""
+
+
+class Unknown(PythonOnly):
     """A call that has to be made for real. Unrolling the loops before it would not help."""
+
+
+class NoRule(Unknown):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"it calls {name}, which cannot be compiled")
+        self.name = name
 
 
 class NeedsPlainRun(Unsupported):

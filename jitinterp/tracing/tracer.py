@@ -15,7 +15,9 @@ from ..calls import errstate, filters
 from ..calls.binding import Binding
 from ..calls.guards import Check, Guard
 from ..ops import OPS
+from .blame import blame_the_users_call
 from .python.interpreter import Interpreter
+from .recording.budget import TooLong
 from .recording.results import template_for
 from .recording.rules import display_name as display_name
 from .recording.traced import ACTIVE
@@ -167,6 +169,8 @@ def locate(stop: Unsupported, tracer: Interpreter, function: Any) -> Unsupported
     stop.location = stop.location or tracer.location() or start_of(function)
     stop.frames = stop.frames or tracer.positions()
     stop.before_raise |= any(frame.is_about_to_raise() for frame in tracer.frames)
+    if not isinstance(stop, LeftToNumPy | NeedsPlainRun | TooLong):
+        blame_the_users_call(stop)
     return stop.with_traceback(None)  # which would keep this call's arrays alive
 
 

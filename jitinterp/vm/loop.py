@@ -166,8 +166,9 @@ def run(program: int, table: Words, arguments: int, count: int, keywords: int) -
             frame[Header.OUTCOME] = capi.owned(objects[x[0]])
             break
         elif code == Opcode.HAND_OVER:
-            calls = Words(capi.array_data(table[Table.COUNTERS]))[Counter.CALLS]
-            callee = capi.owned(x[0] if calls % HAND_OVER_PERIOD else x[1])
+            counters = Words(capi.array_data(table[Table.COUNTERS]))
+            counters[Counter.FALLBACKS] += x[2]
+            callee = capi.owned(x[0] if counters[Counter.CALLS] % HAND_OVER_PERIOD else x[1])
             break
         elif code == Opcode.JUMP:
             frame[Header.PASSES] += 1

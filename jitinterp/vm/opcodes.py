@@ -81,7 +81,7 @@ class Opcode(IntEnum):
     ADMIT = auto()  # the program fits this call: a failure from here on is a dropped run
     RETURN = auto()  # o
     RUN_PLAIN = auto()  # have the original function called
-    HAND_OVER = auto()  # FUNCTION, FUNCTION: call the first, or the second once in a period
+    HAND_OVER = auto()  # FUNCTION, FUNCTION, a fallback?: call the first, or rarely the second
 
 
 LAST_MAKER = int(Opcode.LEASE)

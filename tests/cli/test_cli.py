@@ -360,7 +360,7 @@ def test_python_dash_m():
     command = [sys.executable, "-m", "jitinterp", "run", "m.py:chatty", "3"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout == "called\noutput_0: int64[] = 3\n"
-    assert done.stderr.startswith("jitinterp: warning: ")
+    assert not done.stderr
 
 
 def test_names_stay_text_in_a_picture():

@@ -9,13 +9,8 @@ from jitinterp import jit
 from oracle import assert_same
 from programs import CASES, bowl
 
-# In these, some call has an effect, takes an unusual array, or raises.
+# In these, some call raises.
 RUN_UNDER_NUMPY = {
-    "bound_method_updates_state",
-    "counter_and_history",
-    "print_progress",
-    "memory_layouts",
-    "masked_array_input",
     "errstate_raises",
     "index_out_of_range",
     "cholesky_fallback",

@@ -100,7 +100,9 @@ class Writer:
                 "spy('line', sys._getframe().f_lineno, sys._getframe().f_code.co_name)",
             )  # fmt: skip
         if self.random.random() < 0.06:
-            return self.pick("s = 1 / (k - 2)", "s = x[k + 2]", "s = {box}.table['b']", "{box}.log.pop()")
+            return self.pick(
+                "s = 1 / (k - 2)", "s = x[k + 2]", "s = {box}.table['b']", "{box}.log.pop()"
+            )
         return self.pick(
             "{name} = {array}", "{name} = {array}", "y = {array} * 0.5 + 1", "{name} += {array}",
             "{name}[0] = {number}", "s = {number}", "s += {number}", "{box}.x = {array}",
@@ -119,7 +121,9 @@ class Writer:
             is_compound = depth < 2 and self.random.random() < 0.3
             lines += self.compound(depth + 1) if is_compound else [self.statement()]
         if self.in_loop and self.random.random() < 0.15:
-            lines.append(self.pick("if {test}: break", "if {test}: continue", "if {test}: return s"))
+            lines.append(
+                self.pick("if {test}: break", "if {test}: continue", "if {test}: return s")
+            )
         return lines
 
     def compound(self, depth):
@@ -231,7 +235,9 @@ def check(seed):
         (want, _), (got, jitted) = run(source, lambda f: f), run(source, jit)
     place = next((k for k, (a, b) in enumerate(zip(got, want, strict=False)) if a != b), -1)
     assert got == want, f"seed {seed}, event {place}:\n{source}\n{got[place]}\n{want[place]}"
-    faults = [str(x.message) for x in heard if "bug" in str(x.message) or "linking" in str(x.message)]
+    faults = [
+        str(x.message) for x in heard if "bug" in str(x.message) or "linking" in str(x.message)
+    ]
     assert not faults, f"seed {seed}:\n{source}\n{faults}"
     return jitted
 

@@ -170,15 +170,14 @@ def test_a_dropped_run_leaves_no_trace(options):
         assert_same(mine, theirs)
 
 
-def test_writes_before_a_fallback_happen_once(capsys):
+def test_writes_before_an_unknown_call_happen_once(capsys):
     def f(x):
         x += 1
         if x[0] > 0:
             print("positive")
 
     g, x = jit(f), np.zeros(2)
-    with pytest.warns(FallbackWarning):
-        g(x), g(x), g(x)
+    g(x), g(x), g(x)
     assert x.tolist() == [3, 3]
 
 
@@ -352,8 +351,8 @@ def test_augmented_assignment_to_outside_names():
     assert [a[0] for a in (slotted.v, body.x, table["x"][0], TOTAL, closed)] == [4, 4, -1.5, 6, 2]
     Body.x = body.x  # now the assignment makes an attribute of the instance
     del body.x
-    with pytest.raises(TraceError, match=r"sets body\.x"):
-        g(1.0)
+    g(1.0)
+    assert vars(body)["x"] is Body.x and body.x[0] == 12
 
 
 def test_an_argument_whose_elements_overlap_is_left_to_numpy():

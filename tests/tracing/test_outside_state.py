@@ -277,10 +277,10 @@ def test_what_a_first_call_stores_is_found_by_the_second():
 
     model, counts = Model(), collections.defaultdict(int)
     for f in (lambda x: x * model.gain, lambda x: x + counts["new"]):
-        g = jit(f, fuse=False)
+        g = jit(f, strict=True)
         for _ in range(3):
             assert_same(g(X), f(X))
-        assert g.stats.fallbacks == 1
+    assert vars(model) == {"gain": 2.0} and counts == {"new": 0}
 
 
 def test_a_generic_function_that_gains_a_case():

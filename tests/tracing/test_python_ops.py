@@ -158,7 +158,7 @@ def test_draws_follow_numpys_stream_even_when_runs_are_dropped(make, native, mon
     assert g.stats.traces <= 5
 
 
-def test_draws_before_a_fallback_happen_once(capsys):
+def test_draws_before_an_unknown_call_happen_once(capsys):
     def f(rng):
         value = rng.random()
         if value > 0.5:
@@ -166,8 +166,7 @@ def test_draws_before_a_fallback_happen_once(capsys):
         return value
 
     g, mine, theirs = jit(f), np.random.default_rng(0), np.random.default_rng(0)
-    with pytest.warns(FallbackWarning):
-        assert [g(mine) for _ in range(9)] == [f(theirs) for _ in range(9)]
+    assert [g(mine) for _ in range(9)] == [f(theirs) for _ in range(9)]
 
 
 def test_a_write_to_results_that_share_memory_is_left_to_numpy():

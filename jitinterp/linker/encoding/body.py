@@ -31,7 +31,11 @@ from .memory_plan import Memory
 
 class BodyEncoder:
     def __init__(
-        self, out: Assembler, guards: Mapping[int, int], objects: Sequence[Any], outputs: Sequence[View]
+        self,
+        out: Assembler,
+        guards: Mapping[int, int],
+        objects: Sequence[Any],
+        outputs: Sequence[View],
     ) -> None:
         self.objects, self._held = objects, set[int]()
         self.out, self.guards, self.outputs = out, guards, outputs
@@ -63,7 +67,7 @@ class BodyEncoder:
             self.out.emit(Opcode.RUN_PLAIN)
         elif isinstance(result, HandOver):
             functions = map(self.out.address, (result.usual, result.occasional))
-            self.out.emit(Opcode.HAND_OVER, *functions)
+            self.out.emit(Opcode.HAND_OVER, *functions, result.is_fallback)
         else:
             self.out.emit(Opcode.RETURN, self._build(result))
 
@@ -82,7 +86,9 @@ class BodyEncoder:
                 self._call(step.call, step, is_undo)
                 for part, view in step.results:
                     self._adopt(self._call(part, CallStep(part, "")), view, step.binds)
-            case UndoStep(CallStep(call=Call(generators.Lease, (Found(guard),)))) if self._hold(guard):
+            case UndoStep(CallStep(call=Call(function=generators.Lease, arguments=(found,)))) if (
+                self._hold(found.guard)
+            ):
                 pass
             case UndoStep(save, restore):
                 self._step(save)
@@ -113,7 +119,11 @@ class BodyEncoder:
         options = out.constant(True), out.constant(patience)
         is_held = out.make(Opcode.APPLY, out.address(kind.acquire), lock, *options, note="acquire")
         out.emit(Opcode.CHECK_IS, is_held, out.address(True))
-        parts = [x for at, part in zip((bits, slot), words, strict=True) for x in (at, part.start, len(part))]
+        parts = [
+            x
+            for at, part in zip((bits, slot), words, strict=True)
+            for x in (at, part.start, len(part))
+        ]
         room = [0] * sum(map(len, words))
         out.emit(Opcode.HOLD, 0, lock, out.address(kind.release), *parts, *room)
         return True

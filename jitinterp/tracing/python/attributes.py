@@ -43,7 +43,7 @@ from ..recording.rules import ATTRIBUTES, METHODS, adopt, is_known
 from ..recording.stores import store
 from ..recording.traced import Form, Traced
 from ..recording.world import IMMUTABLE_TYPE, World
-from ..stops import STORE_IT, Raised, Unsupported, vouched
+from ..stops import STORE_IT, PythonOnly, Raised, Unsupported, vouched
 from .emulation import emulator_of
 from .namespaces import load_from_module
 
@@ -406,8 +406,6 @@ def unusable(item: Any) -> Unsupported:
     label = item.label if isinstance(item, Outside) else "an operand"
     if isinstance(item, Outside) and type(item.object) is np.ndarray:
         flaw = f"has dtype {item.object.dtype}" if item.object.flags.aligned else "is unaligned"
-        return Unsupported(f"{label} {flaw}", "Pass an aligned array of a native numeric dtype")
+        return PythonOnly(f"{label} {flaw}", "Pass an aligned array of a native numeric dtype")
     kind = class_of(item).__name__
-    return Unsupported(
-        f"{label} is a {kind}, not a plain array", "Convert it with np.asarray first"
-    )
+    return PythonOnly(f"{label} is a {kind}, not a plain array", "Convert it with np.asarray first")

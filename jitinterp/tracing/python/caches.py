@@ -12,7 +12,7 @@ from typing import Any
 from ...calls.guards import MISSING, Check, Read
 from ..recording.proxies import Outside
 from ..recording.rules import name_of
-from ..stops import Unsupported
+from ..stops import PythonOnly, Unsupported
 from .host import Host
 
 
@@ -36,7 +36,7 @@ def call_cached(host: Host, found: Outside, args: tuple[Any, ...], kwargs: dict[
             world.check(Check.IS, world.read(*place), MISSING)
             if not isinstance(stop, Unsupported):
                 raise
-            raise Unsupported(
+            raise PythonOnly(
                 f"{name} has yet to cache its result, and {stop.cause}",
                 "Nothing is needed: later calls will find the result",
             ) from None

@@ -9,7 +9,7 @@ from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import CodeType
 from typing import Any, NamedTuple
 
-from ..stops import Unsupported
+from ..stops import NeedsPlainRun, Unsupported
 
 VERSION = sys.version_info[:2]
 VERSIONS = ((3, 11), (3, 12), (3, 13), (3, 14), (3, 15))
@@ -197,7 +197,7 @@ def _decode(code: CodeType, identity: int) -> Decoded:
 def decode(code: CodeType, *, closes_generators: bool = False) -> Decoded:
     if VERSION not in VERSIONS:
         this, first, last = (".".join(map(str, v)) for v in (VERSION, VERSIONS[0], VERSIONS[-1]))
-        raise Unsupported(
+        raise NeedsPlainRun(
             f"the bytecode of this Python, {this}, is not known",
             f"Use Python {first} to {last}, or a newer jitinterp",
         )

@@ -14,7 +14,7 @@ from ..recording.pending import Place
 from ..recording.proxies import Cell, Function, Proxy
 from ..recording.stores import store
 from ..recording.traced import Traced
-from ..stops import Raised, Unsupported
+from ..stops import PythonOnly, Raised
 from . import patterns
 from .decoding import REFUSED, Advance, Handler, decode
 from .host import Host
@@ -136,7 +136,7 @@ class Frame:
 
     def do_unknown(self, name: str) -> None:
         syntax = REFUSED.get(name, name)
-        raise Unsupported(
+        raise PythonOnly(
             f"it uses syntax that the tracer does not follow ({syntax})", "Rewrite that line"
         )
 

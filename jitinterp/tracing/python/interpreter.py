@@ -46,7 +46,7 @@ from ..recording.rules import (
 )
 from ..recording.traced import Traced
 from ..recording.world import World
-from ..stops import Position, Raised, Unknown, Unsupported
+from ..stops import NoRule, Position, PythonOnly, Raised, Unsupported
 from . import iterables, mutations, protocols, reports, standard  # noqa: F401 (they register their handlers)
 from .arguments import bind_arguments, check_builtin_call
 from .attributes import CACHED, Attributes, class_of, unusable
@@ -317,7 +317,7 @@ class Interpreter:
         full = f"{self.attributes.get(module, '__name__')}.{name}"
         is_package = self.call(hasattr, module, "__path__")
         if full in sys.modules or (is_package and importlib.util.find_spec(full)):
-            raise Unsupported(f"it imports {name}, which is not loaded", "Import it at the top")
+            raise PythonOnly(f"it imports {name}, which is not loaded", "Import it at the top")
         if is_package:
             self._note_absence(full)
         raise Raised(ImportError(name))
@@ -331,4 +331,4 @@ class Interpreter:
 
 
 def _no_rule(function: Any) -> Unsupported:
-    return Unknown(f"it calls {name_of(function)}, which cannot be compiled")
+    return NoRule(name_of(function))

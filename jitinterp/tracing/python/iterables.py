@@ -16,7 +16,7 @@ from ..recording.proxies import Bound, Proxy
 from ..recording.recorder import current
 from ..recording.rules import handles
 from ..recording.traced import Form, Traced
-from ..stops import Raised, Unsupported, vouched
+from ..stops import PythonOnly, Raised, Unsupported, vouched
 from .attributes import class_of, unusable
 from .containers import as_entries, followed, with_safe_key
 from .decoding import SUM_COMPENSATES_ALL_NUMBERS, SUM_IS_COMPENSATED
@@ -67,7 +67,7 @@ def _iter(host: Host, _: Any, item: Any) -> Any:
     if isinstance(item, Generator | Counted):
         return item
     if isinstance(item := followed(host, item, "__iter__"), Proxy):
-        raise Unsupported(f"it iterates over a {class_of(item).__name__}", "Make it a list first")
+        raise PythonOnly(f"it iterates over a {class_of(item).__name__}", "Make it a list first")
     return MISSING if isinstance(item, Traced) else vouched(iter, item)
 
 
@@ -110,7 +110,7 @@ def _reversed(host: Host, _: Any, item: Any) -> Any:
     if (method := python_method(host, item, "reversed")) is not MISSING:
         return host.call(method)
     if python_method(host, item, "getitem") is not MISSING:
-        raise Unsupported(f"it reverses a {class_of(item).__name__}", "Make it a list first")
+        raise PythonOnly(f"it reverses a {class_of(item).__name__}", "Make it a list first")
     if isinstance(item, Traced):
         host.call(len, item)  # which raises for a scalar
         return Counted.over(item).backwards()

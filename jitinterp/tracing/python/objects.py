@@ -25,7 +25,7 @@ from ..recording.proxies import (
 )
 from ..recording.rules import handles, is_known
 from ..recording.traced import Form, Traced
-from ..stops import Raised, Unsupported
+from ..stops import PythonOnly, Raised, Unsupported
 from .attributes import class_of
 from .host import Host
 
@@ -73,7 +73,7 @@ def same_object(host: Host, a: Any, b: Any) -> bool:
     ):
         if is_plain(a) and is_plain(b) and a != b:
             return False
-        raise Unsupported(f"it compares two {class_of(a).__name__}s with `is`", "Use ==")
+        raise PythonOnly(f"it compares two {class_of(a).__name__}s with `is`", "Use ==")
     return False
 
 

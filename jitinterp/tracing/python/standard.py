@@ -16,7 +16,7 @@ from ..recording.plain import COLLECTIONS, is_plain
 from ..recording.proxies import Function, Instance, Internal, Manager, Outside
 from ..recording.rules import handles, is_known
 from ..recording.traced import Form, Traced
-from ..stops import LeftToNumPy, Unsupported, vouched
+from ..stops import LeftToNumPy, PythonOnly, Unsupported, vouched
 from .attributes import class_of
 from .containers import is_container
 from .host import Host
@@ -93,7 +93,7 @@ def _copy(host: Host, function: Any, item: Any) -> Any:
     if is_plain(item):
         return function(item)
     if function is copy.deepcopy:
-        raise Unsupported(f"it makes a deep copy of a {class_of(item).__name__}", "Copy the arrays")
+        raise PythonOnly(f"it makes a deep copy of a {class_of(item).__name__}", "Copy the arrays")
     if type(item) in COLLECTIONS:
         return copy.copy(item)
     if is_container(item):

@@ -11,7 +11,7 @@ from jitinterp_ir.dims import symbol, symbols_in
 
 from ... import ops
 from ...calls.binding import Commit, Fixed, Found, Output, Pack, Template, apply
-from ..stops import Unsupported
+from ..stops import PythonOnly, Unsupported
 from .plain import is_atom
 from .proxies import Assembled, Bound, Instance, Outside, Record
 from .rules import is_known
@@ -126,7 +126,7 @@ class _Builder:
         raise CannotLeave(item)
 
 
-class CannotLeave(Unsupported):
+class CannotLeave(PythonOnly):
     """A value exists only in the tracer."""
 
     def __init__(self, item: object) -> None:

@@ -1,0 +1,52 @@
+"""What still runs in Python when a jitted function is called, for `explain` and `report`."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from jitinterp_ir import Location
+
+from ..linker.forms import IN_PYTHON
+from ..linker.link import Program
+from ..tracing.stops import MOVE_IT_OUT, Unsupported
+from .function_traces import FunctionTraces
+
+AROUND_IT = "Nothing, unless the call itself is slow: the code around it compiles"
+
+
+class Finding(NamedTuple):
+    place: Location | None
+    cause: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause}" if self.place else self.cause
+
+
+def of_a_barrier(stop: Unsupported) -> Finding:
+    if stop.__cause__ is not None:
+        return Finding(stop.location, f"it raises {type(stop.__cause__).__name__}", AROUND_IT)
+    return Finding(
+        stop.location, stop.cause, AROUND_IT if stop.remedy == MOVE_IT_OUT else stop.remedy
+    )
+
+
+def unknown_calls(traces: FunctionTraces) -> list[Finding]:
+    """Those that the calls so far have come to."""
+    return list(dict.fromkeys(map(of_a_barrier, traces.split.reasons() if traces.split else ())))
+
+
+def fallbacks(traces: FunctionTraces) -> list[Finding]:
+    stops = (stop for cache in traces.caches() for stop in list(cache.stops.values()))
+    return [Finding(stop.location, stop.cause, stop.remedy) for stop in stops]
+
+
+def python_ops(programs: Iterable[Program]) -> list[Finding]:
+    notes = (note for program in programs for _, note in program.instructions)
+    labels = dict.fromkeys(x.removeprefix(IN_PYTHON) for x in notes if x.startswith(IN_PYTHON))
+    return [Finding(None, f"{label}, which has no native form", AROUND_IT) for label in labels]
+
+
+def all_findings(traces: FunctionTraces) -> Iterator[Finding]:
+    yield from fallbacks(traces)
+    yield from unknown_calls(traces)
+    yield from python_ops(x for cache in traces.caches() for x in cache.dispatcher.programs)
