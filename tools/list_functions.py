@@ -54,7 +54,7 @@ def way_of(case, source, history):
     (stage,) = compile_graph(recording.graph, fuse=True).stages
     ops = {node.op for node, _, _ in stage.instructions} - _BOOKKEEPING
     ops = {op for op in ops if OPS[op].kind is not Kind.VIEW}
-    if "python" in ops or not ops <= {*FORMS, "write"}:
+    if "python" in ops or not ops <= {*FORMS, "write", "while", "cond"}:
         return Way.PYTHON
     return Way.NATIVE if ops - {"fused"} else Way.FUSED if ops else Way.FREE
 

@@ -192,6 +192,13 @@ def diagonal(view: View) -> View:
     return replace(view, shape=view.shape[:-1], strides=(*outer, down + across))
 
 
+def windows(view: View, axis: int, size: Dim, sizes: Sizes) -> View:
+    sizes.require(view.shape[axis] - size)
+    count, size = sizes.settle((view.shape[axis] - size + 1, size))
+    shape = (*view.shape[:axis], count, *view.shape[axis + 1 :], size)
+    return replace(view, shape=shape, strides=(*view.strides, view.strides[axis]), writeable=False)
+
+
 def broadcast(view: View, shape: Shape) -> View:
     return replace(view, shape=shape, strides=view.steps_over(shape), writeable=False)
 

@@ -33,6 +33,8 @@ def views_of(work: Work, node: Node, x: View) -> list[View]:
         return [layout.index(x, key, sizes) for key in keys]
     if node.op == "diagonal":
         return [layout.diagonal(x)]
+    if node.op == "windows":
+        return [layout.windows(x, node.attrs["axis"], node.attrs["size"], sizes)]
     if node.op == "broadcast":
         return [layout.broadcast(x, sizes.settle(node.attrs["shape"]))]
     step = (node.op, node.attrs[PATH_ATTRIBUTES[node.op]], sizes)

@@ -93,6 +93,13 @@ def _diagonal(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
     return x.reshape([*batch, n * n]).take(program.iota(n) * program.size(n + 1), len(batch))
 
 
+@form("windows")
+def _windows(program: OnnxProgram, node: Node, x: Tensor) -> Tensor:
+    axis, shape = node.attrs["axis"], node.outputs[0].shape
+    windows = x.take(program.iota(shape[axis]).unsqueeze(1) + program.iota(shape[-1]), axis)
+    return windows.transpose([*range(axis + 1), *range(axis + 2, len(shape)), axis + 1])
+
+
 @form("concatenate")
 def _concatenate(program: OnnxProgram, node: Node, *parts: Tensor) -> Tensor:
     return concatenate(parts, node.attrs["axis"])

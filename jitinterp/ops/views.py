@@ -126,6 +126,19 @@ def _infer_broadcast(x: TensorType, /, *, shape: Shape) -> TensorType:
     return result
 
 
+def _infer_windows(x: TensorType, /, *, axis: int, size: Dim) -> TensorType:
+    """Each stretch of `size` elements of an axis. The stretches lie along a new last axis."""
+    check_axis(axis, x.ndim)
+    require(is_dim(size), "needs a size")
+    count = x.shape[axis] - size + 1
+    require(not isinstance(count, int) or count > 0, f"a window of {size} does not fit in {x}")
+    return TensorType(x.dtype, (*x.shape[:axis], count, *x.shape[axis + 1 :], size))
+
+
+def _windows(*, axis: int, size: int) -> Function:
+    return lambda x: np.lib.stride_tricks.sliding_window_view(x, size, axis)
+
+
 def _infer_part(x: TensorType, /, *, imaginary: bool) -> TensorType:
     require(x.dtype.kind == "c" and type(imaginary) is bool, "takes a complex array and a bool")
     return TensorType(np.dtype(f"f{x.dtype.itemsize // 2}"), x.shape)
@@ -135,6 +148,7 @@ def _part(*, imaginary: bool) -> Function:
     return lambda x: np.asarray(x).imag if imaginary else np.asarray(x).real
 
 
+define(Op("windows", Kind.VIEW, _infer_windows, _windows))
 define(Op("part", Kind.VIEW, _infer_part, _part))
 define(Op("index", Kind.VIEW, _infer_index, lambda key: itemgetter(_numpy_key(key))))
 define(Op("split", Kind.VIEW, _infer_split, _split, multiple=True))

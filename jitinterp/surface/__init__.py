@@ -4,10 +4,13 @@ from . import scipy as scipy
 from .numpy import choosing as choosing
 from .numpy import contractions as contractions
 from .numpy import creation as creation
+from .numpy import followed as followed
+from .numpy import generators as generators
 from .numpy import index_tricks as index_tricks
 from .numpy import indexing as indexing
 from .numpy import joining as joining
 from .numpy import linalg as linalg
+from .numpy import looping as looping
 from .numpy import mutation as mutation
 from .numpy import numerics as numerics
 from .numpy import ordering as ordering

@@ -78,6 +78,14 @@ def _along_axis(d: Draft, x: Value) -> Value:
     return d.op(name, x, axis=axis) if d.size(x.shape[axis]) else x
 
 
+def _windows(d: Draft, x: Value) -> Value:
+    x = d.with_axis(x)
+    axis = d.axis(x)
+    if not (size := min(d.size(x.shape[axis]), 2)) or len(x.shape) > 3:
+        return x
+    return d.op("windows", x, axis=axis, size=size)
+
+
 def _search(d: Draft, x: Value) -> Value:
     table = d.op("sort", d.operand(x.dtype, (d.choose(SIZES),)), axis=0, stable=True)
     return d.op("searchsorted", table, x, right=d.one_in(2))
@@ -230,6 +238,7 @@ FURTHER_STEPS: dict[DraftStep, int] = {
     _derivative: 1,
     _part: 1,
     _transform: 1,
+    _windows: 1,
     _search: 1,
     _correlate: 1,
     _guards: 1,

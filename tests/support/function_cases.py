@@ -101,6 +101,10 @@ def indices(s):
     return s.random.integers(0, max(s.n, 1), s.n)
 
 
+def positions(s):
+    return np.arange(s.n)
+
+
 def digits(s):
     return s.random.integers(0, 3, s.n)
 
@@ -355,6 +359,45 @@ case("np.linalg.multi_dot", lambda *arrays: la.multi_dot(arrays), vector, matrix
 plain("linalg.norm linalg.vector_norm linalg.matrix_norm", cube)
 case("np.linalg.norm", lambda x: [la.norm(x, p, 1) for p in (2, 1, 0, 3, np.inf, -np.inf)], matrix)
 case("np.linalg.norm", lambda x: [la.norm(x, p) for p in ("fro", 1, -1, np.inf)], matrix)
+
+# Functions whose own code is traced, and those that become loops.
+
+for _name in ("polynomial.poly", "chebyshev.cheb", "legendre.leg", "hermite.herm", "laguerre.lag"):
+    plain(f"polynomial.{_name}val", matrix, triple)
+    plain(f"polynomial.{_name}der", triple)
+    each(f"polynomial.{_name}vander", lambda f, x: f(x, 3), vector)
+plain("polynomial.chebyshev.chebval2d", vector, vector, lambda s: s.array(2, 3))
+_SERIES = np.polynomial.Chebyshev([1.0, -2, 3], domain=[0, 4])
+case("np.polynomial.Chebyshev", lambda x: _SERIES(x), vector)
+case(
+    "np.lib.array_utils.normalize_axis_index",
+    lambda x: x.sum(np.lib.array_utils.normalize_axis_index(-1, 2)),
+    matrix,
+)
+plain("polyder polyint", triple)
+each("piecewise", lambda f, x, k: f(x, [k < 1, k > 2], [np.sin, 2, np.square]), vector, positions)
+case("np.mgrid", lambda x: (x + np.mgrid[: len(x)], np.mgrid[0:1:3j, 1 : len(x)]), vector)
+case("np.ogrid", lambda x: x * np.ogrid[0:1:3j, : len(x)][0], vector)
+case("np.fromfunction", lambda x: np.fromfunction(lambda i, j: x * i + j, x.shape), matrix)
+case("np.fromiter", lambda x: np.fromiter((v * v for v in x), float), triple)
+case("np.apply_over_axes", lambda x: np.apply_over_axes(np.sum, x, [0, 2]), cube)
+plain("asarray_chkfinite diag_indices_from tril_indices_from triu_indices_from", square)
+case("np.mask_indices", lambda n: np.mask_indices(n, np.triu, 1), size)
+case("np.common_type", lambda x: x.astype(np.common_type(x)), vector)
+case("np.ndarray", lambda n: np.ndarray((n, 2), np.int8) * 0, size)
+each(
+    "lib.stride_tricks.sliding_window_view",
+    lambda f, x: (f(x, (2, 2)), f(x, 3, 1), f(x.ravel(), 9)),
+    matrix,
+)
+each(
+    "apply_along_axis",
+    lambda f, x: (f(lambda row: row @ row, 0, x), f(lambda row, k: k * row[:2], -1, x, 2)),
+    matrix,
+)
+_RAMP = np.vectorize(lambda x, y: x * y if x > 0.05 else y)
+case("np.vectorize", lambda x, y: _RAMP(x, y), matrix, number)
+case("ufunc.reduceat", lambda x, i: np.add.reduceat(x, i), matrix, indices)
 
 # SciPy. `tests/surface/test_scipy_stats.py` has each method of each distribution.
 

@@ -1,11 +1,14 @@
-"""Running totals, sorting and correlation."""
+"""Running totals, sorting, windows and correlation."""
 
 from jitinterp_ir import Dim, TensorType
 
 from ...ops.selection import INT64
-from ..table import RULES, Contribution, Scatter, derivative
+from ...ops.views import whole
+from ..table import RULES, Contribution, Scatter, Slice, derivative
 from ..terms import Term
 from .masks import nonzero, spared
+
+MAX_STRETCHES = 8
 
 
 @derivative("accumulate")
@@ -49,6 +52,19 @@ def _sort(g: Term, y: Term, x: Term, *, axis: int, stable: bool) -> list[Contrib
     """Equal elements keep their order."""
     order = x.op("argsort", axis=axis, stable=True)
     return [Scatter([order if k == axis else _positions(x, k) for k in range(x.ndim)], g)]
+
+
+@derivative("windows")
+def _windows(g: Term, y: Term, x: Term, *, axis: int, size: Dim) -> list[Contribution]:
+    """Each place in the window adds to a stretch of `x`."""
+    if isinstance(size, int) and size <= MAX_STRETCHES:
+        keys = [list(map(whole, x.shape)) for _ in range(size)]
+        for start, key in enumerate(keys):
+            key[axis] = (start, 1, y.shape[axis])
+        return [[Slice(tuple(key), g.along(x.ndim, k)) for k, key in enumerate(keys)]]
+    places = [_positions(g, k) for k in range(x.ndim)]
+    places[axis] = places[axis] + g.emitter.iota(size)
+    return [Scatter(places, g)]
 
 
 @derivative("correlate")

@@ -75,7 +75,7 @@ def _broadcast(scope: Scope, node: Node, operands: list[Item]) -> list[Item]:
     return [Lazy(node.inputs[0].dtype, shape, lambda indices: item, is_free=True)]
 
 
-@form(*PATH_ATTRIBUTES, "split", "diagonal")
+@form(*PATH_ATTRIBUTES, "split", "diagonal", "windows")
 def _view(scope: Scope, node: Node, operands: list[Item]) -> list[Item]:
     (item,), sizes = operands, scope.kernel.sizes
     if isinstance(item, Complex) and node.op == "part":
@@ -86,6 +86,8 @@ def _view(scope: Scope, node: Node, operands: list[Item]) -> list[Item]:
         return [layout.index(x, key, sizes) for key in keys]
     if node.op == "diagonal":
         return [layout.diagonal(x)]
+    if node.op == "windows":
+        return [layout.windows(x, node.attrs["axis"], node.attrs["size"], sizes)]
     step = (node.op, node.attrs[PATH_ATTRIBUTES[node.op]], sizes)
     result = placement.step_into(x, *step) or placement.step_into(
         scope.copy(x, node.inputs[0]), *step

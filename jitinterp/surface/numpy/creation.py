@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ...tracing.python.host import Host
 from ...tracing.recording.recorder import current
-from ...tracing.recording.rules import method, pure, rule, substitute
+from ...tracing.recording.rules import handles, method, pure, rule, substitute
 from ...tracing.recording.traced import Traced
 from ...tracing.stops import Unsupported
 from ..core import as_shape, asarray, broadcast_to, not_negative, op, with_unit_axes
@@ -65,6 +66,21 @@ def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Traced:
     return full(shape, 0, np.dtype(dtype), order)
 
 
+@rule(np.ndarray)
+def _ndarray(shape: Any, dtype: Any = None, *, order: Any = None) -> Traced:
+    return zeros(shape, dtype, order)
+
+
+@handles(np.fromiter)
+def _fromiter(host: Host, _: Any, iter: Any, dtype: Any, count: Any = -1) -> Any:
+    if count != -1 or np.dtype(host.operand(dtype)).shape:
+        raise Unsupported("np.fromiter has a rule only for all the numbers of an iterable")
+    result = host.call(np.array, host.call(list, iter), dtype)
+    if result.ndim != 1:
+        raise ValueError("an item is not a number")
+    return result
+
+
 @rule(np.ones)
 def ones(shape: Any, dtype: Any = None, order: Any = "C") -> Traced:
     return full(shape, 1, np.dtype(dtype), order)
@@ -113,5 +129,6 @@ for _function in (
     np.iscomplexobj,
     np.isrealobj,
     np.iterable,
+    np.common_type,
 ):
     _define_type_query(_function)

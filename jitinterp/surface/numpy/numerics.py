@@ -183,6 +183,13 @@ def _polyval(p: Any, x: Any) -> Any:
     return result
 
 
+@rule(np.polyint)
+def _polyint(p: Any) -> Traced:
+    x = asarray(p)
+    powers = call(np.arange, current().size(x.shape[0]), 0, -1)
+    return concatenate([x / powers, asarray([0.0])])
+
+
 @rule(np.vander)
 def _vander(x: Any, N: Any = None, increasing: Any = False) -> Traced:
     base = asarray(x)

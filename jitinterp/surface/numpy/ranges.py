@@ -66,6 +66,7 @@ def along(axis: int, ndim: int, vector: Traced) -> Traced:
 @maker(np.arange)
 def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Traced:
     start, stop = (0, start) if stop is None else (start, stop)
+    step = 1 if step is None else step
     kinds = {asarray(x).dtype for x in (start, stop, step)}
     natural = np.result_type(INT64, *kinds)
     dtype = natural if dtype is None else np.dtype(dtype)

@@ -297,3 +297,27 @@ def _define_at_least(ndim: int, function: Any) -> None:
 
 for _ndim, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d), 1):
     _define_at_least(_ndim, _function)
+
+
+def _is_f_contiguous(x: Traced) -> bool:
+    return is_c_contiguous(transpose(x))
+
+
+ATTRIBUTES.update(
+    {
+        **dict.fromkeys(["flags.c_contiguous", "flags.contiguous"], is_c_contiguous),
+        **dict.fromkeys(["flags.f_contiguous", "flags.fortran"], _is_f_contiguous),
+        "flags.forc": lambda x: is_c_contiguous(x) or _is_f_contiguous(x),
+        "flags.aligned": lambda x: True,  # no other array is traced
+    }
+)
+
+
+@rule(np.lib.stride_tricks.sliding_window_view)
+def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Traced:
+    result = asarray(x)
+    for index, size in zip(as_axes(axis, result.ndim), as_shape(window_shape), strict=True):
+        if not (current().at_least(size, 0) and current().at_least(result.shape[index], size)):
+            raise ValueError("a window does not fit in the array")
+        result = op("windows", result, axis=index, size=size)
+    return op("broadcast", result, shape=result.shape)  # which makes it read-only, as NumPy's is

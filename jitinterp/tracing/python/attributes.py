@@ -363,6 +363,8 @@ class Attributes:
         raise Unsupported(f"it uses {class_of(x).__name__}.{name}, which has no rule")
 
     def _flag(self, x: Traced, name: str) -> Any:
+        if f"flags.{name}" in ATTRIBUTES:
+            return ATTRIBUTES[f"flags.{name}"](x)
         if name != "writeable":
             raise Unsupported(f"it reads flags.{name} of an array")
         while x.view and x.view.op != "broadcast":

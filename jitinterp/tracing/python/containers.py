@@ -11,7 +11,7 @@ import numpy as np
 
 from ...calls.guards import MISSING, Check, Read
 from ..recording.plain import COLLECTIONS, FROZEN_DICTS, is_atom, is_plain
-from ..recording.proxies import Bound, Outside, Proxy, Record
+from ..recording.proxies import Bound, Flags, Outside, Proxy, Record
 from ..recording.rules import adopt, handles, substitute
 from ..recording.traced import Form, Traced
 from ..stops import Raised, Unsupported, vouched
@@ -147,6 +147,8 @@ def _at_any_length(host: Host, sequence: Outside, index: int) -> Any:
 def _getitem(host: Host, _: Any, container: Any, key: Any) -> Any:
     if isinstance(container, Traced):
         return MISSING
+    if isinstance(container, Flags) and type(key) is str and key.isupper():
+        return host.attributes.get(container, key.lower())
     if (method := python_method(host, container, "getitem")) is not MISSING:
         return host.call(method, key)
     if isinstance(key, Traced) and key.form is Form.ARRAY:

@@ -35,6 +35,7 @@ from ..recording.proxies import (
 )
 from ..recording.recorder import Recorder
 from ..recording.rules import (
+    FOLLOWED_MODULES,
     FOREIGN,
     HANDLERS,
     RULES,
@@ -231,7 +232,8 @@ class Interpreter:
         world, function, label = self.world, found.object, found.label
         is_lookup = function.__code__.co_name == "__getattr__"  # as in `hasattr(np, "trapz")`
         if function.__code__.co_filename.startswith(_NUMPY_FOLDER) and not is_lookup:
-            raise _no_rule(function)
+            if not function.__globals__["__name__"].startswith(tuple(FOLLOWED_MODULES)):
+                raise _no_rule(function)
         package = str(function.__globals__.get("__name__")).partition(".")[0]
         if package in _NOT_FOLLOWED and not self.recorder.is_live:
             raise _no_rule(function)

@@ -40,6 +40,7 @@ class Rule:
 
 
 BY_NAME: dict[tuple[str, str], Callable[..., Any]] = {}  # by module and qualified name
+FOLLOWED_MODULES: list[str] = []  # how the names of NumPy's modules whose code is traced begin
 RULES: dict[int, Rule] = {}  # by id, since hashing a user's object may run code
 HANDLERS: dict[int, Callable[..., Any]] = {}  # `protocols` fills this one
 _HANDLED: list[Any] = []  # keeps their ids in use
