@@ -5,6 +5,7 @@ import textwrap
 from enum import IntEnum
 from pathlib import Path
 
+from jitinterp.bytecode.jumps import CONTROL
 from jitinterp.bytecode.lowering import compile_graph
 from jitinterp.flow.python.retracing import record
 from jitinterp.linker.forms import FORMS
@@ -54,7 +55,7 @@ def way_of(case, source, history):
     (stage,) = compile_graph(recording.graph, fuse=True).stages
     ops = {node.op for node, _, _ in stage.instructions} - _BOOKKEEPING
     ops = {op for op in ops if OPS[op].kind is not Kind.VIEW}
-    if "python" in ops or not ops <= {*FORMS, "write", "while", "cond"}:
+    if "python" in ops or not ops <= {*FORMS, *CONTROL, "write", "while", "scan"}:
         return Way.PYTHON
     return Way.NATIVE if ops - {"fused"} else Way.FUSED if ops else Way.FREE
 
