@@ -26,7 +26,12 @@ float64. `python tools/list_functions.py` writes this page from `tests/support/f
 Another dtype can move a function from fused to native: complex numbers and float16 run in NumPy's
 own loops. With an option that has no rule, such as `np.pad(x, 1, "median")`, a function becomes a
 PythonOp. `g.explain(*args)` shows what a given call does. Operators, indexing and aliases such as
-`np.abs` are supported too.
+`np.abs` are supported too. [SciPy](scipy.md) has the full list of SciPy's functions and options.
+
+`np.vectorize`, `np.apply_along_axis` and `reduceat` compile as Python loops do. The tracer follows
+NumPy's own code in `np.polynomial`, so most of its evaluators compile, whether or not they are
+listed. `np.random.default_rng(seed)` compiles for a constant seed. So do the `flags` of an array
+that tell whether it is writeable, aligned or contiguous.
 """
 
 
@@ -55,7 +60,8 @@ def way_of(case, source, history):
     (stage,) = compile_graph(recording.graph, fuse=True).stages
     ops = {node.op for node, _, _ in stage.instructions} - _BOOKKEEPING
     ops = {op for op in ops if OPS[op].kind is not Kind.VIEW}
-    if "python" in ops or not ops <= {*FORMS, *CONTROL, "write", "while", "scan"}:
+    # `expm` has a kernel only for tiny matrices.
+    if ops & {"python", "expm"} or not ops <= {*FORMS, *CONTROL, "write", "while", "scan"}:
         return Way.PYTHON
     return Way.NATIVE if ops - {"fused"} else Way.FUSED if ops else Way.FREE
 

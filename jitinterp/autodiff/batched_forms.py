@@ -89,7 +89,7 @@ def _pointwise(node: Node, count: Dim, *operands: Operand) -> list[Term]:
 @_form(*REDUCTIONS, *SEARCHES, "accumulate", "sort", "argsort", "concatenate", "stack")
 @_form("index", "split", "reshape", "part", "diagonal", "det", "slogdet", "cholesky")
 @_form("stop_gradient", "windows", "cho_factor", "solve_triangular", "multiply_triangular")
-@_form("lu_factor", "pivot_order", "solve_banded", "expm")
+@_form("lu_factor", "pivot_order", "solve_banded", "expm", "cho_solve", "invert_triangular")
 def _along_later_axes(node: Node, count: Dim, *operands: Operand) -> list[Term]:
     attrs = {name: _shifted(name, attribute, count) for name, attribute in node.attrs.items()}
     return operands[0].term.emitter.node(node.op, *(x.stacked(count) for x in operands), **attrs)

@@ -1,6 +1,7 @@
 """The native forms of the ops that SciPy's LAPACK and BLAS run. A kernel makes each call."""
 
 import ctypes
+import operator
 from dataclasses import replace
 from functools import cache
 
@@ -10,14 +11,16 @@ from jitinterp_ir import Dim, DType, Node, Shape
 from jitinterp_ir.dims import product
 
 from ..kernels.build import Kernel
+from ..kernels.schedules.exponentials import expm_kernel
 from ..kernels.schedules.routines import Passed, fortran_kernel, pivot_order_kernel
-from ..ops.lapack import INT32, scipy_linalg
+from ..ops.lapack import INT32, INT64, expm, scipy_linalg
 from ..ops.views import whole
 from ..vm.opcodes import Mode
 from . import launches, layout, placement
 from .forms import form, in_python
 from .layout import View
 from .nests.groups import launch_kernel
+from .steps import Call, ControlStep
 from .work import Work
 
 LONG_CALL = 1 << 12  # elements, from which other threads get the GIL meanwhile
@@ -81,13 +84,26 @@ def _is_empty(work: Work, x: View) -> bool:
     return 0 in x.shape or work.sizes.is_data_dependent(x.shape)
 
 
-@form("cho_factor")
-def _cho_factor(work: Work, node: Node, inputs: list[View]) -> list[View]:
+@form("cho_factor", "invert_triangular")
+def _in_one_triangle(work: Work, node: Node, inputs: list[View]) -> list[View]:
     if not _is_empty(work, inputs[0]):
         a, half = _by_columns(work, inputs[0]), "L" if node.attrs["lower"] else "U"
+        name, options = ("potrf", half) if node.op == "cho_factor" else ("trtri", half + "N")
         n = a.shape[-1]
-        if _call(work, "potrf", a.shape[:-2], half, n, a, n, Passed.INFO):
+        if _call(work, name, a.shape[:-2], *options, n, a, n, Passed.INFO):
             return [a]
+    return in_python(work, node, inputs)
+
+
+@form("cho_solve")
+def _cho_solve(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    (_, factor, b), half = inputs, "L" if node.attrs["lower"] else "U"
+    if not _is_empty(work, b):
+        if factor.strides != _new_columns(factor.dtype, factor.shape).strides:
+            factor = _by_columns(work, factor)
+        x, (n, columns) = _by_columns(work, b), b.shape[-2:]
+        if _call(work, "potrs", b.shape[:-2], half, n, columns, factor, n, x, n, Passed.INFO):
+            return [x]
     return in_python(work, node, inputs)
 
 
@@ -154,3 +170,29 @@ def _solve_banded(work: Work, node: Node, inputs: list[View]) -> list[View]:
         matrix = (n, below, above, columns, room, height, swaps)
         is_done = _call(work, "gbsv", batch, *matrix, x, n, Passed.INFO)
     return [x] if is_done else in_python(work, node, inputs)
+
+
+@form("expm")
+def _expm(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    """A kernel takes tiny matrices of a moderate norm, and SciPy the rest."""
+    (a,), n = inputs, inputs[0].shape[-1]
+    if not node.attrs.get("tiny") or a.dtype != np.float64 or work.watched or _is_empty(work, a):
+        return in_python(work, node, inputs)
+    assert isinstance(n, int)
+    a = a if a.is_c_contiguous else work.dense_copy(a)
+    (result,), doubtful = (
+        placement.allocate(node, inputs, work.sizes),
+        layout.allocate(INT64, (), ()),
+    )
+    work.put_size(0, doubtful)
+    plan = launches.KernelPlan(
+        Kernel.of(expm_kernel(n)), product(a.shape[:-2]), 1, Mode.HOLD_GIL, ()
+    )
+    if not launch_kernel(work, plan, [a, result, doubtful]):
+        return in_python(work, node, inputs)
+    end = -len(work.steps)  # a label that no instruction of the bytecode has
+    work.steps += [ControlStep("enter", end), ControlStep("jump_unless", end, (doubtful,), to=end)]
+    note = f"{node.describe()}, by SciPy if the norm is large"
+    work.call(node, Call(operator.setitem, result, ..., Call(expm, a)), note=note)
+    work.steps.append(ControlStep("leave", end))
+    return [result]

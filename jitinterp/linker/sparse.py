@@ -1,4 +1,4 @@
-"""The native form of a sparse product. Rows are shared over the threads, and columns are not."""
+"""The native forms of a sparse product, whose rows are shared out, and of a scattered sum."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from jitinterp_ir import Node
 from jitinterp_ir.dims import product
 
 from ..kernels.build import Kernel
-from ..kernels.schedules.routines import sparse_kernel
+from ..kernels.schedules.routines import scatter_add_kernel, sparse_kernel
 from ..vm.opcodes import Mode
 from . import launches, layout, placement
 from .forms import form, in_python
@@ -34,3 +34,23 @@ def _sparse_matmul(work: Work, node: Node, inputs: list[View]) -> list[View]:
     plan = launches.KernelPlan(Kernel.of(kernel), *geometry, can_fail=True)
     is_done = launch_kernel(work, plan, [*dense, result], is_needed=True)
     return [result] if is_done else in_python(work, node, inputs)
+
+
+def add_at(work: Work, x: View, values: View, index: View) -> bool:
+    """`np.add.at(x, index, values)`, as in the gradient of `x[index]`. False if there is no kernel.
+
+    A bad index stops it part-way, so `x` must be the program's own.
+    """
+    views = [values, index, x]
+    is_plain = x.dtype in (np.float32, np.float64) and index.dtype in (np.int32, np.int64)
+    if not is_plain or work.watched or values.dtype != x.dtype or len(values.shape) > 1:
+        return False
+    if len(x.shape) != 1 or len(index.shape) != 1 or 0 in index.shape:
+        return False
+    steps = [view.steps_over(index.shape)[0] // view.dtype.itemsize for view in views]
+    is_long = launches.count_parts(index.shape[0], TERM_COST, work.sizes) > 1
+    kernel = Kernel.of(scatter_add_kernel(x.dtype, index.dtype))
+    mode, call = Mode.RELEASE_GIL if is_long else Mode.HOLD_GIL, (*steps, x.shape[0])
+    return launch_kernel(
+        work, launches.KernelPlan(kernel, index.shape[0], 1, mode, call, True), views
+    )

@@ -14,6 +14,7 @@ from ..ops import UFUNCS
 from ..ops.updates import Path
 from . import layout, placement
 from .layout import Buffer, View
+from .sparse import add_at
 from .steps import Call, CallStep, NativeStep, UndoStep
 from .work import Work
 
@@ -106,6 +107,9 @@ class Writer:
             # The log needs these indices as they are now. An input's are restored before it.
             self.frozen[-1].update(i.buffer for i in indices if i.buffer not in self.stored)
         combine = node.attrs.get("combine")
+        if combine == "add" and len(indices) == 1 and x.buffer not in self.stored:
+            if add_at(self.work, x, value, indices[0]):
+                return
         function = UFUNCS[combine].at if combine else operator.setitem
         watch = self.work.watched if combine else None
         call = Call(function, x, indices, value)

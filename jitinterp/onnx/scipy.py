@@ -35,6 +35,27 @@ def _triangular(program: OnnxProgram, node: Node, a: Tensor, b: Tensor) -> Tenso
     return product
 
 
+@form("cho_solve")
+def _cho_solve(program: OnnxProgram, node: Node, a: Tensor, factor: Tensor, b: Tensor) -> Tensor:
+    rank = len(node.outputs[0].shape)
+    pair = [factor, factor.transpose([*range(rank - 2), rank - 1, rank - 2])]
+    for lower, matrix in zip(
+        (True, False), pair if node.attrs["lower"] else pair[::-1], strict=True
+    ):
+        step = replace(node, op="solve_triangular", attrs={"lower": lower, "unit": False})
+        b = _triangular(program, step, matrix, b)
+    return b
+
+
+@form("invert_triangular")
+def _invert_triangular(program: OnnxProgram, node: Node, a: Tensor) -> Tensor:
+    shape, lower = node.outputs[0].shape, node.attrs["lower"]
+    offsets = _offsets(program, shape[-1])
+    step = replace(node, op="solve_triangular", attrs={"lower": lower, "unit": False})
+    inverse = _triangular(program, step, a, offsets.equals(0).cast(FLOAT64).expand(shape))
+    return where(offsets > 0 if lower else offsets < 0, a.cast(FLOAT64), inverse)
+
+
 @form("sparse_matmul")
 def _sparse_matmul(
     program: OnnxProgram, node: Node, data: Tensor, indices: Tensor, pointers: Tensor, x: Tensor

@@ -71,6 +71,23 @@ def _cho_factor(*, lower: bool) -> Function:
     return _each(lambda a: _call("potrf", a, lower=lower, clean=False)[0])
 
 
+def _infer_cho_solve(
+    a: TensorType, factor: TensorType, b: TensorType, /, *, lower: bool
+) -> TensorType:
+    """`factor` must be `cho_factor(a)`. `a` is not read, but it gets the derivative, cheaply."""
+    require(a == factor, f"{factor} is not the factor of {a}")
+    return _infer_triangular(factor, b, lower=lower, unit=False)
+
+
+def _cho_solve(*, lower: bool) -> Function:
+    return _each(lambda a, factor, b: _call("potrs", factor, b, lower=lower)[0])
+
+
+def _invert_triangular(*, lower: bool) -> Function:
+    """As with `cho_factor`, the other triangle stays as it is."""
+    return _each(lambda a: _call("trtri", a, lower=lower)[0])
+
+
 def _infer_triangular(a: TensorType, b: TensorType, /, *, lower: bool, unit: bool) -> TensorType:
     """Only one triangle of `a` is read. With `unit`, ones stand for its diagonal."""
     _check_square(a, lower, unit)
@@ -151,20 +168,22 @@ def _solve_banded(*, below: int, above: int) -> Function:
     return _each(solve)
 
 
-def _infer_expm(a: TensorType, /) -> TensorType:
-    """The matrix exponential, in C order."""
-    _check_square(a)
+def _infer_expm(a: TensorType, /, *, tiny: bool = False) -> TensorType:
+    """The matrix exponential, in C order. `tiny` allows a kernel, and so other rounding."""
+    _check_square(a, tiny)
     return a
 
 
-def _expm(a: Array) -> Array:
+def expm(a: Array) -> Array:
     return np.ascontiguousarray(scipy_linalg().expm(a))
 
 
 define(Op("cho_factor", Kind.OTHER, _infer_cho_factor, _cho_factor, can_fail=always))
+define(Op("cho_solve", Kind.OTHER, _infer_cho_solve, _cho_solve))
+define(Op("invert_triangular", Kind.OTHER, _infer_cho_factor, _invert_triangular, can_fail=always))
 define(Op("solve_triangular", Kind.OTHER, _infer_triangular, _solve_triangular, can_fail=always))
 define(Op("multiply_triangular", Kind.OTHER, _infer_triangular, _multiply_triangular))
 define(Op("lu_factor", Kind.OTHER, _infer_lu_factor, lambda: _lu_factor, True, always))
 define(Op("pivot_order", Kind.OTHER, _infer_pivot_order, lambda: _pivot_order, can_fail=always))
 define(Op("solve_banded", Kind.OTHER, _infer_solve_banded, _solve_banded, can_fail=always))
-define(Op("expm", Kind.OTHER, _infer_expm, lambda: _expm))
+define(Op("expm", Kind.OTHER, _infer_expm, lambda tiny=False: expm))

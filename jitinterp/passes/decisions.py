@@ -46,6 +46,8 @@ _JUMPS = _names(
 _SPECIAL_JUMPS = _names("round gammasgn")  # SciPy's other special functions are continuous
 
 _SUMS = _names("matmul correlate solve det slogdet cholesky fft")
+_SUMS |= _names("cho_factor cho_solve solve_triangular multiply_triangular invert_triangular")
+_SUMS |= _names("solve_banded expm sparse_matmul")
 
 # The sign of these ops' results follows from their operands' signs, and so does the finiteness
 # from their finiteness. Views, joins and assignments are such too.

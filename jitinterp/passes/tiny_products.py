@@ -12,6 +12,7 @@ MAX_MULTIPLICATIONS = 8192  # in one product of a stack
 MAX_HELD = 64  # elements of a right operand that stays in registers, for any number of rows
 MAX_TERMS = 512  # BLAS adds longer sums in blocks, which is more accurate
 MAX_UNKNOWNS = 8
+MAX_EXPONENTIAL = 16  # rows
 
 
 def mark_tiny_products(graph: Graph) -> Graph:
@@ -19,6 +20,8 @@ def mark_tiny_products(graph: Graph) -> Graph:
 
 
 def _is_tiny(node: Node) -> bool:
+    if node.op == "expm":
+        return node.outputs[0].shape[-1] in range(1, MAX_EXPONENTIAL + 1)
     if node.op not in ("matmul", "solve") or node.outputs[0].dtype not in (np.float32, np.float64):
         return False
     a, b = (value.shape for value in node.inputs)

@@ -20,6 +20,10 @@ _IN_LINE = set(
     """constant size guard assume dimension iota gather write matmul solve accumulate cond
     while""".split()  # noqa: SIM905
 )
+_NATIVE_IN_THE_VM_ALONE = set(  # A loop's kernel would call Python for these.
+    """cho_factor cho_solve solve_triangular multiply_triangular invert_triangular lu_factor
+    solve_banded expm sparse_matmul""".split()  # noqa: SIM905
+)
 
 
 def mark_whole_loops(graph: Graph) -> Graph:
@@ -46,6 +50,8 @@ def _suits_a_kernel(loop: Node) -> bool:
         and (n.op == "gather" or n.inputs[2:])
         for n in nodes
     )
+    if not has_elements and any(node.op in _NATIVE_IN_THE_VM_ALONE for node in nodes):
+        return False
     if has_elements or any(node.op in ("cond", "while") for node in nodes):
         return True
     bound = {name for node in nodes for name in node.attrs.get("binds", ())}

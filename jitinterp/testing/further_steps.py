@@ -125,7 +125,9 @@ def _lapack(d: Draft, x: Value) -> Sequence[Value]:
     band = new(3, rows, added=6 * np.eye(3)[:, 1:2])
     triangular = d.choose(["solve_triangular", "multiply_triangular"])
     results = [
-        d.op("cho_factor", a, lower=lower),
+        factor := d.op("cho_factor", a, lower=lower),
+        d.op("cho_solve", a, factor, b, lower=lower),
+        d.op("invert_triangular", a, lower=lower),
         d.op(triangular, a, b, lower=lower, unit=d.one_in(2)),
         d.op("solve_banded", band, b, below=1, above=1),
         d.op("expm", a),

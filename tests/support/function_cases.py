@@ -286,6 +286,7 @@ case("np.select", lambda x: np.select([x < 0, x < 1], [-x, 2], 3), vector)
 each("choose*", lambda f, i, x: f(i, [x, 1, -x]), digits, vector)
 case("np.unravel_index", lambda i, x: np.unravel_index(i, x.shape), indices, wide)
 plain("put*", matrix, indices, vector)
+case("np.place", lambda x, m, v: np.place(x, m, v), vector, mask, triple)
 plain("putmask", vector, mask, vector)
 case("np.put_along_axis", lambda x, i: np.put_along_axis(x, i[:, None], 7, 1), matrix, digits)
 each("fill_diagonal ndarray.fill", lambda f, x: f(x, 2), matrix)
@@ -364,9 +365,9 @@ case("np.linalg.norm", lambda x: [la.norm(x, p) for p in ("fro", 1, -1, np.inf)]
 
 for _name in ("polynomial.poly", "chebyshev.cheb", "legendre.leg", "hermite.herm", "laguerre.lag"):
     plain(f"polynomial.{_name}val", matrix, triple)
+    plain(f"polynomial.{_name}val2d", vector, vector, lambda s: s.array(2, 3))
     plain(f"polynomial.{_name}der", triple)
     each(f"polynomial.{_name}vander", lambda f, x: f(x, 3), vector)
-plain("polynomial.chebyshev.chebval2d", vector, vector, lambda s: s.array(2, 3))
 _SERIES = np.polynomial.Chebyshev([1.0, -2, 3], domain=[0, 4])
 case("np.polynomial.Chebyshev", lambda x: _SERIES(x), vector)
 case(
@@ -374,7 +375,7 @@ case(
     lambda x: x.sum(np.lib.array_utils.normalize_axis_index(-1, 2)),
     matrix,
 )
-plain("polyder polyint", triple)
+plain("polyder polyint real_if_close", triple)
 each("piecewise", lambda f, x, k: f(x, [k < 1, k > 2], [np.sin, 2, np.square]), vector, positions)
 case("np.mgrid", lambda x: (x + np.mgrid[: len(x)], np.mgrid[0:1:3j, 1 : len(x)]), vector)
 case("np.ogrid", lambda x: x * np.ogrid[0:1:3j, : len(x)][0], vector)
@@ -412,6 +413,12 @@ def band(s):
     return s.array(4, s.n) + np.array([[0], [9], [0], [0]], s.dtype)
 
 
+def _by_factor(a, b, lower):
+    """A solution and a diagonal, each of which has a short way to its derivative."""
+    factor = scipy.linalg.cho_factor(a, lower)
+    return scipy.linalg.cho_solve(factor, b), np.diag(factor[0])
+
+
 _SPARSE = scipy.sparse.csr_array([[1.0, 0, 2], [0, 0, 0], [0, -3, 4], [5, 0, 0]])
 
 plain("scipy.special.erfc scipy.special.erfcx scipy.special.ndtr scipy.special.log_ndtr", vector)
@@ -431,6 +438,8 @@ each("scipy.linalg.cho_factor", lambda f, a: (f(a)[0], f(a, lower=True)[0]), def
 each(
     "scipy.linalg.cho_solve", lambda f, c, b: (f((c, True), b), f((c, False), b)), definite, vector
 )
+for _lower in (False, True):
+    case("scipy.linalg.cho_solve", lambda a, b, k=_lower: _by_factor(a, b, k), definite, matrix)
 each("scipy.linalg.solve", lambda f, a, b: (f(a, b), f(a, b, assume_a="pos")), definite, matrix)
 each(
     "scipy.linalg.solve_triangular",

@@ -172,7 +172,7 @@ def assert_fused_matches(graph, inputs, *, in_memory=True):
 
 def _may_round_otherwise(node):
     inexact = node.op in ELEMENTARY or node.op in ("sum", "prod", "max", "min", "matmul")
-    inexact |= node.op == "solve"
+    inexact |= node.op in ("solve", "expm")
     return inexact and node.outputs[0].dtype.kind == "f"
 
 
@@ -183,6 +183,9 @@ def _assert_rounding(node, operands, actual, expected):
     same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
     if node.op in ("max", "min"):  # which of 0.0 and -0.0 NumPy picks depends on its SIMD width
         assert same.all()
+        return
+    if node.op == "expm":  # SciPy scales the matrix otherwise
+        assert (same | (abs(actual - expected) <= 1e-11 * abs(expected).max(initial=0))).all()
         return
     if node.op == "solve":
         if not same.all():

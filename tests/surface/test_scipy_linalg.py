@@ -95,6 +95,55 @@ def test_a_gaussian_process_and_its_gradient_run_with_no_python():
     ends = [[marginal_likelihood(theta + s * v, *data) for v in np.eye(3)] for s in (1e-6, -1e-6)]
     np.testing.assert_allclose(g(*args), np.subtract(*ends) / 2e-6, 1e-6)
     assert python_calls(g, *args) == []
+    assert "solve_triangular" not in g.explain(*args)
+
+
+def test_a_factor_is_differentiated_as_it_is_when_it_is_used():
+    def by_factor(c):
+        return linalg.cho_solve((c, True), B).sum()
+
+    def changed(a):
+        c, _ = linalg.cho_factor(a, lower=True)
+        c[1, 0] *= 2
+        return by_factor(c)
+
+    def inner(a):
+        return grad(by_factor)(linalg.cho_factor(a, lower=True)[0])
+
+    assert_same(jit(inner, strict=True)(A), grad(by_factor)(linalg.cho_factor(A, lower=True)[0]))
+    move = 1e-6 * normal(5, 5)
+    found = np.sum(jit(grad(changed), strict=True, fuse=False)(A) * move)
+    assert found == pytest.approx((changed(A + move) - changed(A - move)) / 2, 1e-6)
+
+
+@pytest.mark.parametrize("n", [1, 3, 16])
+def test_tiny_exponentials_are_a_kernel(n):
+    g = jit(lambda a: linalg.expm(a), strict=True)
+    rates = abs(normal(2, n, n))
+    rates -= np.eye(n) * rates.sum(-1, keepdims=True)
+    for a in (0 * rates, normal(2, n, n) / 1e3, normal(2, n, n), 30 * rates, np.triu(9 * rates)):
+        expected = linalg.expm(a)
+        np.testing.assert_allclose(g(a), expected, 1e-11, 1e-14 * abs(expected).max())
+        assert python_calls(g, a) == []
+    for a in (1e5 * rates - 1e4 * np.eye(n), np.nan * rates):
+        assert_same(g(a), linalg.expm(a), exact=True)
+
+
+def test_the_gradient_of_a_selection_is_a_kernel():
+    g = jit(grad(lambda x, i, w: x[i] @ w), strict=True)
+    args = normal(4), np.array([3, -1, 0, 3, -4]), normal(10)[::2]
+    assert_same(g(*args), np.bincount(args[1] % 4, args[2]))
+    assert "CALL " not in g.explain(*args)
+
+    @jit
+    def tally(i):
+        np.add.at(counts := np.zeros(3), i, 1.5)
+        return counts
+
+    assert tally(np.array([0, 2, 2])).tolist() == [1.5, 0, 3]
+    for bad in (3, -4):
+        with pytest.raises(IndexError):
+            tally(np.array([0, bad, 2]))
 
 
 # Sparse matrices.
@@ -109,7 +158,7 @@ def thinned(rows, columns):
 @pytest.mark.parametrize("cls", CLASSES)
 def test_sparse_products(cls):
     def f(m, x):
-        return m @ x, m.dot(x[:, 0]), m.T @ (m @ x[:, 1])
+        return m @ x, m.dot(x[:, 0]), m.T @ (m @ x[:, 1]), (m @ x).T @ m, x[:, 0] @ m.T
 
     calls = [(cls(thinned(n + 2, n)), normal(n, 3)) for n in (4, 5, 6, 1)]
     g = check(f, *calls, (cls((3, 2)), normal(2, 3)), fuse=False)
@@ -171,3 +220,16 @@ def test_logsumexp_keeps_small_terms_and_infinities():
     x = np.array([[0, -40], [0, 0], [-np.inf] * 2, [np.inf, 1], [np.nan, 1], [-np.inf, 900]])
     found = jit(lambda x: special.logsumexp(x, 1), strict=True)(x)
     np.testing.assert_allclose(found, special.logsumexp(x, 1), 1e-15)
+
+
+def test_a_loop_with_a_branch_solves_with_no_python():
+    m = sparse.csr_array(A / 50)
+
+    def relax(u, a):
+        for _ in range(100):
+            u = linalg.cho_solve(linalg.cho_factor(a + u[0] ** 2 * np.eye(5)), m @ u + 1)
+            if u.sum() > 1:
+                u = u / 2
+        return u
+
+    assert python_calls(check(relax, (normal(5), A)), normal(5), A) == []

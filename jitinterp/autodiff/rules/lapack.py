@@ -1,9 +1,18 @@
 """Triangular, banded and factored systems, and the matrix exponential."""
 
+from ...ops.views import whole
 from ..table import derivative
 from ..terms import Term
 from .masks import nonzero, spared
-from .matrices import halved_triangle, identity, is_above, last_two, per_matrix, spared_matrices
+from .matrices import (
+    as_column,
+    halved_triangle,
+    identity,
+    is_above,
+    last_two,
+    per_matrix,
+    spared_matrices,
+)
 
 
 def _within(x: Term, *, lower: bool, unit: bool = False) -> Term:
@@ -42,9 +51,49 @@ def _product(g: Term, y: Term, a: Term, b: Term, *, lower: bool, unit: bool) -> 
     return [_within(_outer(g, b), lower=lower, unit=unit), by_b]
 
 
+@derivative("invert_triangular")
+def _invert_triangular(g: Term, y: Term, a: Term, *, lower: bool) -> list[Term]:
+    inverse = spared_matrices(y, g)
+    left = _multiply(inverse.mT, _within(g, lower=lower), lower=not lower)
+    is_passed_on = is_above(g) if lower else is_above(g).mT
+    return [is_passed_on.where(g, -_multiply(inverse, left.mT, lower=lower).mT)]
+
+
+@derivative("cho_solve")
+def _cho_solve(
+    g: Term, y: Term, a: Term, factor: Term, b: Term, *, lower: bool
+) -> list[Term | None]:
+    by_b = a.op("cho_solve", spared_matrices(factor, g), g, lower=lower)
+    by_a = halved_triangle(_outer(-by_b, y).mT + _outer(y, -by_b).mT)
+    return [by_a if lower else by_a.mT, None, by_b]
+
+
+def _only_diagonal(g: Term) -> Term | None:
+    """The diagonal, as a column, of a cotangent that the rule of `diagonal` has made."""
+    makers = g.emitter.makers
+    choice = makers.get(g.value)
+    if choice is None or choice.op != "where" or g.emitter.term(choice.inputs[2]).number != 0:
+        return None
+    test, column = makers.get(choice.inputs[0]), g.emitter.term(choice.inputs[1])
+    if test is None or test.op != "equal" or column.shape[-1:] not in ((), (1,)):
+        return None
+    steps, turned = (makers.get(value) for value in test.inputs)
+    if steps is None or turned is None or steps.op != "iota" or turned.inputs != steps.outputs:
+        return None
+    is_diagonal = turned.attrs.get("key") == (whole(g.shape[-1]), None)
+    return column.masked(g.is_masked) if is_diagonal else None
+
+
 @derivative("cho_factor")
 def _cho_factor(g: Term, y: Term, a: Term, *, lower: bool) -> list[Term]:
     """The triangle that is not read is passed on, and so is its cotangent."""
+    if column := _only_diagonal(g):  # as of a determinant, which takes half of the arithmetic
+        factor = spared_matrices(y, g) if lower else spared_matrices(y, g).mT
+        inverse = factor.op("invert_triangular", lower=True)
+        weights = column.times(as_column(factor.op("diagonal")))
+        scaled = _within(weights.mT.times(inverse.mT).mT, lower=True)
+        result = halved_triangle(_multiply(inverse.mT, scaled, lower=False).mT)
+        return [result if lower else result.mT]
     if not lower:
         g, y = g.mT, y.mT
     upper = spared_matrices(y, g).mT

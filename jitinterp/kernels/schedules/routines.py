@@ -1,4 +1,4 @@
-"""Kernels with a fixed job: a call of a Fortran routine, row swaps, and sparse products."""
+"""Kernels with a fixed job: a Fortran call, row swaps, sparse products and sums."""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -18,6 +18,7 @@ from ..ir import (
     apply,
     cast,
     scalar_of,
+    select,
 )
 from ..ir.expressions import c_call
 from ..spec import new_kernel
@@ -135,5 +136,23 @@ def sparse_kernel(dtypes: Sequence[DType], *, by_rows: bool, is_vector: bool) ->
                 add_row(i if by_rows else j, out.let("factor", data[k]), j if by_rows else i)
         if by_rows and is_vector:
             out.store(result, i, total)
+    out.give(0)
+    return out.function
+
+
+def scatter_add_kernel(dtype: DType, index: DType) -> Function:
+    """`np.add.at` on vectors, whose steps are in elements. The range counts the indices."""
+    out = new_kernel()
+    _, begin, end = out.function.parameters
+    values = out.parameter("values", Pointer(scalar_of(dtype), "source"))
+    indices = out.parameter("indices", Pointer(scalar_of(index), "source"))
+    x = out.parameter("x", Pointer(scalar_of(dtype), "target 0"))
+    steps = [out.parameter(f"{name}_step", INT64) for name in ("value", "index", "x")]
+    size = out.parameter("size", INT64)
+    with out.loop("k", begin, end, compact=True) as k:
+        given = out.let("given", cast(indices[k * steps[1]], INT64))
+        place = out.let("place", select(given < 0, given + size, given))
+        _fail_if(out, _is_outside(place, size))
+        out.store(x, place * steps[2], x[place * steps[2]] + values[k * steps[0]])
     out.give(0)
     return out.function

@@ -168,6 +168,19 @@ def _putmask(a: Any, /, mask: Any, values: Any) -> None:
     assign(x, where(op("reshape", chosen, shape=x.shape), _values(values, x, x), x))
 
 
+@rule(np.place, checked=False)
+def _place(arr: Any, mask: Any, vals: Any) -> None:
+    """The chosen elements take the values in turn, and start again when those run out."""
+    x, chosen, new = _target(arr), cast(asarray(mask), BOOL), reshape(vals, -1)
+    if not current().equal(product(chosen.shape), product(x.shape)):
+        raise ValueError("the mask and the array differ in size")
+    if not np.can_cast(new.dtype, x.dtype) or not current().at_least(new.shape[0], 1):
+        raise Unsupported("np.place has no rule for no values, or for those of a wider dtype")
+    turns = (call(np.cumsum, chosen) - 1) % current().size(new.shape[0])
+    picked = op("reshape", cast(new, x.dtype)[turns], shape=x.shape)
+    assign(x, where(op("reshape", chosen, shape=x.shape), picked, x))
+
+
 @rule(np.put_along_axis, checked=False)
 def _put_along_axis(arr: Any, indices: Traced, values: Any, axis: Any) -> None:
     if axis is None:

@@ -5,13 +5,16 @@ the call is left to SciPy.
 """
 
 import operator
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from jitinterp_ir import Value
+
 from ...calls import filters
-from ...tracing.recording.recorder import current
-from ...tracing.recording.traced import Traced
+from ...tracing.recording.recorder import Recorder, current
+from ...tracing.recording.traced import Form, Traced
 from ...tracing.stops import LeftToNumPy, Unsupported
 from ..core import broadcast_to, call, cast, only_default, op, where, with_shape
 from ..numpy.linalg import solve
@@ -76,13 +79,35 @@ def _triangle(a: Traced, *, lower: bool) -> Any:
 # Cholesky factors.
 
 
+class _Origin(NamedTuple):
+    """What a factor was made of. A system with it is differentiated by that matrix directly."""
+
+    matrix: Traced
+    lower: bool
+    is_finite: bool
+
+
+_ORIGINS: WeakKeyDictionary[Recorder, dict[Value, _Origin]] = WeakKeyDictionary()
+
+
+def _factor(a: Traced, *, lower: bool, is_finite: bool) -> Traced:
+    factor = op("cho_factor", a, lower=lower)
+    origin = _Origin(a.in_form(Form.ARRAY), lower, is_finite)
+    _ORIGINS.setdefault(current(), {})[factor.value] = origin
+    return factor
+
+
+def _origin(c: Any) -> _Origin | None:
+    return _ORIGINS.get(current(), {}).get(c.value) if isinstance(c, Traced) else None
+
+
 @scipy_rule(CHOLESKY, "cho_factor")
 def _cho_factor(
     a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True
 ) -> tuple[Traced, Any]:
     only_default(overwrite_a=overwrite_a)
     (x,) = _operands(a, check_finite=check_finite)
-    return op("cho_factor", _square(x), lower=bool(lower)), lower
+    return _factor(_square(x), lower=bool(lower), is_finite=bool(check_finite)), lower
 
 
 @scipy_rule(CHOLESKY, "cholesky")
@@ -94,6 +119,8 @@ def _cholesky(
 
 
 def _by_factor(c: Traced, b: Traced, *, lower: bool) -> Traced:
+    if (origin := _origin(c)) and origin.lower == lower:
+        return op("cho_solve", origin.matrix if current().tapes else c, c, b, lower=lower)
     factor = c if lower else _turned(c)
     return _substitute(_turned(factor), _substitute(factor, b, lower=True), lower=False)
 
@@ -101,7 +128,9 @@ def _by_factor(c: Traced, b: Traced, *, lower: bool) -> Traced:
 @scipy_rule(CHOLESKY, "cho_solve")
 def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True) -> Any:
     only_default(overwrite_b=overwrite_b)
-    c, y = _operands(c_and_lower[0], b, check_finite=check_finite)
+    c, y = _operands(c_and_lower[0], b, check_finite=False)
+    if check_finite:
+        require_finite(*([y] if (origin := _origin(c)) and origin.is_finite else [c, y]))
     return _like(y, _by_factor(*_system(_square(c), y), lower=bool(c_and_lower[1])))
 
 
@@ -195,7 +224,7 @@ def _solve(
         case None | "gen" | "general":
             result = solve(x, sides)
         case "pos" | "positive definite":
-            factor = op("cho_factor", x, lower=bool(lower))
+            factor = _factor(x, lower=bool(lower), is_finite=False)
             result = _by_factor(factor, sides, lower=bool(lower))
         case "sym" | "symmetric" | "her" | "hermitian":
             result = solve(where(_triangle(x, lower=bool(lower)), x, _turned(x)), sides)

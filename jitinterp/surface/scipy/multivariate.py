@@ -36,7 +36,7 @@ def _whitening(cov: Traced) -> tuple[Traced, Any, Any]:
     least = SINGULAR * ufunc(np.sqrt, 2 * call(np.sum, lower * lower))  # at least SciPy's bound
     op("cho_factor", fixed(cov) - least * eye, lower=True)  # which fails unless all lie above that
     factor = op("cho_factor", cov, lower=True)
-    inverse = op("solve_triangular", factor, eye, lower=True, unit=False)
+    inverse = call(np.tril, op("invert_triangular", factor, lower=True))
     log_determinant = 2 * call(np.sum, ufunc(np.log, op("diagonal", factor)))
     return call(np.transpose, inverse), log_determinant, 1e3 * least
 

@@ -64,6 +64,14 @@ def _matmul(host: Host, _: Any, original: Any, self: Any, other: Any) -> Any:
     )
 
 
+@by_name("scipy.sparse._base", "_spbase.__rmatmul__", "_spbase._rmatmul_dispatch")
+def _from_the_left(host: Host, function: Any, original: Any, self: Any, other: Any) -> Any:
+    if not _is_dense(other):
+        raise Unsupported("it multiplies a sparse matrix by other than a vector or a matrix")
+    turned = _transpose(host, function, original, self), host.call(np.transpose, other)
+    return host.call(np.transpose, _matmul(host, function, original, *turned))
+
+
 @by_name("scipy.sparse._csr", "_csr_base.transpose")
 @by_name("scipy.sparse._csc", "_csc_base.transpose")
 def _transpose(host: Host, _: Any, original: Any, self: Any, *args: Any, **kwargs: Any) -> Instance:

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from ...calls.guards import Check, Read
 from ...tracing.python.attributes import class_of
 from ...tracing.python.host import Host
 from ...tracing.recording.plain import is_plain
@@ -138,6 +139,14 @@ def _discrete(law: Distribution, method: str, count: Any, *parameters: Any) -> A
     return where(is_valid & is_outside, -math.inf if as_log else 0.0, result)
 
 
+def _unchanged(host: Host, owner: Outside, name: str) -> Any:
+    """An attribute of a known object, under the cheapest guard: that its dict has not changed."""
+    world, label = host.world, f"{owner.label}.{name}"
+    guard = world.read(Read.ITEM, world.fixed(vars(owner.object), owner.label).guard, name, label)
+    world.check(Check.IS, guard, world.objects[guard])
+    return world.objects[guard]
+
+
 def _name_of(host: Host, distribution: Any, method: str = "") -> str:
     """Which of SciPy's own distributions this is. The guards hold that nobody has changed it."""
     cls, stats = class_of(distribution), sys.modules["scipy.stats"]
@@ -146,10 +155,12 @@ def _name_of(host: Host, distribution: Any, method: str = "") -> str:
     if law is None or cls is not type(getattr(stats, name, None)):
         raise Unsupported(f"it uses the distribution {name}, which has no rule")
     get = partial(host.attributes.get, distribution)
+    if isinstance(distribution, Outside) and distribution.object is getattr(stats, name):
+        get = partial(_unchanged, host, host.world.pin(distribution))
     bad = get("badvalue")  # Those of an argument are inputs, and so each test becomes a branch.
     is_usual = all([get("a") == law.support[0], get("b") == law.support[1], bad != bad])
     if method:
-        hook = get(f"_{method}")
+        hook = host.attributes.get(distribution, f"_{method}")
         is_usual &= isinstance(hook, Bound) and isinstance(hook.function, Outside)
         is_usual = is_usual and hook.function.object.__module__.startswith("scipy.stats.")
     if not is_usual:

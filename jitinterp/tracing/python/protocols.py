@@ -8,7 +8,7 @@ from typing import Any
 from ...calls.guards import MISSING, class_attribute
 from ..recording.plain import COLLECTIONS, NUMBERS, is_atom, is_plain
 from ..recording.proxies import Either, Instance, Outside, Proxy, Record
-from ..recording.rules import adopt, handles
+from ..recording.rules import adopt, handler_by_name, handles
 from ..recording.traced import Form, Traced
 from ..stops import STORE_IT, Unknown, Unsupported, vouched
 from .attributes import class_of, unusable
@@ -63,6 +63,9 @@ def _binary_on_objects(host: Host, function: Any, a: Any, b: Any) -> Any:
             host.operand(b)  # NumPy may leave the operation to its class
             if a.form is Form.SCALAR and python_method(host, b, reflected) is not MISSING:
                 raise unusable(b)
+        entry = class_attribute(class_of(b), "__rmatmul__") if _is_object(b) else None
+        if function is operator.matmul and type(entry) is FunctionType and handler_by_name(entry):
+            return host.call(python_method(host, b, "rmatmul"), a)  # as to a sparse matrix
         return MISSING  # NumPy's method comes first
     if name == "or" and all(
         x is None or isinstance(x, Either | UnionType) or is_class(x) for x in (a, b)
