@@ -119,8 +119,8 @@ def build(template: Template, objects: Sequence[Any], outputs: Sequence[Array]) 
                     built[part] = function(*make(arguments))
                 case Commit(result, effects):
                     built[part] = make(result)
-                    for step in (*(effect.arguments for effect in effects), *effects):
-                        make(step)
+                    arguments = Pack(tuple(effect.arguments for effect in effects))
+                    make(Pack((arguments, *effects)))
         return built[part]
 
     return make(template)

@@ -21,7 +21,7 @@ from ..calls.guards import class_attribute, run_guards
 from ..flow.python.choices import Choices
 from ..machine.lock import LOCK
 from ..segments.driver import Driver, Gate
-from ..segments.frame import Boundary, Route
+from ..segments.frame import Boundary, Progress, Route
 from ..segments.points import Point, Points
 from ..segments.surveys import Barriers, Declined, survey
 from ..tracing.python.decoding import decode
@@ -197,7 +197,7 @@ class SegmentTraces(TraceCache):
         function, self.segment = segment.function, segment
         plain, on_native = Declined(function.driver, segment.start), segment.go_native
         super().__init__(plain, False, function.split.fuse, weakref.WeakMethod(on_native))
-        self._guard_counts: list[tuple[int, int]] = []  # of the last trace
+        self._progress: list[Progress] = []  # of the last trace
         self._failures = Counter[int]()  # of guards, by the position that added them
         self._plan: tuple[int, bool] | None = None  # what the kept traces were made under
 
@@ -209,7 +209,8 @@ class SegmentTraces(TraceCache):
     ) -> Recording | None:
         segment, function = self.segment, self.segment.function
         if self._attempts >= MAX_SEGMENT_TRACES:
-            return self._retire()
+            self._retire()
+            return None
         if self.kept and not dropped:
             self._note_failed_guard(args)
         choices, barriers = self.choices(), function.barriers
@@ -220,7 +221,7 @@ class SegmentTraces(TraceCache):
         for position in found.stops:
             function.go_on_after(position)
         recording, plan = found.recording, (len(barriers.reasons), choices.merges_branches)
-        self._room, self._guard_counts = choices.room, route.guard_counts
+        self._room, self._progress = choices.room, route.progress
         if recording.stop:
             self._attempts += 1
             return recording
@@ -231,7 +232,8 @@ class SegmentTraces(TraceCache):
             self._attempts += 1
             return None
         self._plan = plan
-        if not found.is_worthwhile and not self.kept:
+        if not found.is_worthwhile and not any(known.is_compiled for known in self.kept):
+            self.forget(self.kept)
             segment.shut()
             return None
         if found.is_worthwhile and not segment.is_compiled:
@@ -241,13 +243,16 @@ class SegmentTraces(TraceCache):
 
     def _note_failed_guard(self, args: Sequence[Any]) -> None:
         """What keeps changing, as a string or a list's length may, is left to CPython."""
-        passed = len(run_guards(self.kept[-1].guards, args, {}))
-        places = (at for count, at in reversed(self._guard_counts) if count <= passed)
-        if (position := next(places, None)) is not None and passed < len(self.kept[-1].guards):
-            self._failures[position] += 1
-            if self._failures[position] >= RETRACES_BEFORE_A_BARRIER:
-                self.segment.function.barriers.reasons.setdefault(position, Boundary())
-                self.forget(self.kept)
+        guards = self.kept[-1].guards
+        passed = len(run_guards(guards, args, {}))
+        place = next((x for x in reversed(self._progress) if x.guards <= passed), None)
+        if place is None or passed == len(guards):
+            return
+        self._failures[place.position] += 1
+        costs_nothing = type(guards[passed].operand) is str and not place.work
+        if costs_nothing or self._failures[place.position] >= RETRACES_BEFORE_A_BARRIER:
+            self.segment.function.barriers.reasons.setdefault(place.position, Boundary())
+            self.forget(self.kept)
 
     def _retire(self) -> None:
         self.segment.shut()

@@ -125,7 +125,7 @@ class Dispatcher:
         self._install([program for program in self.programs if program.routine in routines])
 
     def _install(self, programs: list[Program]) -> None:
-        """The oldest comes first, so that a call keeps its program, and its bits, as others come."""
+        """The oldest comes first, so a call keeps its program, and its bits, as others come."""
         ordered = sorted(
             programs, key=lambda p: isinstance(p.routine.binding.result, HandOver | None)
         )

@@ -4,8 +4,8 @@ While its gates are shut it does just what the function does. So an unknown call
 frame, with the function's name, lines, variables and exception handlers.
 
 An open gate calls its segment with the top of the stack and the live locals. If that gives None it
-has done nothing, and the bytecode goes on. Otherwise it gives a tuple, which `outcome` lays out, and
-the driver stores the locals and jumps to the point at which the segment has ended.
+has done nothing, and the bytecode goes on. Otherwise it gives the tuple that `outcome` lays out.
+The driver stores the locals and jumps to the point at which the segment has ended.
 """
 
 from __future__ import annotations

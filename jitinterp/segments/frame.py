@@ -64,6 +64,14 @@ class _Method(Assembled):
         return MethodType, (self.bound.function, *self.bound.args)
 
 
+class Progress(NamedTuple):
+    """What a trace had when it came to an instruction."""
+
+    position: int
+    guards: int
+    work: float
+
+
 @dataclass
 class Route:
     """Where a segment starts, where it must not go, and what a trace of it has found."""
@@ -77,7 +85,7 @@ class Route:
     best: Point | None = None  # the point after the last work that is worth having
     work: float = 0.0  # up to there, or to the return
     makers: dict[int, tuple[Any, int]] = field(default_factory=dict)  # positions, by a value's id
-    guard_counts: list[tuple[int, int]] = field(default_factory=list)  # before each position
+    progress: list[Progress] = field(default_factory=list)
 
 
 class SegmentInterpreter(StructuredInterpreter):
@@ -86,7 +94,7 @@ class SegmentInterpreter(StructuredInterpreter):
     ) -> None:
         super().__init__(route.driver.points.code.co_name, make_world, True, choices)
         self.route = route
-        route.best, route.work, route.makers, route.guard_counts = None, 0.0, {}, []
+        route.best, route.work, route.makers, route.progress = None, 0.0, {}, []
         self._from_stack: Sequence[int] = ()
 
     def enter(self, function: Any, guards: Sequence[int], keywords: Sequence[str]) -> Any:
@@ -142,8 +150,7 @@ class SegmentFrame(StructuredFrame):
     # Arguments that are read late.
 
     def _found(self, item: Any) -> Any:
-        world = self.host.world
-        return Outside(world.objects[item.guard], item.guard, "") if type(item) is _Unread else item
+        return self.host.world.outside(item.guard) if type(item) is _Unread else item
 
     def _read(self, item: Any) -> Any:
         if type(item) is not _Unread:
@@ -214,7 +221,7 @@ class SegmentFrame(StructuredFrame):
             self.position += 1
             raise Boundary
         self._has_begun = True
-        route.guard_counts.append((len(self.host.world.guards), at))
+        route.progress.append(Progress(at, len(self.host.world.guards), self._work))
         is_result = name == "collect" and self.instructions[at + 1].name == "return"
         if is_result and argument[0] is tuple and not self._regions:  # which nothing will read
             self.stack[:] = map(self._found, self.stack)
@@ -274,7 +281,7 @@ class SegmentFrame(StructuredFrame):
         return super()._try_to_roll(loop, counted)
 
     def _fork(self, flag: Traced, first: Places, others: Places, limit: int) -> Places:
-        """After a loop with several ways out, one of which leads to a barrier, it takes just one."""
+        """After a loop with several ways out, one of them to a barrier, it takes just one."""
         if self._regions:
             return super()._fork(flag, first, others, limit)
         site, guarded = self.site(-2 - min(first.depths)), self.host.choices.guarded

@@ -10,6 +10,7 @@ import inspect
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from ..calls.binding import DECLINED
@@ -72,7 +73,7 @@ def survey(
         nonlocal cost
         route.end = end
         found = record(
-            function, args, {}, history, choices, lambda *x: SegmentInterpreter(*x, route)
+            function, args, {}, history, choices, partial(SegmentInterpreter, route=route)
         )
         cost += found.cost
         return replace(found, cost=cost)
@@ -103,7 +104,7 @@ def survey(
             return Survey(recording, route, stops, False)
         # The frame holds something that has no real counterpart, so CPython has to make that.
         maker = route.makers.get(stop.identity) if isinstance(stop, CannotLeave) else None
-        position = maker[1] if maker else route.guard_counts[-1][1]
+        position = maker[1] if maker else route.progress[-1].position
         barriers.reasons.setdefault(position, Boundary())
     return Survey(_declining(recording), route, stops, False)
 

@@ -188,12 +188,8 @@ def run(program: int, table: Words, arguments: int, count: int, keywords: int) -
             break
         op = Words(address_at(op, op[1]))
     result = frame[Header.OUTCOME]
-    if frame[Header.LAST_UNDO]:
-        if result == DROPPED and not undo(frame[Header.LAST_UNDO], objects, numbers):
-            result = RAISED
-        frame[Header.LAST_UNDO] = 0
-    if frame[Header.LAST_HOLD]:
-        release_holds(frame, objects, result == DROPPED)
+    if frame[Header.LAST_UNDO] or frame[Header.LAST_HOLD]:
+        result = unwind(result, frame, objects, numbers)
     if frame[Header.ARENA]:
         give_back(capi.list_items(table[Table.ARENA]), capi.owned(frame[Header.ARENA]))
         frame[Header.ARENA] = 0
@@ -219,7 +215,7 @@ def run_other(op: Words, frame: Words, objects: Words, numbers: Words) -> bool:
             item = read(code, x, objects)
         else:
             item = make(code, x, op[1] - FIRST_OPERAND, objects, numbers)
-        return fill(frame, objects, x[0], item) and (code != Opcode.CALL or handle_signals(frame))
+        return fill(frame, objects, x[0], item) and (code != Opcode.CALL or between_steps(frame))
     if code <= Opcode.CHECK_CODE:
         return look_up(code, objects[x[0]], x[1]) == x[2]
     if code <= Opcode.CHECK_TRUTH:
@@ -284,7 +280,12 @@ def launch_in_parts(op: Words, frame: Words, numbers: Words) -> bool:
         return False
     if not run_launch(op, numbers):
         return False
-    return op[Launch.MODE] == Mode.HOLD_GIL or handle_signals(frame)
+    return op[Launch.MODE] == Mode.HOLD_GIL or between_steps(frame)
+
+
+def between_steps(frame: Words) -> bool:
+    """With writes pending, only a loop stops for a signal: the last steps have no undo."""
+    return frame[Header.IS_ATOMIC] != 0 or handle_signals(frame)
 
 
 def pause(frame: Words) -> bool:
@@ -329,16 +330,26 @@ def copy_held(x: Words, objects: Words, is_back: bool) -> None:
         saved = Words(address_at(saved, x[part + 2]))
 
 
-def release_holds(frame: Words, objects: Words, is_dropped: bool) -> None:
+def unwind(result: int, frame: Words, objects: Words, numbers: Words) -> int:
+    """Undo a run that must leave no trace, and release its locks."""
+    goes_back = result == DROPPED or (result == RAISED and frame[Header.IS_ATOMIC] != 0)
     error = local(int, 3)
-    capi.fetch_error(address_at(error, 0), address_at(error, 1), address_at(error, 2))
+    if result == RAISED:
+        capi.fetch_error(address_at(error, 0), address_at(error, 1), address_at(error, 2))
+    has_failed = goes_back and not undo(frame[Header.LAST_UNDO], objects, numbers)
+    if has_failed and result != RAISED:
+        capi.fetch_error(address_at(error, 0), address_at(error, 1), address_at(error, 2))
+        result = RAISED
+    frame[Header.LAST_UNDO] = 0
     while frame[Header.LAST_HOLD]:
         x = Words(frame[Header.LAST_HOLD])
-        if is_dropped:
+        if goes_back:
             copy_held(x, objects, True)
         capi.release(capi.vectorcall(x[2], address_at(objects, x[1]), 1, 0))
         frame[Header.LAST_HOLD] = x[0]
-    capi.restore_error(error[0], error[1], error[2])
+    if result == RAISED:
+        capi.restore_error(error[0], error[1], error[2])
+    return result
 
 
 def call_with(setting: int, function: int, arguments: int) -> int:

@@ -106,7 +106,8 @@ class Header(IntEnum):
     LAST_UNDO = 5  # the last UNDO that was passed, or 0
     PASSES = 6  # jumps taken
     LAST_HOLD = 7  # the last HOLD that was passed, or 0
-    CODE = 8
+    IS_ATOMIC = 8  # writes are pending, so an interrupted run must leave nothing of itself
+    CODE = 9
 
 
 class Launch(IntEnum):

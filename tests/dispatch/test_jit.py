@@ -209,7 +209,7 @@ def test_a_loop_past_the_budget_runs_in_python(monkeypatch):
 
     monkeypatch.setattr(budget, "MAX_INSTRUCTIONS", 500)
     assert_same(jit(f)(X), X + 1000)
-    with pytest.raises(TraceError, match="more than 500 Python instructions|keeps changing"):
+    with pytest.raises(TraceError, match=r"more than 500 Python instructions|keeps changing"):
         jit(f, strict=True)(X)
 
 

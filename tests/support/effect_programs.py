@@ -234,7 +234,8 @@ def check(seed):
         warnings.simplefilter("always")
         (want, _), (got, jitted) = run(source, lambda f: f), run(source, jit)
     place = next((k for k, (a, b) in enumerate(zip(got, want, strict=False)) if a != b), -1)
-    assert got == want, f"seed {seed}, event {place}:\n{source}\n{got[place]}\n{want[place]}"
+    parts = [f"{a}\nfor {b}" for a, b in zip(got[place][1], want[place][1], strict=True) if a != b]
+    assert got == want, "\n".join([f"seed {seed}, event {place}:", source, *parts])
     faults = [
         str(x.message) for x in heard if "bug" in str(x.message) or "linking" in str(x.message)
     ]

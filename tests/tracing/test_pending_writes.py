@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import signal
 import threading
 import types
 from dataclasses import dataclass, field
@@ -147,6 +148,25 @@ def test_a_loop_carries_the_writes():
 
     g, _ = same_effects(run, Body(), 500)
     assert g._traces.kept[-1].has_structure and g.stats.traces == 1
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="it needs a timer")
+def test_an_interrupted_loop_leaves_a_state_that_the_function_had():
+    def run(body, n):
+        for _ in range(n):
+            body.x += 1
+            body.steps += 1
+
+    g, body = jit(run, strict=True), Body()
+    g(body, 100), g(body, 200)
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        with pytest.raises(KeyboardInterrupt):
+            g(body, 10**12)
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert body.x[0] == body.steps >= 300
 
 
 def test_a_loop_may_add_an_attribute():

@@ -84,7 +84,10 @@ def record(
         return World(recorder, history)
 
     def attempt(interpreter: StructuredInterpreter) -> tuple[Recording, Unsupported | None]:
-        recording = tracer.record(interpreter, function, args, kwargs)
+        try:
+            recording = tracer.record(interpreter, function, args, kwargs)
+        finally:
+            interpreter.world.release()
         costs.append(recording.cost)
         if interpreter.world.is_outdated and not recording.stop:
             raise Retrace

@@ -10,7 +10,7 @@ from jitinterp_ir.dims import symbols_in
 from ...calls import errstate, generators
 from ...calls.binding import Apply, Commit, Fixed, Found, HandOver, Output, Pack, Template, parts_of
 from ...vm import abi
-from ...vm.opcodes import MAX_APPLIED, Mode, Opcode, Relation
+from ...vm.opcodes import MAX_APPLIED, Header, Mode, Opcode, Relation
 from ..layout import View
 from ..sizes import Sizes
 from ..steps import (
@@ -61,6 +61,8 @@ class BodyEncoder:
                 and not sizes.is_data_dependent(step.dim)
             ):
                 self.out.number(step.dim)
+        if any(isinstance(part, Commit) for part in parts_of(result)):
+            self.out.emit(Opcode.PATCH, Header.IS_ATOMIC, self.out.number(1))
         for step in steps:
             self._step(step)
         if result is None:
@@ -204,8 +206,11 @@ class BodyEncoder:
                 slot = out.make(Opcode.TUPLE, *[self._build(item) for item in items])
             case Commit(result, effects):
                 slot = self._build(result)
-                for step in (*(x for effect in effects for x in effect.arguments.items), *effects):
-                    self._build(step)
+                for item in (x for effect in effects for x in effect.arguments.items):
+                    self._build(item)
+                out.emit(Opcode.PATCH, Header.IS_ATOMIC, out.number(0), note="commit")
+                for effect in effects:
+                    self._build(effect)
             case Apply(function, Pack((Output(index, True),))) if self._is_word(function, index):
                 at = self.memory.at(self.outputs[index])
                 slot = (

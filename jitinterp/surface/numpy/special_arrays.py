@@ -54,7 +54,7 @@ def _base(world: World, item: Outside) -> Any:
     return world.called(np.asarray, item.guard, label=item.label) if is_mapped else item
 
 
-def _values(world: World, item: Outside | _Slice, *, is_written: bool = False) -> Traced:
+def _values(world: World, item: Outside | _Slice, *, is_written: bool = False) -> Any:
     """An unaligned field is read through a copy, which would miss every write."""
     if isinstance(item, _Slice) and item.cls is np.memmap:
         return item.values
@@ -63,20 +63,19 @@ def _values(world: World, item: Outside | _Slice, *, is_written: bool = False) -
     if isinstance(item, Outside):
         is_field = world.guards[item.guard].action is Read.CALL and type(item.object) is np.ndarray
         if not is_field or item.object.dtype not in DTYPE_NAMES:
-            return MISSING  # type: ignore[return-value]
+            return MISSING
     if is_written or world.written:
         raise Unknown("it uses an unaligned field, and writes to an array from outside")
     if isinstance(item, _Slice):
         return item.values
-    copy: Traced = world.called(np.copy, item.guard, label=item.label)
-    return copy
+    return world.called(np.copy, item.guard, label=item.label)
 
 
 def _field(world: World, item: Outside, name: str) -> Any:
     """Its dtype is guarded already, so it has the field in every call."""
     if type(item.object) is not np.ndarray or name not in (item.object.dtype.names or ()):
         return MISSING
-    key = world.shared((str, name), name, repr(name))
+    key = world.shared(repr(name), name, repr(name))
     return world.called(operator.getitem, item.guard, key.guard, label=f"{item.label}[{name!r}]")
 
 

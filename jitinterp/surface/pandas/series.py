@@ -80,7 +80,7 @@ def _is(item: Any, name: str) -> bool:
 def _array(world: World, item: Outside | Series) -> Traced:
     """As `to_numpy` gives it."""
     if isinstance(item, Series):
-        if item.cls(np.ones(1)).to_numpy().flags.writeable:  # type: ignore[call-arg]
+        if item.cls(np.ones(1)).to_numpy().flags.writeable:
             return item.values
         return op("broadcast", item.values, shape=item.values.shape)
     if not isinstance(values := world.called(_values, item.guard, label=item.label), Traced):
@@ -92,7 +92,7 @@ def _opened(world: World, item: Outside | Series) -> Series:
     if isinstance(item, Series):
         return item
     action, subject, operand, label = world.guards[item.guard]
-    source, name = item, MISSING
+    source, name = item, object()
     if action is Read.CALL and operand[0] is _column:
         source, name = world.value(subject), world.objects[operand[1]]
     if type(name) is not str:
@@ -106,7 +106,7 @@ def _opened(world: World, item: Outside | Series) -> Series:
 def _get_column(world: World, table: Outside, key: Any) -> Any:
     if type(key) not in (str, int):
         raise Unknown(f"it indexes the DataFrame {table.label} by something other than a name")
-    label, found = f"{table.label}[{key!r}]", world.shared((type(key), key), key, repr(key))
+    label, found = f"{table.label}[{key!r}]", world.shared(repr(key), key, repr(key))
     if not _is(column := world.called(_column, table.guard, found.guard, label=label), "Series"):
         raise Unknown(f"{label} is not one column")
     return column
@@ -158,7 +158,7 @@ def _elementwise(host: Host, function: Any, real: Any, args: tuple[Any, ...]) ->
 def _sample(item: Any) -> Any:
     """An operand of the same type, on which pandas itself shows the result's dtype."""
     if isinstance(item, Series):
-        return item.cls(_sample(item.values))  # type: ignore[call-arg]
+        return item.cls(_sample(item.values))
     if not isinstance(item, Traced):
         return item
     return np.ones(1, item.dtype) if item.form is Form.ARRAY else class_of(item)(1)
@@ -171,7 +171,7 @@ def _attribute(world: World, item: Any, name: str) -> Any:
         return Internal(lambda *args, **kwargs: _to_numpy(world, item, args, kwargs), (item,))
     if _is(item, "DataFrame") and isinstance(item, Outside):
         label = f"hasattr(DataFrame, {name!r})"
-        key = world.shared((str, name), name, repr(name))
+        key = world.shared(repr(name), name, repr(name))
         if not world.called(_has_attribute, item.guard, key.guard, label=label):
             return _get_column(world, item, name)
     raise Unknown(f"it uses {class_of(item).__name__}.{name}")

@@ -109,8 +109,7 @@ class LiveWorld(World):
         return self._outsides[id(item)]
 
     def release(self) -> None:
-        """Let go of the real objects now, since the collector would be late to close a file."""
-        for table in (self.objects, self._guards, self._values, self._outsides):
+        for table in (self.objects, self._unpinned, self._guards, self._values, self._outsides):
             table.clear()
 
     def keys(self, mapping: Outside) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Classes whose operations have rules of their own, so that the tracer does not follow their code."""
+"""Classes whose operations have rules of their own, so the tracer does not follow their code."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

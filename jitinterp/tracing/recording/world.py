@@ -86,6 +86,7 @@ class World:
         self._in_arguments: set[int] = set()
         self._input_names: dict[int | None, str] = {}
         self._names: set[str] = set()
+        self._unpinned: list[Outside] = []
         self._shared: dict[Hashable, Any] = {}
 
     # Guards.
@@ -130,6 +131,16 @@ class World:
         guard = self.read(Read.OBJECT, 0, item, label)
         found: Outside = self._values.setdefault(guard, Outside(item, guard, label, pinned=True))
         return found
+
+    def outside(self, guard: int) -> Outside:
+        self._unpinned.append(Outside(self.objects[guard], guard, self.guards[guard].label))
+        return self._unpinned[-1]
+
+    def release(self) -> None:
+        """Let go of the real objects now, since the collector would be late to close a file."""
+        self.objects.clear()
+        for item in self._unpinned:
+            item.object = None
 
     def known(self, item: Any, label: str) -> Any:
         """Like `fixed`, for an object of any kind."""
@@ -397,7 +408,7 @@ class World:
         if issubclass(kind, _PINNED) and not (kind is FunctionType and guard in self._in_arguments):
             return self.pin(Outside(item, guard, label))
         self.check(Check.TYPE, guard, kind)
-        return self._structure(Outside(item, guard, label))
+        return self._structure(self.outside(guard))
 
     def _structure(self, found: Outside) -> Any:
         kind = type(found.object)
