@@ -26,6 +26,7 @@ from .interpreter.state import InterpreterState
 from .jitted import jit
 from .onnx import export_onnx
 from .tracing.foreign import python_op
+from .version import __version__ as __version__
 from .vm.threads import get_num_threads, set_num_threads
 
 # Most programs need none of these, so their modules load on first use.

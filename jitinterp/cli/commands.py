@@ -8,7 +8,6 @@ import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from importlib import metadata
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -22,6 +21,7 @@ from ..interpreter.state import InterpreterState
 from ..jitted import Jitted, jit
 from ..onnx import export_onnx
 from ..plan import Net, Plan
+from ..version import __version__
 from .inputs import UsageError, check_results_path, read_inputs, write_results
 from .plans import run_plan, show_plan
 from .profiles import PROFILE_FORMATS, choose_format, profile_target, render
@@ -142,7 +142,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = _Parser(prog="jitinterp", description="Show, run, profile and export NumPy code.")
-    parser.add_argument("--version", action="version", version=metadata.version("jitinterp"))
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def add(name: str, run: Any, summary: str, output: str) -> argparse.ArgumentParser:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib import metadata
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -22,7 +23,7 @@ from storage_samples import PLAN_SAMPLE, WORKSPACE_SAMPLE, sample_plan
 
 X, W = normal(4, 3), normal(3, seed=1)
 MODEL = """\
-import numpy as np
+import warnings, numpy as np
 
 def model(x, w, scale=2.0):
     return np.tanh(x * w) * scale, x.sum()
@@ -32,6 +33,7 @@ def broken(x):
 
 def chatty(x):
     print("called")
+    warnings.warn("mind the gap")
     return x
 
 size = 3
@@ -141,6 +143,22 @@ def test_export(target):
     onnxruntime = pytest.importorskip("onnxruntime")
     found = onnxruntime.InferenceSession("m.onnx").run(None, {"x": X[:2], "w": W})
     assert_same(found[0], EXPECTED[0][:2])
+
+
+def test_export_names_the_outputs(capsys):
+    onnx = pytest.importorskip("onnx")
+    names = [f"--output-name={name}" for name in "abcdef"[: len(EXPECTED)]]
+    assert main(["export", "m.jit", "-o", "m.onnx", *names]) == 0
+    assert [x.name for x in onnx.load("m.onnx").graph.output] == [name[-1] for name in names]
+    assert main(["export", "m.jit", "-o", "m.onnx", *names, "--output-name=z"]) == 1
+    assert "output names" in capsys.readouterr().err
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"{jitinterp.__version__}\n"
+    assert jitinterp.__version__ == metadata.version("jitinterp")
 
 
 def test_run_a_saved_plan():
@@ -360,7 +378,7 @@ def test_python_dash_m():
     command = [sys.executable, "-m", "jitinterp", "run", "m.py:chatty", "3"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout == "called\noutput_0: int64[] = 3\n"
-    assert not done.stderr
+    assert "jitinterp: warning: mind the gap\n" in done.stderr
 
 
 def test_names_stay_text_in_a_picture():

@@ -13,7 +13,7 @@ import jitinterp
 import jitinterp_ir
 
 LAYERS = [
-    "errors settings signals",
+    "errors settings signals version",
     "ops calls",
     "graphs machine",
     "tracing passes kernels",

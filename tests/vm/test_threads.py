@@ -13,6 +13,7 @@ from jitinterp import Code
 from jitinterp.kernels.ir import parse
 from jitinterp.linker import linear_algebra
 from jitinterp.linker.dispatcher import Outcome
+from jitinterp.vm import cgroups, threads
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc and CPU affinity")
 
@@ -45,9 +46,60 @@ def test_the_pool_respects_cpu_affinity():
 @on_linux
 @pytest.mark.parametrize(("value", "limit"), [("1", 1), ("1,4", 1), ("2", 2), ("junk", 64)])
 def test_the_pool_respects_omp_num_threads(value, limit):
-    threads, workers = map(int, output_of(SIZES, OMP_NUM_THREADS=value))
-    assert threads == min(limit, len(os.sched_getaffinity(0)))
-    assert min(1, threads - 1) <= workers < threads
+    size, workers = map(int, output_of(SIZES, OMP_NUM_THREADS=value))
+    assert size == min(limit, len(os.sched_getaffinity(0)), *cgroups.cpu_quotas())
+    assert min(1, size - 1) <= workers < size
+
+
+V1, V2 = "cgroup cgroup rw,cpu,cpuacct", "cgroup2 cgroup2 rw,nsdelegate"
+PERIOD = {"cpu.cfs_period_us": "100000"}
+
+
+@on_linux
+@pytest.mark.parametrize(
+    ("group", "root", "kind", "files", "expected"),
+    [
+        ("0::/", "/", V2, {"cpu.max": "150000 100000"}, 2),
+        ("0::/", "/", V2, {"cpu.max": "1000 100000"}, 1),
+        ("0::/", "/", V2, {"cpu.max": "max 100000"}, 48),
+        ("0::/", "/", V2, {"cpu.max": "9900000 100000"}, 48),
+        ("0::/", "/", V2, {"cpu.max": "5 0"}, 48),
+        ("0::/", "/", V2, {}, 48),
+        ("0::/pod/a:b", "/", V2, {"pod/cpu.max": "30 10", "pod/a:b/cpu.max": "max 10"}, 3),
+        ("0::/pod/a:b", "/", V2, {"pod/cpu.max": "90 10", "pod/a:b/cpu.max": "40 10"}, 4),
+        ("0::/mine", "/other", V2, {"cpu.max": "10 10"}, 48),
+        ("2:cpu,cpuacct:/box/1", "/box/1", V1, {"cpu.cfs_quota_us": "500000"} | PERIOD, 5),
+        ("2:cpu,cpuacct:/", "/", V1, {"cpu.cfs_quota_us": "-1"} | PERIOD, 48),
+        ("2:cpuset:/", "/", V1, {"cpu.cfs_quota_us": "100000"} | PERIOD, 48),
+    ],
+)
+def test_the_pool_respects_a_cpu_quota(tmp_path, monkeypatch, group, root, kind, files, expected):
+    (tmp_path / "cgroup").write_text(f"5:memory:/elsewhere\n{group}\n")
+    mount = f"31 22 0:27 {root} {tmp_path}/the\\040groups rw,relatime shared:9 - {kind}"
+    (tmp_path / "mountinfo").write_text(f"22 1 8:1 / / rw - ext4 /dev/sda1 rw\n{mount}\n")
+    for name, text in files.items():
+        (path := tmp_path / "the groups" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text + "\n")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(48))
+    monkeypatch.setattr(threads, "cpu_quotas", lambda: cgroups.cpu_quotas(tmp_path))
+    assert threads._default() == expected
+
+
+def test_the_pool_respects_threadpoolctl():
+    pytest.importorskip("threadpoolctl", "3.2")
+    script = """
+from threadpoolctl import threadpool_info, threadpool_limits
+jitinterp.set_num_threads(3)
+with threadpool_limits(1):
+    print(works(), POOL[Pool.STARTED])
+with threadpool_limits(2, user_api="jitinterp"):
+    print(works(), POOL[Pool.STARTED])
+with threadpool_limits(1, user_api="blas"):
+    print(works(), POOL[Pool.STARTED])
+print(*[pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "jitinterp"])
+"""
+    assert output_of(PRELUDE + script) == ["True", "0", "True", "1", "True", "2", "3"]
 
 
 @on_linux
