@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING
 from jitinterp_ir import Graph, GraphError, JitError, ParseError
 
 from . import surface as surface  # registers the tracer's rules
-from .autodiff import custom_vjp, grad, hessian, jacobian, stop_gradient, value_and_grad, vjp
+from .autodiff import (
+    custom_vjp,
+    grad,
+    hessian,
+    jacobian,
+    jvp,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+    vmap,
+)
 from .bytecode.lists import ListHandle
 from .dispatch.report import report
 from .dispatch.standalone import trace
@@ -80,6 +90,7 @@ __all__ = [
     "hessian",
     "jacobian",
     "jit",
+    "jvp",
     "load",
     "parse",
     "profile",
@@ -92,5 +103,6 @@ __all__ = [
     "trace",
     "value_and_grad",
     "vjp",
+    "vmap",
     "while_loop",
 ]

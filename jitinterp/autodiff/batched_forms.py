@@ -3,7 +3,7 @@
 A form is `form(node, count, *operands)`. It gives the outputs with that axis, or None if it cannot.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from jitinterp_ir import Dim, Node
@@ -13,7 +13,7 @@ from ..ops import OPS, Kind
 from ..ops.reductions import REDUCTIONS, SEARCHES
 from ..ops.updates import PATH_ATTRIBUTES
 from ..ops.views import whole
-from .terms import Term
+from .terms import TESTS, Term
 
 
 class Operand(NamedTuple):
@@ -81,7 +81,7 @@ def _step(op: str, attribute: Any, count: Dim) -> tuple[str, Any]:
 
 def _pointwise(node: Node, count: Dim, *operands: Operand) -> list[Term]:
     terms = [x.aligned(len(node.outputs[0].shape)) for x in operands]
-    if len(node.outputs) > 1:
+    if len(node.outputs) > 1 or node.op in TESTS:  # a test keeps its own `decides`
         return terms[0].emitter.node(node.op, *terms, **node.attrs)
     return [terms[0].emitter.op(node.op, *terms, **node.attrs)]
 
@@ -148,18 +148,49 @@ def _solve(node: Node, count: Dim, a: Operand, b: Operand) -> list[Term]:
     return [_rows_first(a.term.op("solve", sides).reshape((*shape, count)))]
 
 
+def _row_by_row(indices: Sequence[Operand], count: Dim) -> list[Term]:
+    """The indices, after one that picks each row in turn."""
+    rank = max(index.rank for index in indices)
+    rows = indices[0].term.emitter.iota(count).expand(*range(1, 1 + rank))
+    return [rows, *(index.aligned(rank) for index in indices)]
+
+
+@_form("searchsorted")
+def _searchsorted(node: Node, count: Dim, table: Operand, x: Operand) -> list[Term] | None:
+    return None if table.has_rows else [table.term.op(node.op, x.term, **node.attrs)]
+
+
+@_form("guard")
+def _guard(node: Node, count: Dim, flag: Operand) -> list[Term]:
+    throughout = flag.term.op("all" if node.attrs["expect"] else "any", axes=(0,))
+    return flag.term.emitter.node("guard", throughout, **node.attrs)
+
+
 @_form("gather", "compress")
 def _select(node: Node, count: Dim, x: Operand, *indices: Operand) -> list[Term] | None:
     if any(index.has_rows for index in indices):
-        return None
+        if node.op == "compress":
+            return None
+        return [x.term.op("gather", *_row_by_row(indices, count)[not x.has_rows :])]
     return [_rows_first(x.rows_last().op(node.op, *(i.term for i in indices), **node.attrs))]
+
+
+def _reads_as_it_writes(write: Node) -> bool:
+    """See `source` in the op's rule. That holds for vectors only, and only with unequal strides."""
+    if (source := write.attrs.get("source")) is None:
+        return False
+    paths = (source, write.attrs.get("path", ()))
+    keys = [key for path in paths for op, key in path if op == "index"]
+    steps = (item[1] for key in keys for item in key if isinstance(item, tuple))
+    return len(write.inputs[0].shape) > 1 or any(step != 1 for step in steps)
 
 
 @_form("write")
 def _write(
     node: Node, count: Dim, base: Operand, value: Operand, *indices: Operand
 ) -> list[Term] | None:
-    if any(index.has_rows for index in indices):
+    has_own_places = any(index.has_rows for index in indices)
+    if (has_own_places and indices[0].term.dtype == bool) or _reads_as_it_writes(node):
         return None
     path, region = node.attrs.get("path", ()), node.inputs[0].type
     for op, attribute in path:
@@ -167,5 +198,9 @@ def _write(
     path = tuple(_step(op, attribute, count) for op, attribute in path)
     if not indices:
         return [base.stacked(count).op("write", value.aligned(region.ndim), path=path)]
+    if has_own_places:
+        places = _row_by_row(indices, count)
+        new = value.aligned(places[0].ndim - 1 + region.ndim - len(indices))
+        return [base.stacked(count).op("write", new, *places, **{**node.attrs, "path": path})]
     attrs = {**node.attrs, "path": (*path, ("transpose", (*range(1, region.ndim + 1), 0)))}
     return [base.stacked(count).op("write", value.rows_last(), *(i.term for i in indices), **attrs)]

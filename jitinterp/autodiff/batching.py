@@ -1,19 +1,79 @@
-"""Applies nodes that were written for one seed to every row of an identity matrix."""
+"""Applies nodes that were written for one row to many: those of a `vmap`, or of an identity matrix.
 
-from collections.abc import Iterable, Sequence
+The rows go side by side, in ops with one more axis, where those have `batched_forms` and their
+temporaries stay small. Otherwise they take turns, in a `scan`.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
 from jitinterp_ir import Dim, Node, TensorType, Value
-from jitinterp_ir.dims import product
+from jitinterp_ir.dims import product, symbols_in
 
 from ..ops import OPS, Kind
 from ..ops.selection import INT64
+from ..passes.rewrite import instantiate
+from ..passes.subgraphs import nodes_inside
+from ..tracing.recording.recorder import current
 from .batched_forms import Operand, batched
 from .sparse_rows import SparseRows
 from .tape import own_arrays, read_from_outside
 from .terms import Emitter, Term
 
 MAX_ELEMENTS = 1 << 24  # of a temporary, unless a result is as large
+MAX_SCANS = 2  # for the nodes that have no batched form. With more, one loop around all is better
+MAX_BOTH_SIDES = 40  # nodes in a branch
+
+
+def side_by_side(scan: Node) -> list[Node]:
+    """Nodes with the same outputs as a `scan` that has no carry. They may be just that scan."""
+    scanned, count, emitter = scan.attrs["scanned"], scan.attrs["length"], Emitter()
+    rows = [Value(value.type) for value in scan.attrs["body"].inputs[:scanned]]
+    nodes, results = instantiate(scan.attrs["body"], [*rows, *scan.inputs[scanned:]])
+    nodes = _with_both_sides(nodes, _varying(nodes, *rows))
+    stacks = {row: emitter.term(value) for row, value in zip(rows, scan.inputs, strict=False)}
+    stacked = _vectorised(emitter, nodes, _varying(nodes, *rows), stacks, results, count)
+    if stacked is None or sum(n.op == "scan" and n not in nodes for n in emitter.nodes) > MAX_SCANS:
+        return [scan]
+    if not _has_small_temporaries(emitter, nodes, [*scan.inputs, *stacked], current().hint):
+        return [scan]
+    ends = zip(stacked, scan.outputs, strict=True)
+    return [
+        *emitter.nodes,
+        *(Node("copy", (x,), (y,), {"order": "C"}, scan.location) for x, y in ends),
+    ]
+
+
+def _with_both_sides(nodes: Sequence[Node], varying: set[Value]) -> list[Node]:
+    """A short branch that cannot fail becomes a `where`, so that each row can take its own side."""
+    emitter = Emitter()
+    for node in nodes:
+        if node.op != "cond" or varying.isdisjoint(node.inputs) or not _is_short_and_safe(node):
+            emitter.append(node)
+            continue
+        flag, *operands = node.inputs
+        sides = [instantiate(node.attrs[name], operands) for name in ("then", "otherwise")]
+        for inner, _ in sides:
+            emitter.append(*_with_both_sides(inner, _varying(inner, *operands)))
+        for *choices, y in zip(sides[0][1], sides[1][1], node.outputs, strict=True):
+            emitter.append(Node("where", (flag, *choices), (y,), {}, node.location))
+    return emitter.nodes
+
+
+def _is_short_and_safe(cond: Node) -> bool:
+    inside = [node for node in nodes_inside(cond) if node.op not in ("constant", "cond")]
+    return len(inside) <= MAX_BOTH_SIDES and all(
+        OPS[node.op].kind is not Kind.OTHER
+        and not OPS[node.op].can_fail(node)
+        and not (OPS[node.op].kind is not Kind.POINTWISE and _depends_on_sizes(node))
+        for node in inside
+    )
+
+
+def _depends_on_sizes(node: Node) -> bool:
+    """A view or a reduction fails at some sizes, which the other side may be there to avoid."""
+    shapes = tuple(value.shape for value in node.inputs)
+    return bool(symbols_in((shapes, tuple(node.attrs.values())))) or any(0 in s for s in shapes)
 
 
 def map_rows(
@@ -59,8 +119,8 @@ def needed(nodes: Sequence[Node], values: Iterable[Value]) -> list[Node]:
     return kept[::-1]
 
 
-def _varying(nodes: Sequence[Node], seed: Value) -> set[Value]:
-    varying = {seed}
+def _varying(nodes: Sequence[Node], *rows: Value) -> set[Value]:
+    varying = set(rows)
     for node in nodes:
         if not varying.isdisjoint(node.inputs):
             varying.update(node.outputs)
@@ -97,33 +157,45 @@ def _side_by_side(
     emitter: Emitter, nodes: Sequence[Node], seed: Value, results: Sequence[Value]
 ) -> list[Term]:
     trial, varying = _branch(emitter), _varying(nodes, seed)
-    stacked = _vectorised(trial, nodes, varying, seed, results)
-    added = set(trial.nodes).difference(nodes)
-    allowed = max(MAX_ELEMENTS, _largest(stacked or ()))
-    made = (x for node in added if OPS[node.op].kind is not Kind.VIEW for x in node.outputs)
-    if stacked is not None and _largest(made) <= allowed:
+    sparse = SparseRows(trial, seed)
+    stacked = _vectorised(trial, nodes, varying, {}, results, sparse.count, sparse)
+    if stacked is not None and _has_small_temporaries(trial, nodes, stacked):
         emitter.append(*trial.nodes)
         return list(map(emitter.term, stacked))
     return _one_by_one(emitter, nodes, varying, seed, results)
 
 
-def _largest(values: Iterable[Value]) -> int:
-    sizes = (product(value.shape) for value in values)
-    return max((size for size in sizes if isinstance(size, int)), default=0)
+def _has_small_temporaries(
+    emitter: Emitter,
+    before: Sequence[Node],
+    needed_anyway: Iterable[Value],
+    hint: Callable[[Dim], Dim] = lambda size: size,
+) -> bool:
+    """Without a `hint` of what they are, sizes that may change count as small."""
+
+    def largest(values: Iterable[Value]) -> int:
+        sizes = (product(value.shape) for value in values)
+        known = (hint(n) for n in sizes if symbols_in(n) <= current().sizes.keys())
+        return max((size for size in known if isinstance(size, int)), default=0)
+
+    added = set(emitter.nodes).difference(before)
+    made = (x for node in added if OPS[node.op].kind is not Kind.VIEW for x in node.outputs)
+    return largest(made) <= max(MAX_ELEMENTS, largest(needed_anyway))
 
 
 def _vectorised(
     emitter: Emitter,
     nodes: Sequence[Node],
     varying: set[Value],
-    seed: Value,
+    stacks: dict[Value, Term],
     results: Sequence[Value],
+    count: Dim,
+    sparse: SparseRows | None = None,
 ) -> list[Value] | None:
     """None if the rows cannot go side by side, because a node defines a size for each."""
-    sparse, stacks = SparseRows(emitter, seed), dict[Value, Term]()
 
     def operand(value: Value) -> Operand:
-        if value in sparse.layers and value not in stacks:
+        if sparse and value in sparse.layers and value not in stacks:
             stacks[value] = sparse.dense(value)
         return Operand(stacks.get(value) or emitter.term(value), value in varying)
 
@@ -132,21 +204,21 @@ def _vectorised(
             emitter.append(node)
             continue
         emitter.location = node.location
-        if all(value in sparse.layers for value in node.inputs if value in varying):
+        if sparse and all(value in sparse.layers for value in node.inputs if value in varying):
             if sparse.follow(node):
                 continue
             if total := sparse.contract(node):
                 stacks[node.outputs[0]] = total
                 continue
         operands = list(map(operand, node.inputs))
-        found = batched(node, sparse.count, operands)
+        found = batched(node, count, operands)
         if found is None:
             if _decides(node):
                 return None
             rows = {v: x.term for v, x in zip(node.inputs, operands, strict=True) if x.has_rows}
-            found = _scan(emitter, [node], rows, node.outputs, sparse.count)
+            found = _scan(emitter, [node], rows, node.outputs, count)
         stacks.update(zip(node.outputs, found, strict=True))
-    return [operand(value).stacked(sparse.count).value for value in results]
+    return [operand(value).stacked(count).value for value in results]
 
 
 def _decides(node: Node) -> bool:

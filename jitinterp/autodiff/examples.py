@@ -20,7 +20,7 @@ def evaluate(
     """Runs the nodes that lead from `given` to `wanted`. Symbols that they bind join `sizes`."""
     uses, needed = Counter(wanted), []
     for node in reversed(nodes):
-        defines = node.op == "dimension" and node.attrs["binds"][0] not in sizes
+        defines = any(name not in sizes for name in node.attrs.get("binds", ()))
         if defines or any(value in uses and value not in given for value in node.outputs):
             needed.append(node)
             uses.update(node.inputs)

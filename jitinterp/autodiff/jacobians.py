@@ -1,4 +1,4 @@
-"""A Jacobian is the backward pass, applied to every row of an identity matrix at once."""
+"""A Jacobian is a backward or a forward pass, applied to every row of an identity matrix."""
 
 import math
 from collections.abc import Sequence
@@ -7,12 +7,13 @@ from jitinterp_ir import Node, Value
 from jitinterp_ir.dims import product
 
 from ..passes.subgraphs import has_op
-from .batching import map_rows, needed
+from ..tracing.recording.recorder import current
+from .batching import map_rows
+from .forward import push_forward
 from .reverse import pull_back
-from .tape import read_from_outside
 from .terms import Emitter, Term
 
-TALL = 4  # with this many outputs for each input, it is taken column by column
+EXTRA_PASSES = 1  # of forward mode, beside one for each column: see `_with_hidden_nans`
 
 
 def jacobian_blocks(
@@ -23,19 +24,24 @@ def jacobian_blocks(
         return [emitter.constant(0, x.dtype).broadcast(output.shape + x.shape) for x in variables]
     if not output.shape:
         return pull_back(emitter, forward, [(output, emitter.constant(1, output.dtype))], variables)
-    rows, columns = product(output.shape), sum(product(x.shape) for x in variables)
-    is_tall = isinstance(rows, int) and isinstance(columns, int) and rows >= TALL * columns
-    # A custom rule need be neither linear nor differentiable.
-    by_columns = is_tall and not has_op(forward, "custom_gradient")
-    row = _inner(emitter, forward)
-    seed = row.placeholder(output.type)
-    found = pull_back(row, forward, [(output, seed.masked(not by_columns))], variables)
-    if by_columns:
-        blocks = _by_columns(emitter, row, seed, found)
+    if _is_cheaper_by_columns(forward, output, variables):
+        blocks = [_by_columns(emitter, forward, output, x) for x in variables]
         totals = pull_back(emitter, forward, [(output, emitter.full(1, output.type))], variables)
         return list(map(_with_hidden_nans, blocks, totals))
+    row = _inner(emitter, forward)
+    seed = row.placeholder(output.type)
+    found = pull_back(row, forward, [(output, seed.masked())], variables)
     stacked = map_rows(emitter, row.nodes, seed.value, [x.value for x in found])
     return [x.reshape(output.shape + x.shape[1:]) for x in stacked]
+
+
+def _is_cheaper_by_columns(
+    forward: Sequence[Node], output: Value, variables: Sequence[Value]
+) -> bool:
+    """Either mode is right at any size, so sizes that may change are taken as they are now."""
+    rows, columns = product(output.shape), sum(product(x.shape) for x in variables)
+    # A custom rule need be neither linear nor differentiable.
+    return current().hint(rows - columns) > EXTRA_PASSES and not has_op(forward, "custom_gradient")
 
 
 def _with_hidden_nans(block: Term, total: Term) -> Term:
@@ -50,25 +56,10 @@ def _inner(emitter: Emitter, earlier: Sequence[Node]) -> Emitter:
     return inner
 
 
-def _by_columns(emitter: Emitter, row: Emitter, seed: Term, found: Sequence[Term]) -> list[Term]:
-    """The backward pass is linear in its seed, so its own backward pass is the forward mode."""
-    columns = []
-    for gradient in found:
-        column = _inner(emitter, row.nodes)
-        unit = column.placeholder(gradient.value.type)
-        (pushed,) = pull_back(column, row.nodes, [(gradient.value, unit.masked())], [seed.value])
-        columns.append((column.nodes, unit.value, pushed.value))
-    # Any seed would do, but that a zero makes the rules hide infinite slopes. NaNs never cancel.
-    nan = emitter.constant(math.nan, seed.dtype).value
-    start = Node("broadcast", (nan,), (seed.value,), {"shape": seed.shape}, emitter.location)
-    backward = [start, *emitter.updated(row.nodes)]
-    for node in row.nodes:
-        emitter.replaced.pop(node, None)
-    wanted = {value for nodes, _, _ in columns for value in read_from_outside(nodes)}
-    emitter.append(*needed(backward, wanted))
-    blocks = []
-    for nodes, variable, result in columns:
-        (stacked,) = map_rows(emitter, nodes, variable, [result])
-        turned = stacked.transpose([*range(1, stacked.ndim), 0]).cast(variable.dtype)
-        blocks.append(turned.reshape(seed.shape + variable.shape))
-    return blocks
+def _by_columns(emitter: Emitter, forward: Sequence[Node], output: Value, variable: Value) -> Term:
+    column = _inner(emitter, forward)
+    unit = column.placeholder(variable.type)
+    (pushed,) = push_forward(column, forward, {variable: unit}, [output], in_place=False)
+    (stacked,) = map_rows(emitter, column.nodes, unit.value, [pushed.value])
+    turned = stacked.transpose([*range(1, stacked.ndim), 0]).cast(variable.dtype)
+    return turned.reshape(output.shape + variable.shape)

@@ -44,14 +44,14 @@ def vjp(f: Callable[..., Any], /, *args: Any, has_aux: bool = False) -> tuple[An
     """
     if not callable(f):
         raise TypeError(f"vjp takes a function, not a {type(f).__name__}")
-    forward = _forward_pass(_Identity(f), display_name(f), bool(has_aux))
+    forward = _forward_pass(Identity(f), display_name(f), bool(has_aux))
     (result, aux, plan, model, arguments, sizes, passed), source, registers = forward(f, *args)
     state = source if registers is None else resume(source, registers, sizes)
     pullback = Pullback(state, plan, model, arguments, sizes, passed)
     return (result, pullback, aux) if has_aux else (result, pullback)
 
 
-class _Identity:
+class Identity:
     """Functions with one code share their traces, since callers often make a lambda each time."""
 
     def __init__(self, f: Any) -> None:
@@ -64,7 +64,7 @@ class _Identity:
         return id(self._thing)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other._thing is self._thing
+        return isinstance(other, Identity) and other._thing is self._thing
 
 
 @functools.lru_cache(256)

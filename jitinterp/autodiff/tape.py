@@ -29,6 +29,7 @@ class Tape:
         self.nodes: list[Node] = []
         self.variables: list[Value] = []
         self.outputs: list[Value] = []
+        self.is_reversed = True  # or else it is for forward mode, and a loop keeps nothing
         self.is_paused = False  # a custom rule has taken over
         self._given: dict[Value, Array] = {}  # all that it takes to run the nodes again
         self._made: set[Value] = set()

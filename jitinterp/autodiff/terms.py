@@ -18,8 +18,8 @@ from ..ops.views import KeyItem, whole
 from ..tracing.recording.recorder import current
 
 # A derivative tests the very values that the function computed, and only to choose among slopes.
-_TESTS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
-_TESTS |= {"isinf", "isnan", "isfinite", "sign"}
+TESTS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+TESTS |= {"isinf", "isnan", "isfinite", "sign"}
 
 
 def new_symbol() -> str:
@@ -42,6 +42,7 @@ class Emitter:
         self.nodes: list[Node] = []
         self.location: Location | None = None
         self.is_nested = False  # these nodes will be differentiated in their turn
+        self.zeros_win = True  # where they are structural. A tangent's zeros never are.
         self.replaced: dict[Node, list[Node]] = {}  # earlier nodes that must now give more outputs
         self.makers = {value: node for node in earlier for value in node.outputs}
         self._constants: dict[tuple[DType, bytes], Value] = {}
@@ -49,8 +50,12 @@ class Emitter:
     def inner(self, earlier: Iterable[Node] = ()) -> Emitter:
         """Another list of nodes for the same source line, such as a subgraph's."""
         inner = Emitter(earlier)
-        inner.location, inner.is_nested = self.location, self.is_nested
+        inner.follow(self)
         return inner
+
+    def follow(self, outer: Emitter) -> None:
+        self.location, self.is_nested = outer.location, outer.is_nested
+        self.zeros_win = outer.zeros_win
 
     def term(self, value: Value) -> Term:
         return Term(self, value)
@@ -76,7 +81,7 @@ class Emitter:
         terms = [x if isinstance(x, Term) else self.constant(x, dtype) for x in operands]
         if OPS[op].kind is not Kind.POINTWISE or op == "copy":
             return self.node(op, *terms, **attrs)[0]
-        if op in _TESTS and terms[0].dtype.kind in "fc":
+        if op in TESTS and terms[0].dtype.kind in "fc":
             attrs["decides"] = False
         shape = infer_types(op, [x.value.type for x in terms], attrs)[0].shape
         return self.node(op, *(x.unstretched() for x in terms), **attrs)[0].broadcast(shape)
@@ -162,7 +167,9 @@ class Term:
         return self.emitter.op(op, self, *others, **attrs)
 
     def masked(self, is_masked: bool = True) -> Term:
-        return Term(self.emitter, self.value, self.is_masked or is_masked)
+        return Term(
+            self.emitter, self.value, self.is_masked or (is_masked and self.emitter.zeros_win)
+        )
 
     def times(self, factor: Term | float) -> Term:
         """The chain rule's product of a cotangent and a slope. `zeros` says which zeros win."""

@@ -47,9 +47,11 @@ class ZeroRules:
         is_spared = node.op in _OVERFLOWING and self._is_only_a_divisor(node)
         zeros = Zeros.NONE_WIN if is_used and not is_spared else Zeros.OWN_WIN
         zeros = Zeros.BOTH_WIN if node.outputs[0] in self._under_roots else zeros
+        squares, y.is_norm = squares_under(self.emitter, node, self.active)
+        if not self.emitter.zeros_win:  # going forwards, the squares come first and give a zero
+            zeros = Zeros.BOTH_WIN if y.is_norm else Zeros.NONE_WIN
         for g in filter(None, gs):
             g.zeros = zeros
-        squares, y.is_norm = squares_under(self.emitter, node, self.active)
         self._under_roots.update(square.outputs[0] for square in squares)
         for value in node.inputs:
             self._readers[value].append(node)

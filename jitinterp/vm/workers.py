@@ -21,8 +21,13 @@ from .opcodes import WORKER_WORDS, Launch, LoopCall, Mode, Opcode, Pool
 STATE, ASLEEP, WAKE_LOCK = 0, 1, 2
 IDLE, SUMMONED, WORKING = 0, 1, 2
 
+# The state of a long loop: Python's thread state while the GIL is released, the last block from
+# `reserve`, and for a loop in parts, the address of a flag that stops them all.
+THREAD, BLOCKS, STOP, STATE_WORDS = 0, 1, 2, 3
+
 SPINS = 100_000  # some tens of microseconds, which bridges the gap between two launches
 NAP_MICROSECONDS = 20
+NAPS_BETWEEN_POLLS = 64
 
 
 def run_inner_loops(op: Words, call: Words, begin: int, end: int) -> bool:
@@ -63,7 +68,35 @@ def run_inner_loops(op: Words, call: Words, begin: int, end: int) -> bool:
     return True
 
 
-def run_part(launch: int, part: int) -> bool:
+def free_blocks(state: Words) -> None:
+    while state[BLOCKS]:
+        block = state[BLOCKS]
+        state[BLOCKS] = Words(block)[0]
+        capi.free(block)
+
+
+def heed_signals(thread: int, stop: int) -> None:
+    """On the calling thread, which has released the GIL. A handler that raises sets `stop`."""
+    if thread and not atomic_load(stop):
+        capi.take_gil(thread)
+        if capi.check_signals() != 0:
+            atomic_swap(stop, 1)
+        capi.release_gil()
+
+
+def run_passes(op: Words, call: int, begin: int, end: int, thread: int, stop: int) -> bool:
+    """One part of a long loop."""
+    if atomic_load(stop):
+        return False
+    state = local(int, STATE_WORDS)
+    state[THREAD], state[BLOCKS], state[STOP] = thread, 0, stop
+    status = capi.call_kernel(op[Launch.FUNCTION], call, address_at(state, 0), begin, end)
+    free_blocks(state)
+    return status == 0
+
+
+def run_part(launch: int, part: int, thread: int, stop: int) -> bool:
+    """`thread` is the caller's state, or 0 on a worker. `stop` is the flag of a failed launch."""
     op = Words(launch)
     begin, end, parts = 0, op[Launch.TOTAL], op[Launch.PARTS]
     if parts > 1:
@@ -73,16 +106,18 @@ def run_part(launch: int, part: int) -> bool:
     call = address_at(op, Launch.OPERANDS + 2 * op[Launch.COUNT])
     if op[0] == Opcode.LOOP:
         return run_inner_loops(op, Words(call), begin, end)
+    if op[Launch.MODE] == Mode.LONG_LOOP:
+        return run_passes(op, call, begin, end, thread, stop)
     return capi.call_kernel(op[Launch.FUNCTION], call, part, begin, end) == 0
 
 
-def claim_parts(pool: Words) -> None:
+def claim_parts(pool: Words, thread: int) -> None:
     launch = atomic_load(address_at(pool, Pool.JOB))
     while True:
         part = atomic_add(address_at(pool, Pool.NEXT_PART), 1)
         if part >= Words(launch)[Launch.PARTS]:
             return
-        if not run_part(launch, part):
+        if not run_part(launch, part, thread, address_at(pool, Pool.FAILED)):
             atomic_swap(address_at(pool, Pool.FAILED), 1)
 
 
@@ -95,7 +130,7 @@ def work(me: int) -> int:
         if atomic_load(state) == SUMMONED and atomic_replace(state, SUMMONED, WORKING):
             pool = Words(capi.thread_pool())
             capi.set_float_mode(address_at(pool, Pool.FLOAT_MODE))
-            claim_parts(pool)
+            claim_parts(pool, 0)
             atomic_swap(state, IDLE)
             spins = 0
         elif spins > SPINS:
@@ -134,7 +169,7 @@ def start_workers(pool: Words, wanted: int) -> int:
     return min(wanted, pool[Pool.STARTED])
 
 
-def share_out(op: Words, pool: Words, helpers: int) -> bool:
+def share_out(op: Words, pool: Words, helpers: int, thread: int) -> bool:
     """Returns whether every part succeeded."""
     pool[Pool.FAILED] = 0
     capi.get_float_mode(address_at(pool, Pool.FLOAT_MODE))  # such as flushing subnormals to zero
@@ -145,7 +180,7 @@ def share_out(op: Words, pool: Words, helpers: int) -> bool:
         atomic_swap(address_at(worker, STATE), SUMMONED)
         if atomic_swap(address_at(worker, ASLEEP), 0):
             capi.release_lock(worker[WAKE_LOCK])
-    claim_parts(pool)
+    claim_parts(pool, thread)
     for number in range(helpers):
         state = address_at(worker_words(pool, number), STATE)
         atomic_replace(state, SUMMONED, IDLE)
@@ -154,11 +189,13 @@ def share_out(op: Words, pool: Words, helpers: int) -> bool:
             spins += 1
             if spins > 10 * SPINS:
                 capi.acquire_lock_timed(pool[Pool.NAP_LOCK], NAP_MICROSECONDS, 0)
+                if op[Launch.MODE] == Mode.LONG_LOOP and spins % NAPS_BETWEEN_POLLS == 0:
+                    heed_signals(thread, address_at(pool, Pool.FAILED))
     return atomic_load(address_at(pool, Pool.FAILED)) == 0
 
 
 def run_launch(op: Words, numbers: Words) -> bool:
-    """Returns False, with no Python error left set, if the launch failed."""
+    """Returns False if the launch failed. Only a long loop leaves an error set: a handler's."""
     count, mode, watch = op[Launch.COUNT], op[Launch.MODE], op[Launch.WATCH]
     places = Words(address_at(op, Launch.OPERANDS))
     for k in range(count):
@@ -167,19 +204,23 @@ def run_launch(op: Words, numbers: Words) -> bool:
     busy = address_at(pool, Pool.BUSY)
     helpers, thread = 0, 0
     # While another call has the pool, this one runs its parts itself.
-    has_pool = mode == Mode.THREADS and atomic_replace(busy, 0, 1)
+    is_shared = mode == Mode.THREADS or mode == Mode.LONG_LOOP
+    has_pool = is_shared and atomic_replace(busy, 0, 1)
     if has_pool:
         helpers = start_workers(pool, min(pool[Pool.WANTED], op[Launch.PARTS]) - 1)
-    if mode == Mode.RELEASE_GIL or mode == Mode.THREADS:
+    if mode == Mode.RELEASE_GIL or is_shared:
         thread = capi.release_gil()
     good = True
     if helpers:
-        good = share_out(op, pool, helpers)
+        good = share_out(op, pool, helpers, thread)
     else:
         if watch:
             capi.clear_float_flags()
+        stop = local(int, 1)
+        stop[0] = 0
         for part in range(op[Launch.PARTS]):
-            good &= run_part(address_at(op, 0), part)
+            good &= run_part(address_at(op, 0), part, thread, address_at(stop, 0))
+            stop[0] = 0 if good else 1
         if watch and capi.float_flags() & watch:
             good = False
     if has_pool:

@@ -56,7 +56,7 @@ def test_against_differences(name):
     found = jit(grad(loss), strict=True, fuse=name not in HOLOMORPHIC)(Z)
     by_x, by_y = (numeric_gradient(of_parts, (X, Y), place) for place in (0, 1))
     np.testing.assert_allclose(found, by_x + 1j * by_y, 1e-5, 1e-6, strict=True)
-    check_gradient(of_parts, (X, Y), order=2, fuse=False)
+    check_gradient(of_parts, (X, Y), order=2, fuse=name == "loops")
 
 
 def test_descent_works_as_for_reals():

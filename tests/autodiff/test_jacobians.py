@@ -119,7 +119,9 @@ CASES = {
 
 @pytest.fixture(params=["rows", "dense rows", "columns", "one by one"])
 def mode(request, monkeypatch):
-    monkeypatch.setattr(jacobians, "TALL", 0 if request.param == "columns" else 10**9)
+    monkeypatch.setattr(
+        jacobians, "EXTRA_PASSES", -(10**9) if request.param == "columns" else 10**9
+    )
     if request.param == "dense rows":
         monkeypatch.setattr(sparse_rows, "MIN_ROWS", 10**9)
     if request.param == "one by one":

@@ -15,38 +15,12 @@ from ...ops import infer_types
 from ...ops.selection import INT64
 from ...passes.element_reads import reads_by_place
 from ...passes.rewrite import instantiate, rename
-from ..reverse import active_values, pull_back
+from ..subgraphs import Body, active_operands, pick
 from ..table import NO_RULE, Contribution, derivative
 from ..terms import Emitter, Term
 
 Cotangents = Sequence[Term | None]
 Reads = Mapping[int, Sequence[Node]]  # as `reads_by_place` gives them
-
-
-class _Body(Emitter):
-    """A subgraph in the making."""
-
-    def __init__(self, outer: Emitter) -> None:
-        super().__init__()
-        self.location, self.is_nested = outer.location, outer.is_nested
-
-    def take(self, terms: Sequence[Term], *, rows: bool = False) -> list[Term]:
-        """A parameter for each term, or for a row of it."""
-        kinds = [TensorType(x.dtype, x.shape[rows:]) for x in terms]
-        return [self.placeholder(k).masked(x.is_masked) for k, x in zip(kinds, terms, strict=True)]
-
-    def run(self, graph: Graph, operands: Sequence[Term]) -> list[Term]:
-        nodes, results = instantiate(graph, [x.value for x in operands])
-        self.append(*nodes)
-        return list(map(self.term, results))
-
-    def back(self, seeds: Sequence[tuple[Term, Term]], variables: Sequence[Term]) -> list[Term]:
-        pairs = [(x.value, g) for x, g in seeds]
-        return pull_back(self, list(self.nodes), pairs, [x.value for x in variables])
-
-
-def _pick(terms: Sequence[Any], places: Sequence[int]) -> list[Any]:
-    return [terms[place] for place in places]
 
 
 def _spread(results: Sequence[Term], places: Sequence[int], count: int) -> list[Contribution]:
@@ -77,27 +51,27 @@ def _cond(
     wanted = [k for k, x in enumerate(xs) if x.is_active]
 
     def backward(name: str) -> Graph:
-        body = _Body(flag.emitter)
-        operands, seeds = body.take(xs), body.take(_pick(gs, seeded))
-        results = _pick(body.run(branches[name], operands), seeded)
-        found = body.back(list(zip(results, seeds, strict=True)), _pick(operands, wanted))
+        body = Body(flag.emitter)
+        operands, seeds = body.take(xs), body.take(pick(gs, seeded))
+        results = pick(body.run(branches[name], operands), seeded)
+        found = body.back(list(zip(results, seeds, strict=True)), pick(operands, wanted))
         return body.graph(name, operands + seeds, found)
 
     graphs = {name: backward(name) for name in branches}
-    results = flag.emitter.node("cond", flag, *xs, *_pick(gs, seeded), **graphs)
+    results = flag.emitter.node("cond", flag, *xs, *pick(gs, seeded), **graphs)
     return [None, *_spread(results, wanted, len(xs))]
 
 
 def _saving_carries(outer: Emitter, body: Graph, carried: int, reads: Reads) -> Graph:
     """The body of a scan that also gives each pass's carry, or what is read of a place in it."""
-    inner = _Body(outer)
+    inner = Body(outer)
     operands = [inner.placeholder(value.type) for value in body.inputs]
     results = inner.run(body, operands)
     kept = [x for place, x in enumerate(operands[:carried]) if place not in reads]
     return inner.graph("body", operands, [*results, *kept, *_read_in(inner, body, reads)])
 
 
-def _read_in(inner: _Body, body: Graph, reads: Reads) -> list[Term]:
+def _read_in(inner: Body, body: Graph, reads: Reads) -> list[Term]:
     """The results of those nodes, in the copy of the body that `inner` begins with."""
     copies = dict(zip(body.nodes, inner.nodes, strict=False))
     return [inner.term(copies[node].outputs[0]) for nodes in reads.values() for node in nodes]
@@ -121,7 +95,7 @@ def _while(
     emitter, carried = ys[0].emitter, len(ys)
 
     def counting(graph: Graph) -> Graph:
-        inner = _Body(emitter)
+        inner = Body(emitter)
         operands, counter = inner.take(xs), inner.placeholder(TensorType(INT64, ()))
         results = inner.run(graph, operands) + ([counter + 1] if graph is body else [])
         return inner.graph(graph.name, [*operands[:carried], counter, *operands[carried:]], results)
@@ -159,15 +133,15 @@ def _scan_back(
     Returns None if it turns out to need more of an array than the `reads`.
     """
     emitter = xs[0].emitter
-    active = _active_operands(body, xs, carried)
+    active = active_operands(body, (k for k, x in enumerate(xs) if x.is_active), carried)
     carries = [k for k in active if k < carried]
     rows = [k for k in active if carried <= k < carried + scanned]
     fixed = [k for k in active if k >= carried + scanned]
     seeded = [k for k in range(carried, len(gs)) if gs[k]]
     start = [(k < carried and gs[k]) or emitter.full(0, xs[k].value.type) for k in carries + fixed]
-    sequences = [*xs[carried : carried + scanned], *_pick(gs, seeded)]
+    sequences = [*xs[carried : carried + scanned], *pick(gs, seeded)]
 
-    inner = _Body(emitter)
+    inner = Body(emitter)
     totals, given = inner.take(start), inner.take(sequences, rows=True)
     carry, rest = (
         [inner.placeholder(x.value.type) for x in xs[:carried]],
@@ -177,10 +151,10 @@ def _scan_back(
     results = inner.run(body, operands)
     read = _read_in(inner, body, reads)
     has_choices = any(node.op in ("where", "cond") for node in body.nodes)
-    seeded_terms = _pick(results, carries) + _pick(operands, fixed) + _pick(results, seeded)
+    seeded_terms = pick(results, carries) + pick(operands, fixed) + pick(results, seeded)
     cotangents = [x.masked(has_choices) for x in totals] + given[scanned:]
     places = carries + fixed + rows
-    found = inner.back(list(zip(seeded_terms, cotangents, strict=True)), _pick(operands, places))
+    found = inner.back(list(zip(seeded_terms, cotangents, strict=True)), pick(operands, places))
     kept = [x for place, x in enumerate(carry) if place not in reads]
     if reads:
         taped = [inner.placeholder(x.value.type) for x in read]
@@ -206,7 +180,7 @@ def _scan_back(
 
 
 def _keep_needed(
-    inner: _Body, renamed: Mapping[Value, Value], results: Sequence[Term]
+    inner: Body, renamed: Mapping[Value, Value], results: Sequence[Term]
 ) -> set[Value]:
     """Drop the nodes that only check what the first run has checked. Returns the values in use."""
     live, kept = {x.value for x in results}, []
@@ -216,17 +190,6 @@ def _keep_needed(
             live.update(kept[-1].inputs)
     inner.nodes, inner.replaced = kept[::-1], {}
     return live
-
-
-def _active_operands(body: Graph, xs: Sequence[Term], carried: int) -> list[int]:
-    """A carry that starts as a constant may come to depend on the variables."""
-    places = {k for k, x in enumerate(xs) if x.is_active}
-    while True:
-        active = active_values(body.nodes, _pick(body.inputs, list(places)))
-        reached = {k for k in range(carried) if body.outputs[k] in active}
-        if reached <= places:
-            return sorted(places)
-        places |= reached
 
 
 @derivative("custom_gradient")

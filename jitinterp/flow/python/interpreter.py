@@ -104,7 +104,7 @@ class StructuredInterpreter(Interpreter):
 
     def check_cost_of_gradient(self, start: int, passes: int | None) -> None:
         """The way back keeps the carry of each pass, apart from arrays that a pass only indexes."""
-        if self.recorder.tapes:
+        if any(tape.is_reversed for tape in self.recorder.tapes):
             loop = next(
                 node for node in reversed(self.recorder.builder.nodes[start:]) if node.op == "while"
             )

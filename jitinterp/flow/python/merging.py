@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from jitinterp_ir import Array, Graph, Node, Stage, Value
+from jitinterp_ir import Array, Dim, Graph, Node, Stage, Value
 
 from ...errors import RunError
 from ...ops import infer_types
@@ -175,7 +175,11 @@ class Subgraph:
 
 
 def record_node(
-    host: StructuredHost, op: str, leading: Sequence[Traced], parts: dict[str, Subgraph]
+    host: StructuredHost,
+    op: str,
+    leading: Sequence[Traced],
+    parts: dict[str, Subgraph],
+    **counts: Dim,
 ) -> list[Traced]:
     """Record `op` on `leading`, and on whatever its subgraphs read from around them."""
     recorder = host.recorder
@@ -183,11 +187,15 @@ def record_node(
     last = list(parts.values())[-1].outputs
     if recorder.has_lost_symbols(last):
         raise Unsupported("an array that outlives a pass or a branch has a size that depends on it")
-    attrs = {name: part.graph(name, outer) for name, part in parts.items()}
+    attrs: dict[str, Any] = {name: part.graph(name, outer) for name, part in parts.items()}
+    attrs |= counts
     operands = [*leading, *(recorder.captured[value] for value in outer)]
     recorder.builder.location, recorder.has_structure = host.location(), True
     if is_run := host.choices.runs_regions and recorder.region is None:
         examples = _run(host, op, operands, attrs)
+    elif op == "scan":
+        kinds = infer_types(op, [x.value.type for x in operands], attrs)
+        examples = list(map(recorder.any_example, kinds))
     else:
         models = leading if op == "while" else [recorder.captured[value] for value in last]
         examples = [dense_example(x) for x in models]

@@ -99,6 +99,7 @@ class LoopKernel:
         self.state = self.out.function.parameters[0]
         self.symbols: dict[str, Expr] = {}  # those that the loop binds
         self.owners: list[object] = []  # of the addresses among the words
+        self.calls_python = False
         self._pointers: dict[Buffer, Name] = {}
         self._operands: list[tuple[Name, View]] = []
         self._words: dict[Dim, Name] = {}
@@ -136,6 +137,7 @@ class LoopKernel:
         return self._addresses[-1][0]
 
     def call_vm(self, name: str, *words: Operand) -> Expr:
+        self.calls_python |= name == "call_python"
         return c_call(INT64, self.at_start(name, symbol(name)), self.state, *words)
 
     # Checks.

@@ -222,6 +222,7 @@ def compile_kernels(work: Work, steps: Sequence[NativeStep]) -> list[NativeStep]
     def launch(step: KernelStep) -> LaunchStep:
         plan = step.plan
         note = f"kernel {work.kernels.setdefault(plan.kernel.text, len(work.kernels))}"
+        note += f", in {plan.parts} parts" * (plan.mode is Mode.LONG_LOOP and plan.parts > 1)
         geometry = (plan.total, plan.parts, plan.mode, plan.call)
         function = build.kernel_address(plan.kernel)
         return LaunchStep(
