@@ -318,7 +318,7 @@ def in_a_class(x, state):
 
 
 def into_a_class(x, state):
-    np.apply_along_axis(remember, 0, x)
+    np.ma.apply_along_axis(remember, 0, x)
     return Settings.last
 
 

@@ -416,7 +416,11 @@ def band(s):
 def _by_factor(a, b, lower):
     """A solution and a diagonal, each of which has a short way to its derivative."""
     factor = scipy.linalg.cho_factor(a, lower)
-    return scipy.linalg.cho_solve(factor, b), np.diag(factor[0])
+    return (
+        scipy.linalg.cho_solve(factor, b),
+        np.diag(factor[0]),
+        np.diag(scipy.linalg.cholesky(a, lower)),
+    )
 
 
 _SPARSE = scipy.sparse.csr_array([[1.0, 0, 2], [0, 0, 0], [0, -3, 4], [5, 0, 0]])

@@ -98,6 +98,13 @@ def test_a_gaussian_process_and_its_gradient_run_with_no_python():
     assert "solve_triangular" not in g.explain(*args)
 
 
+def test_a_determinant_by_cholesky_takes_the_short_way():
+    g = jit(grad(lambda a: np.log(np.diag(linalg.cholesky(a))).sum()), strict=True, fuse=False)
+    inverse = np.linalg.inv(np.triu(A) + np.triu(A, 1).T)
+    assert_same(g(A), np.triu(inverse) - np.diag(np.diag(inverse)) / 2)
+    assert "solve_triangular" not in g.explain(A)
+
+
 def test_a_factor_is_differentiated_as_it_is_when_it_is_used():
     def by_factor(c):
         return linalg.cho_solve((c, True), B).sum()

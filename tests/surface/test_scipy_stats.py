@@ -138,7 +138,7 @@ def test_what_has_no_rule_is_refused(monkeypatch):
         with pytest.raises(TraceError, match=message):
             jit(lambda x: f(x), strict=True)(normal(3))
 
-    refuses(stats.vonmises_line(1).logpdf, "vonmises, which has no rule")
+    refuses(lambda x: stats.vonmises_line.logpdf(x, 1), "vonmises, which has no rule")
     refuses(Shifted().logpdf, "Shifted, which has no rule")
     refuses(type(stats.norm)(a=0).pdf, "has been changed")
     monkeypatch.setattr(scipy, "__version__", "7.0.0")

@@ -69,19 +69,32 @@ def _cho_solve(
 
 
 def _only_diagonal(g: Term) -> Term | None:
-    """The diagonal, as a column, of a cotangent that the rule of `diagonal` has made."""
-    makers = g.emitter.makers
-    choice = makers.get(g.value)
-    if choice is None or choice.op != "where" or g.emitter.term(choice.inputs[2]).number != 0:
+    """The diagonal, as a column, of a cotangent that the rule of `diagonal` has made.
+
+    It may have been transposed or masked since.
+    """
+    emitter, maker = g.emitter, g.emitter.makers.get(g.value)
+    if maker and maker.op == "transpose" and g.mT.value is maker.inputs[0]:
+        return _only_diagonal(g.mT)
+    if maker is None or maker.op != "where" or emitter.term(maker.inputs[2]).number != 0:
         return None
-    test, column = makers.get(choice.inputs[0]), g.emitter.term(choice.inputs[1])
-    if test is None or test.op != "equal" or column.shape[-1:] not in ((), (1,)):
-        return None
+    mask, chosen = (emitter.term(value).masked(g.is_masked) for value in maker.inputs[:2])
+    if chosen.shape != g.shape or g.shape[-1] == 1:
+        is_column = chosen.shape[-1:] in ((), (1,))
+        return chosen if is_column and _is_identity(mask) else None
+    column = _only_diagonal(chosen)
+    return column and as_column(mask.broadcast(g.shape).op("diagonal")).where(column, 0)
+
+
+def _is_identity(mask: Term) -> bool:
+    makers = mask.emitter.makers
+    test = makers.get(mask.value)
+    if test is None or test.op != "equal":
+        return False
     steps, turned = (makers.get(value) for value in test.inputs)
     if steps is None or turned is None or steps.op != "iota" or turned.inputs != steps.outputs:
-        return None
-    is_diagonal = turned.attrs.get("key") == (whole(g.shape[-1]), None)
-    return column.masked(g.is_masked) if is_diagonal else None
+        return False
+    return turned.attrs.get("key") == (whole(mask.shape[-1]), None)
 
 
 @derivative("cho_factor")

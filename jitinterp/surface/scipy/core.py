@@ -16,12 +16,16 @@ from ...tracing.stops import Unsupported
 from ..core import as_scalar, asarray, call, convert, op, ufunc
 
 # The rules follow SciPy's handling of arguments and domains, which changes between releases.
-VERSIONS = ("1.17",)
+VERSIONS = ("1.16", "1.17", "1.18")
+
+
+def release() -> str:
+    return ".".join(sys.modules["scipy"].__version__.split(".")[:2])
 
 
 def check_version() -> None:
-    version = sys.modules["scipy"].__version__
-    if ".".join(version.split(".")[:2]) not in VERSIONS:
+    if release() not in VERSIONS:
+        version = sys.modules["scipy"].__version__
         remedy = f"Install SciPy {VERSIONS[-1]}"
         raise Unsupported(f"it calls SciPy {version}, for which there are no rules", remedy)
 

@@ -19,7 +19,7 @@ from ...tracing.stops import LeftToNumPy, Unsupported
 from ..core import broadcast_to, call, cast, only_default, op, where, with_shape
 from ..numpy.linalg import solve
 from ..numpy.ranges import offsets
-from .core import fixed, real_array, require_finite, scipy_rule, test
+from .core import fixed, real_array, release, require_finite, scipy_rule, test
 
 CHOLESKY, BASIC, LU = (
     f"scipy.linalg._{name}" for name in ("decomp_cholesky", "basic", "decomp_lu")
@@ -83,6 +83,7 @@ class _Origin(NamedTuple):
     """What a factor was made of. A system with it is differentiated by that matrix directly."""
 
     matrix: Traced
+    factor: Traced  # as the op gave it
     lower: bool
     is_finite: bool
 
@@ -90,15 +91,27 @@ class _Origin(NamedTuple):
 _ORIGINS: WeakKeyDictionary[Recorder, dict[Value, _Origin]] = WeakKeyDictionary()
 
 
-def _factor(a: Traced, *, lower: bool, is_finite: bool) -> Traced:
-    factor = op("cho_factor", a, lower=lower)
-    origin = _Origin(a.in_form(Form.ARRAY), lower, is_finite)
-    _ORIGINS.setdefault(current(), {})[factor.value] = origin
-    return factor
+def _factor(a: Any, lower: Any, *, check_finite: Any, clears: bool) -> Traced:
+    """If it `clears`, the other triangle is zero. Otherwise that is as in `a`."""
+    (x,) = _operands(a, check_finite=check_finite)
+    x, lower = _square(x), bool(lower)
+    factor = result = op("cho_factor", x, lower=lower)
+    if clears and _has_new_cholesky():
+        result = op("copy", where(_triangle(x, lower=lower), factor, 0), order="C")
+    elif clears:
+        result = _turned(where(_triangle(x, lower=not lower), _turned(factor), 0))
+    origin = _Origin(x.in_form(Form.ARRAY), factor.in_form(Form.ARRAY), lower, bool(check_finite))
+    _ORIGINS.setdefault(current(), {})[result.value] = origin
+    return result
 
 
-def _origin(c: Any) -> _Origin | None:
-    return _ORIGINS.get(current(), {}).get(c.value) if isinstance(c, Traced) else None
+def _origin(c: Traced) -> _Origin | None:
+    return _ORIGINS.get(current(), {}).get(c.value)
+
+
+def _has_new_cholesky() -> bool:
+    """From 1.18 a factor is always cleared and in C order, and `lower` comes back as an array."""
+    return release() not in ("1.16", "1.17")
 
 
 @scipy_rule(CHOLESKY, "cho_factor")
@@ -106,21 +119,22 @@ def _cho_factor(
     a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True
 ) -> tuple[Traced, Any]:
     only_default(overwrite_a=overwrite_a)
-    (x,) = _operands(a, check_finite=check_finite)
-    return _factor(_square(x), lower=bool(lower), is_finite=bool(check_finite)), lower
+    factor = _factor(a, lower, check_finite=check_finite, clears=_has_new_cholesky())
+    return factor, real_array(lower) if _has_new_cholesky() else lower
 
 
 @scipy_rule(CHOLESKY, "cholesky")
 def _cholesky(
     a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True
 ) -> Any:
-    factor = _turned(_cho_factor(a, lower, overwrite_a, check_finite)[0])
-    return _turned(where(_triangle(factor, lower=not lower), factor, 0))
+    only_default(overwrite_a=overwrite_a)
+    return _factor(a, lower, check_finite=check_finite, clears=True)
 
 
 def _by_factor(c: Traced, b: Traced, *, lower: bool) -> Traced:
     if (origin := _origin(c)) and origin.lower == lower:
-        return op("cho_solve", origin.matrix if current().tapes else c, c, b, lower=lower)
+        matrix = origin.matrix if current().tapes else origin.factor
+        return op("cho_solve", matrix, origin.factor, b, lower=lower)
     factor = c if lower else _turned(c)
     return _substitute(_turned(factor), _substitute(factor, b, lower=True), lower=False)
 
@@ -224,7 +238,7 @@ def _solve(
         case None | "gen" | "general":
             result = solve(x, sides)
         case "pos" | "positive definite":
-            factor = _factor(x, lower=bool(lower), is_finite=False)
+            factor = _factor(x, lower, check_finite=False, clears=False)
             result = _by_factor(factor, sides, lower=bool(lower))
         case "sym" | "symmetric" | "her" | "hermitian":
             result = solve(where(_triangle(x, lower=bool(lower)), x, _turned(x)), sides)
