@@ -7,7 +7,7 @@ from jitinterp_ir import Location
 
 from ..linker.forms import IN_PYTHON
 from ..linker.link import Program
-from ..tracing.stops import MOVE_IT_OUT, Unsupported
+from ..tracing.stops import Unsupported
 from .function_traces import FunctionTraces
 
 AROUND_IT = "Nothing, unless the call itself is slow: the code around it compiles"
@@ -25,9 +25,7 @@ class Finding(NamedTuple):
 def of_a_barrier(stop: Unsupported) -> Finding:
     if stop.__cause__ is not None:
         return Finding(stop.location, f"it raises {type(stop.__cause__).__name__}", AROUND_IT)
-    return Finding(
-        stop.location, stop.cause, AROUND_IT if stop.remedy == MOVE_IT_OUT else stop.remedy
-    )
+    return Finding(stop.location, stop.cause, stop.remedy if stop.deserves_a_warning else AROUND_IT)
 
 
 def unknown_calls(traces: FunctionTraces) -> list[Finding]:

@@ -21,6 +21,7 @@ from .findings import AROUND_IT, Finding, all_findings
 from .function_traces import FunctionTraces
 
 MAX_RETIRED = 1000  # rows of functions that no longer exist
+MAX_NOTES = 5  # for a row
 _HEADINGS = ("Function", "Runs as", "Calls", "Traces", "Fallbacks", "Compiling")
 _NOT_CALLED, _COMPILED, _IN_PART, _PLAIN = "not called", "compiled", "partly compiled", "Python"
 
@@ -60,10 +61,13 @@ class Row:
         return [printable(name), self.state, *counts, f"{self.seconds:.2f} s"]
 
     def notes(self) -> Iterator[str]:
-        for place, cause, remedy in self.findings:
+        ordered = sorted(self.findings, key=lambda finding: finding.remedy == AROUND_IT)
+        for place, cause, remedy in ordered[:MAX_NOTES]:
             advice = "" if remedy == AROUND_IT else f" {remedy}."
             text = f"{_short(place)}: {cause}.{advice}" if place else f"{cause}.{advice}"
             yield printable(text.replace(os.getcwd() + os.sep, ""))
+        if rest := len(ordered[MAX_NOTES:]):
+            yield f"The function's explain() lists {rest} more."
         if self.state == _PLAIN and all(x.remedy == AROUND_IT for x in self.findings):
             yield "It has no array work to gain on. Put @jit on the functions that do."
 

@@ -7,6 +7,7 @@ segment, and then either keeps a trace or shuts itself.
 from __future__ import annotations
 
 import inspect
+import warnings
 import weakref
 from bisect import bisect_right
 from collections import Counter
@@ -17,7 +18,9 @@ from typing import Any
 
 from jitinterp_ir import Location
 
+from .. import signals
 from ..calls.guards import class_attribute, run_guards
+from ..errors import FallbackWarning
 from ..flow.python.choices import Choices
 from ..machine.lock import LOCK
 from ..segments.driver import Driver, Gate
@@ -47,7 +50,7 @@ class Split:
     def __init__(self, function: Any, fuse: bool, on_first_segment: Callable[[], None]) -> None:
         self.fuse, self.on_first_segment = fuse, on_first_segment
         self.package = str(getattr(function, "__module__", "")).partition(".")[0]
-        self.functions: dict[tuple[int, int], SplitFunction] = {}
+        self.functions: dict[tuple[int, int], SplitFunction | None] = {}
         self.surveyed = 0
         self._barriers: dict[int, tuple[CodeType, Barriers]] = {}  # by the id of the code
 
@@ -60,11 +63,11 @@ class Split:
             self.barriers(code).reasons.setdefault(index, stop)
 
     def segments(self) -> Iterator[Segment]:
-        for function in list(self.functions.values()):
+        for function in filter(None, list(self.functions.values())):
             yield from function.segments.values()
 
     def reasons(self) -> Iterator[Unsupported]:
-        for function in list(self.functions.values()):
+        for function in filter(None, list(self.functions.values())):
             found = sorted(function.barriers.reasons.items(), key=lambda pair: pair[0])
             yield from (stop for _, stop in found if not isinstance(stop, Boundary))
 
@@ -93,8 +96,18 @@ class Split:
         if key not in self.functions and self._may_drive(callee):
             with LOCK:
                 if key not in self.functions:
-                    self.functions[key] = SplitFunction(self, callee.__code__, callee.__globals__)
+                    self.functions[key] = signals.shielded(self._split, callee)
         return self.functions.get(key)
+
+    def _split(self, callee: FunctionType) -> SplitFunction | None:
+        try:
+            return SplitFunction(self, callee.__code__, callee.__globals__)
+        except MemoryError:
+            raise
+        except Exception as error:  # a fault of ours must not cost the caller an answer
+            message = f"splitting {callee.__name__} raised {error!r}. Report this as a bug."
+            warnings.warn(message, FallbackWarning, stacklevel=2)
+            return None
 
     def _may_drive(self, callee: FunctionType) -> bool:
         code, package = callee.__code__, str(callee.__globals__.get("__name__")).partition(".")[0]

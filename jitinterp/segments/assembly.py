@@ -32,8 +32,8 @@ class Instruction:
 
     @property
     def caches(self) -> int:
-        is_by_name = isinstance(_CACHES, dict)
-        return int(_CACHES.get(self.name, 0) if is_by_name else _CACHES[dis.opmap[self.name]])
+        is_by_code = isinstance(_CACHES, list)
+        return int(_CACHES[dis.opmap[self.name]] if is_by_code else _CACHES.get(self.name, 0))
 
 
 def disassemble(code: CodeType) -> Iterator[tuple[Label, dis.Instruction, Instruction]]:

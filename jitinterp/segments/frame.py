@@ -117,7 +117,11 @@ class SegmentFrame(StructuredFrame):
         for index, item in zip(start.passed, given[len(start.slots) :], strict=True):
             self.locals[index] = item
         self.position, self.line = start.position, self.instructions[start.position].line
-        self._given, self._nodes_seen, self._work = list(self.locals), 0, 0.0
+        self._given, self._nodes_seen, self._work = (
+            list(self.locals),
+            host.recorder.builder.count,
+            0.0,
+        )
         self._has_begun = False
 
     def run_segment(self) -> Any:

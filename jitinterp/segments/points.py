@@ -18,7 +18,14 @@ CALL_PREFIXES = ("KW_NAMES", "PRECALL")
 
 _ENDINGS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
 _PASSIVE = {"load", "take", "constant", "null", "load_global", "load_cell", "copy", "swap"}
-_NO_GATE: tuple[list[str], ...] = ([], ["store"], ["pop"], ["jump"], ["return"], ["constant", "return"])
+_NO_GATE: tuple[list[str], ...] = (
+    [],
+    ["store"],
+    ["pop"],
+    ["jump"],
+    ["return"],
+    ["constant", "return"],
+)
 # A function that has one of these names may look at variables that it does not load.
 _INTROSPECTION = set(
     "locals vars dir eval exec evaluate query breakpoint set_trace _getframe currentframe".split()  # noqa: SIM905

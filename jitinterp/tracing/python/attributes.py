@@ -155,6 +155,8 @@ class Attributes:
 
     def set(self, item: Any, name: str, value: Any, *, directly: bool = False) -> None:
         """`directly` is `object.__setattr__`."""
+        if isinstance(item, Traced) and not hasattr(class_of(item), name):
+            raise Raised(AttributeError(name))
         if not isinstance(item, Instance | Outside):
             raise Unsupported(f"it sets {class_of(item).__name__}.{name}", STORE_IT)
         cls = class_of(item)
