@@ -1,6 +1,8 @@
 """scipy.linalg, scipy.sparse and distances: what their rows in the table of cases do not reach."""
 
 import copy
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -240,3 +242,8 @@ def test_a_loop_with_a_branch_solves_with_no_python():
         return u
 
     assert python_calls(check(relax, (normal(5), A)), normal(5), A) == []
+
+
+def test_the_rules_do_not_import_scipy():
+    code = "import sys, jitinterp.surface, jitinterp.linker.routines, jitinterp.autodiff.rules"
+    subprocess.check_call([sys.executable, "-c", f"{code}; assert 'scipy' not in sys.modules"])
