@@ -112,7 +112,9 @@ class Points:
     def _pushes_null(self, place: int) -> bool:
         name = self._items[place][2].name
         is_load = name in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
-        return name == "PUSH_NULL" or (is_load and ("null", None) in self._steps[place])
+        if name == "PUSH_NULL":  # which may also be the index of an iterator
+            return self._items[place + 1][2].name != "FOR_ITER"
+        return is_load and ("null", None) in self._steps[place]
 
     def _states(self) -> dict[int, _State]:
         code = self.code
@@ -167,12 +169,18 @@ class Points:
             stack[-1] = Slot.SAVED if state.bound >> number & 1 else Slot.PRIVATE
         elif own.name == "GET_ITER":
             stack[-ITERATOR_SLOTS:] = [Slot.PRIVATE] * ITERATOR_SLOTS
+        elif own.name == "FOR_ITER" or (own.name == "PUSH_NULL" and not self._pushes_null(place)):
+            top = len(state.stack) + (own.name == "PUSH_NULL")
+            for slot in range(top - ITERATOR_SLOTS, min(top, depth)):
+                stack[slot] = Slot.PRIVATE
         elif own.name in ("BEFORE_WITH", "LOAD_SPECIAL"):
             stack[-2:] = [Slot.PRIVATE, Slot.OBJECT if own.name == "BEFORE_WITH" else Slot.PRIVATE]
         elif own.name.startswith("STORE_FAST_LOAD_FAST"):
             stack[-1] = Slot.OBJECT
         elif self._pushes_null(place):
             stack[-2 if NULL_COMES_FIRST and own.name != "PUSH_NULL" else -1] = Slot.NULL
+        if stack.count(Slot.NULL) < state.stack.count(Slot.NULL):
+            raise ValueError(f"{own.name} takes a null, which only a call was known to do")
         return _State(tuple(stack), bound, state.assigned | bound)
 
 
