@@ -1,4 +1,4 @@
-"""Decodes CPython's bytecode into one small instruction set. Only this file knows the versions."""
+"""Decodes CPython's bytecode into one small instruction set, which is the same in each version."""
 
 import dis
 import operator
