@@ -25,7 +25,7 @@ MAX_DEPTH = 5  # from an infinite slope to the zero one that would hide it
 _CHOICES = ("where", "maximum", "minimum", "fmax", "fmin", "clip", "heaviside", "chain")
 _OVERFLOWING = ("exp", "exp2", "expm1", "cosh", "sinh", "ufunc")
 _VIEWS = ("index", "reshape", "transpose", "broadcast")
-_USE_ALL = (*_VIEWS, "sum", "matmul", "concatenate", "stack", "split")
+_USE_ALL = (*_VIEWS, "sum", "matmul", "concatenate", "stack", "split", "part")
 # The operand at which each op's slope is infinite, or its size if the sign does not matter.
 _POLES = dict.fromkeys(["sqrt", "cbrt", "log", "log2", "log10", *POWERS], 0)
 _POLES |= {"log1p": -1, "arccosh": 1}
@@ -64,6 +64,9 @@ class ZeroRules:
     def _uses_all(self, node: Node) -> bool:
         if node.op == "index":
             return product(node.inputs[0].shape) == product(node.outputs[0].shape)
+        if node.op == "fft":  # unless it cuts its operand short
+            points, length = node.attrs["points"], node.inputs[0].shape[node.attrs["axis"]]
+            return bool(length == (points // 2 + 1 if node.attrs["kind"] == "irfft" else points))
         if node.op == "multiply":  # but not by a mask
             makers = filter(None, map(self.emitter.makers.get, node.inputs))
             return not any(m.op == "cast" and m.inputs[0].dtype == bool for m in makers)
