@@ -1,8 +1,8 @@
 """Calibrates a spectral solver: finds the coefficients of a wave equation from noisy snapshots.
 
-The equation is `u_t + speed * u * u_x + dispersion * u_xxx = viscosity * u_xx`, on a circle. The fit
-is by Gauss-Newton steps. Their Jacobian has three columns, so `jacobian` takes forward mode through
-the time loop and its FFTs. `--plot FILE` draws the fit, and needs matplotlib.
+The equation is `u_t + speed * u * u_x + dispersion * u_xxx = viscosity * u_xx`, on a circle. The
+fit is by Gauss-Newton steps. Their Jacobian has three columns, so `jacobian` takes forward mode
+through the time loop and its FFTs. `--plot FILE` draws the fit, and needs matplotlib.
 """
 
 import argparse
@@ -27,7 +27,9 @@ def solve(coefficients, start):
     steepening = -0.5j * DT * speed * WAVES * KEPT
     spectrum = np.fft.rfft(start)
     for _ in range(STEPS):
-        middle = half_step * (spectrum + 0.5 * steepening * np.fft.rfft(np.fft.irfft(spectrum) ** 2))
+        middle = half_step * (
+            spectrum + 0.5 * steepening * np.fft.rfft(np.fft.irfft(spectrum) ** 2)
+        )
         change = steepening * np.fft.rfft(np.fft.irfft(middle) ** 2)
         spectrum = half_step * (half_step * spectrum + change)
     return np.fft.irfft(spectrum)

@@ -1,14 +1,15 @@
 """Forward mode: from the nodes that compute some values to the nodes that compute their tangents.
 
 A backward pass is linear in its seed, and the backward pass of *that* runs forwards. So a stretch
-of straight-line code gets its tangents from the reverse rules, applied twice, and no op needs a
-second rule. A branch or a loop cannot be done so without a tape. It carries its tangents instead,
-beside its values, which takes the same memory however many passes it makes.
+of straight-line code gets its tangents from the reverse rules, applied twice, and hardly any op
+needs a second rule. A branch or a loop cannot be done so without a tape. It carries its tangents
+instead, beside its values, which takes the same memory however many passes it makes.
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from jitinterp_ir import Graph, Node, Value
 
@@ -16,11 +17,15 @@ from ..ops import OPS, Kind, infer_types
 from .batching import needed
 from .reverse import active_values, pull_back
 from .subgraphs import Body, active_operands, pick
-from .table import MissingDerivative
+from .table import RULES, MissingDerivative
 from .tape import read_from_outside
 from .terms import Emitter, Term
 
-_CONTROL = ("cond", "while", "scan")
+# Tangents, as `rule(t, y, x)`, of the ops whose reverse rule is linear as a whole but not op by op.
+_DIRECT: dict[str, Callable[[Term, Term, Term], Any]] = {
+    "expm": lambda t, y, a: RULES["expm"](t, y, a.mT)[0],
+}
+_APART = ("cond", "while", "scan", *_DIRECT)  # these end a stretch
 _LINEAR = {"add", "subtract", "negative", "positive", "conjugate", "copy", "cast", "where", "sum"}
 _LINEAR |= {"gather", "compress", "fft", "complex", "component"}
 _PRODUCTS = ("multiply", "matmul", "correlate", "chain")  # linear in either operand, but not both
@@ -42,10 +47,14 @@ def push_forward(
     forward = [node for node in forward if given.keys().isdisjoint(node.outputs)]
     walk = _Walk(emitter, forward, given, results)
     for node in forward:
-        if node.op in _CONTROL and not walk.wanted.isdisjoint(node.outputs):
+        if node.op in _APART and not walk.wanted.isdisjoint(node.outputs):
             walk.reach(node.inputs)
             emitter.location = node.location
-            walk.control(node, in_place=in_place)
+            if node.op in _DIRECT:
+                (x,), (y,) = node.inputs, node.outputs
+                walk.tangents[y] = _DIRECT[node.op](walk.tangent(x), *map(emitter.term, (y, x)))
+            else:
+                walk.control(node, in_place=in_place)
     walk.reach(results)
     return [walk.tangent(value) for value in results]
 
@@ -78,7 +87,7 @@ class _Walk:
         live, stretch = set(values), list[Node]()
         for node in reversed(self.waiting):
             is_taken = node.op == "guard" or not live.isdisjoint(node.outputs)
-            if is_taken and (node.op not in _CONTROL or self.active.isdisjoint(node.outputs)):
+            if is_taken and (node.op not in _APART or self.active.isdisjoint(node.outputs)):
                 stretch.append(node)
                 live.update(node.inputs if node.outputs else ())
         inside = {node for node in stretch if not self.wanted.isdisjoint(node.outputs)}

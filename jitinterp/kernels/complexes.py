@@ -14,6 +14,7 @@ import numpy as np
 
 from jitinterp_ir import DType, Node
 
+from ..machine.target import has_fma
 from .ir import Builder, Expr, Operand, Scalar, apply, cast, constant, scalar_of, select
 from .ir.types import has_scalar
 
@@ -233,6 +234,8 @@ _FORMS: dict[str, Form] = {
 def complex_form(node: Node) -> Form | None:
     """How a kernel computes a pointwise node that involves complex numbers, if it can."""
     if node.attrs.get("library"):
+        return None
+    if node.op in ("multiply", "square", "absolute") and _NUMPY_HAS_FMA and not has_fma():
         return None
     match node.op:
         case "cast":

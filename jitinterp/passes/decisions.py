@@ -8,6 +8,7 @@ functions that it reaches get the attribute `library="numpy"`, which keeps them 
 The walk stops at sums, whose order of addition is not NumPy's in any case.
 """
 
+import platform
 from collections.abc import Iterable
 from dataclasses import replace
 from enum import IntEnum
@@ -63,6 +64,8 @@ _INEXACT_ZERO = _names("exp exp2 expit power float_power logaddexp logaddexp2 ar
 _INEXACT_ZERO |= _names("erfc erfcx ndtr log_ndtr gammaln xlogy xlog1py")
 
 _ON_COMPLEXES = _names("exp log sqrt")  # kernels give NumPy's bits for other complex ops
+if platform.machine().lower() not in ("x86_64", "amd64"):  # where a C compiler may use FMA unasked
+    _ON_COMPLEXES |= _names("divide reciprocal")
 
 
 def mark_deciding_functions(graph: Graph) -> Graph:

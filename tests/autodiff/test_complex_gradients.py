@@ -5,6 +5,7 @@ import pytest
 
 from differences import check_gradient, numeric_gradient
 from jitinterp import TraceError, custom_vjp, grad, hessian, jacobian, jit, vjp
+from jitinterp.vm import entry
 from oracle import normal
 
 X, Y = 0.5 * normal(3, 3), 0.5 * normal(3, 3, seed=1)
@@ -46,17 +47,20 @@ FUNCTIONS = {name: getattr(np, name) for name in HOLOMORPHIC.split()} | {
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_against_differences(name):
+def test_against_differences(name, monkeypatch):
     def loss(z):
         return np.sum(np.sin((FUNCTIONS[name](z) * WEIGHTS).real / 4))
 
     def of_parts(x, y):
         return loss(x + 1j * y)
 
-    found = jit(grad(loss), strict=True, fuse=name not in HOLOMORPHIC)(Z)
+    if name in HOLOMORPHIC.split():
+        monkeypatch.setattr(entry, "is_available", lambda: False)  # which spares the linking
+    found = jit(grad(loss), strict=True)(Z)
     by_x, by_y = (numeric_gradient(of_parts, (X, Y), place) for place in (0, 1))
     np.testing.assert_allclose(found, by_x + 1j * by_y, 1e-5, 1e-6, strict=True)
-    check_gradient(of_parts, (X, Y), order=2, fuse=name == "loops")
+    monkeypatch.setattr(entry, "is_available", lambda: False)
+    check_gradient(of_parts, (X, Y), order=2)
 
 
 def test_descent_works_as_for_reals():

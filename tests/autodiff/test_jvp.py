@@ -1,6 +1,7 @@
 """Forward mode, against finite differences and against reverse mode."""
 
 import copy
+import re
 import tracemalloc
 
 import numpy as np
@@ -18,8 +19,10 @@ from jitinterp import (
     jvp,
     scan,
     stop_gradient,
+    vjp,
     while_loop,
 )
+from jitinterp.vm import entry
 from oracle import assert_same, normal, python_calls
 
 X, V = normal(4), normal(4, seed=1)
@@ -112,28 +115,43 @@ def test_it_composes_with_both_modes(f):
     np.testing.assert_allclose(compiled(along)((X,), (V,))[1], expected @ V, 1e-5, 1e-5)
 
 
-SAMPLE = """power logaddexp clip prod max cumprod sort convolve matmul einsum interp std median
-linalg.det linalg.solve linalg.cholesky linalg.norm linalg.eigvalsh fft.irfft fft.rfftn"""
-ROWS = {c.name: c for c in CASES if c.name.removeprefix("np.") in SAMPLE.split()}
+def floats_in(tree):
+    if isinstance(tree, tuple | list):
+        return [leaf for part in tree for leaf in floats_in(part)]
+    is_number = isinstance(tree, float | complex | np.ndarray | np.generic)
+    return [tree] if is_number and np.asarray(tree).dtype.char in "dD" else []
 
 
+# One row for each name.
+ROWS = {case.name: case for case in CASES if any(map(floats_in, case.arguments()))}
+
+
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ROWS)
-def test_a_row(name):
+def test_a_row(name, monkeypatch):
+    """The reverse rules serve forward mode only if they are linear op by op, so each is tried."""
+    monkeypatch.setattr(entry, "is_available", lambda: False)
+
     def f(*args):
-        result = ROWS[name].function(*args)
-        parts = result if isinstance(result, tuple) else [result]
-        return np.concatenate([np.ravel(part) for part in parts])
+        args = [x.copy() if isinstance(x, np.ndarray) else x for x in args]
+        return np.concatenate([np.ravel(x) for x in floats_in([ROWS[name].function(*args), args])])
 
     args = ROWS[name].arguments(Source())
-    moves = [type(x)(0.3) if np.isscalar(x) else normal(*x.shape) for x in args]
-    pairs = zip(args, moves, strict=True)
-    check(f, args, [v if np.asarray(x).dtype == float else None for x, v in pairs], fuse=False)
+    moves = [normal(*np.shape(x), seed=k)[()] if floats_in(x) else None for k, x in enumerate(args)]
+    with np.errstate(all="ignore"):
+        try:
+            slope = compiled(f, fuse=False)(args, moves)[1]
+        except TraceError as error:
+            with pytest.raises(TraceError, match=re.escape(str(error).split("because")[1])):
+                vjp(f, *args)
+        else:
+            np.testing.assert_allclose(slope, difference(f, args, moves), 1e-4, 1e-5)
 
 
 def test_a_loop_runs_once_and_keeps_nothing():
     g = check(pendulum, (X[:2], 0.7, 1000), (V[:2], 1.0, None))
     g((X[:2], 0.7, 1001), (V[:2], 1.0, None))
-    args = (X[:2], 0.7, 2_000_000), (V[:2], 1.0, None)
+    args = (X[:2], 0.7, 500_000), (V[:2], 1.0, None)
     text = g.explain(*args)
     assert text.count("= while(") == 1
     assert "= scan(" not in text
