@@ -14,6 +14,7 @@ from ...tracing.recording.traced import Traced
 from ...tracing.stops import Unsupported
 from ..core import asarray, cast, convert, dense, only_default, op
 from ..numpy.transforms import along_axes, along_one_axis, check_points, normalisation
+from .core import check_version
 
 _NAMES = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
 
@@ -31,6 +32,7 @@ def _step(kind: str, x: Traced, points: Dim, axis: int, norm: Any) -> Traced:
 
 def _operand(x: Any, overwrite_x: Any, workers: Any, plan: Any) -> Traced:
     """The result is in C order. `workers` matters only in whether SciPy raises."""
+    check_version()
     only_default(overwrite_x=overwrite_x, plan=plan)
     if _has_other_backend():
         raise Unsupported("it calls scipy.fft with a backend that is not SciPy's own")
