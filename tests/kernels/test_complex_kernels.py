@@ -1,6 +1,7 @@
 """Complex numbers in kernels, against NumPy at zeros, infinities and branch cuts."""
 
 import platform
+import sys
 
 import numpy as np
 import pytest
@@ -65,6 +66,12 @@ def test_arithmetic_has_numpys_bits(dtype):
 @pytest.mark.parametrize("function", [np.exp, np.sqrt, np.log], ids=lambda f: f.__name__)
 def test_functions_at_special_values_and_on_both_sides_of_their_cuts(function, dtype):
     z = np.concatenate([awkward(dtype), 3 * complexes(2000, dtype=dtype)])
+    if sys.platform == "win32":  # NumPy's own are wrong there at both ends of the range
+        limits, parts = np.finfo(dtype), abs(np.stack([z.real, z.imag]))
+        is_wrong = ((parts > 0) & (parts < limits.tiny) | (parts == limits.max)).any(axis=0)
+        if function is np.exp:
+            is_wrong |= (z.real > np.log(limits.max)) & np.isfinite(z)
+        z = z[~is_wrong]
     g = jit(lambda z: function(z), strict=True)
     with np.errstate(all="ignore"):
         got, want = g(z), function(z)
