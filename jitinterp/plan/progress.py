@@ -13,7 +13,7 @@ def bar_class() -> Any:
     try:
         from tqdm.auto import tqdm
     except ImportError:
-        raise ImportError("progress bars need tqdm: pip install 'jitinterp[progress]'") from None
+        raise ImportError("progress bars need tqdm: pip install tqdm") from None
     return tqdm
 
 
