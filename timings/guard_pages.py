@@ -99,7 +99,7 @@ def run(cases: Iterator[Case]) -> int:
         for has_arena, at_end in product((True, False), repeat=2):
             g = wrappers.setdefault((f, has_arena), jit(f, strict=True))
             with guarded_memory(at_end=at_end), nullcontext() if has_arena else without_an_arena():
-                g._compiler.dispatcher.free_arena()
+                g._traces.dispatcher.free_arena()
                 check(g(*copy.deepcopy(args)), expected, same_types=True)
         count += 1
     return count

@@ -49,7 +49,7 @@ class Derivative(Transformed):
         if not callable(function):
             raise TypeError(f"{kind} takes a function, not a {type(function).__name__}")
         self.options = _options(kind, argnums, has_aux, display_name(function))
-        self.__wrapped__ = function
+        self.__wrapped__, self.likeness = function, self.options
         self.__name__ = self.__qualname__ = f"{kind}({self.options.name})"
         self.__doc__ = f"The {kind} of {self.options.name}, with argnums={self.options.argnums}."
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeAlias
 
 from jitinterp_ir import Array
@@ -48,14 +49,29 @@ class Apply:
 
     function: Callable[..., Any]
     arguments: Pack
+    may_fail: bool = False  # for some values, which then drops the run
 
 
 @dataclass(frozen=True, eq=False)
 class Commit:
-    """The `result`, once each effect has been performed. All their arguments are built first."""
+    """The `result`, once each effect has been performed. All their arguments are built first.
+
+    Each of the `checks` is a tuple of what the run has read from a container, and a tuple of what
+    that has now. If another thread has changed it in between, the run is dropped.
+    """
 
     result: Template
     effects: tuple[Apply, ...]
+    checks: tuple[tuple[Template, Template], ...] = ()
+
+
+def rebased(now: Any, old: Any, new: Any) -> Any:
+    """A total that the run has taken from `old` to `new`, with what another thread has added."""
+    return new if now is old or type(now) not in (type(old), type(new)) else now + (new - old)
+
+
+class Changed(Exception):
+    """A check of a `Commit` has failed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +104,7 @@ def parts_of(template: Template | None) -> Iterator[Template]:
             if isinstance(part, Pack | Apply):
                 pending += part.items if isinstance(part, Pack) else [part.arguments]
             elif isinstance(part, Commit):
-                pending += [part.result, *part.effects]
+                pending += [part.result, *part.effects, *chain(*part.checks)]
 
 
 @dataclass(frozen=True)
@@ -98,6 +114,15 @@ class Binding:
     guards: tuple[Guard, ...]
     inputs: tuple[int, ...]
     result: Template | None
+
+
+def may_fail_late(template: Template | None) -> bool:
+    """Whether a run can still be dropped while its result is built."""
+    return any(
+        (isinstance(part, Commit) and bool(part.checks))
+        or (isinstance(part, Apply) and part.may_fail)
+        for part in parts_of(template)
+    )
 
 
 def build(template: Template, objects: Sequence[Any], outputs: Sequence[Array]) -> Any:
@@ -117,10 +142,13 @@ def build(template: Template, objects: Sequence[Any], outputs: Sequence[Array]) 
                     built[part] = tuple(map(make, items))
                 case Apply(function, arguments):
                     built[part] = function(*make(arguments))
-                case Commit(result, effects):
+                case Commit(result, effects, checks):
                     built[part] = make(result)
                     arguments = Pack(tuple(effect.arguments for effect in effects))
-                    make(Pack((arguments, *effects)))
+                    make(arguments)
+                    if any([*map(id, make(a))] != [*map(id, make(b))] for a, b in checks):
+                        raise Changed
+                    make(Pack(effects))
         return built[part]
 
     return make(template)

@@ -37,6 +37,7 @@ class Read(Enum):
     CELL = auto()  # its contents, or MISSING
     RESULT = auto()  # of calling a builtin that takes nothing and has no effect
     CODE = auto()  # of a function
+    NUMBERS = auto()  # a list as a new array, if each item is of the operand's type; or None
     CALL = auto()  # `function(subject, *others)`, for an operand of it and the others' guards
 
 
@@ -204,6 +205,15 @@ def _same_keys(found: list[Any], keys: list[Any]) -> bool:
     return list(map(type, found)) == list(map(type, keys)) and found == keys
 
 
+def _numbers(items: list[Any], kind: type) -> Array | None:
+    if not {kind}.issuperset(map(type, items)):
+        return None
+    try:
+        return np.array(items, np.dtype(kind))
+    except OverflowError:
+        return None
+
+
 READS: dict[Read, Callable[[Any, Any], Any]] = {
     Read.OBJECT: lambda _, item: item,
     Read.ITEM: lambda subject, key: dict.get(subject, key, MISSING),
@@ -213,6 +223,7 @@ READS: dict[Read, Callable[[Any, Any], Any]] = {
     Read.CLASS_ATTRIBUTE: class_attribute,
     Read.CELL: _or_missing(lambda cell, _: cell.cell_contents),
     Read.RESULT: lambda function, _: function(),
+    Read.NUMBERS: _numbers,
     Read.CODE: lambda function, _: function.__code__,
 }
 

@@ -23,8 +23,6 @@ class Finding(NamedTuple):
 
 
 def of_a_barrier(stop: Unsupported) -> Finding:
-    if stop.__cause__ is not None:
-        return Finding(stop.location, f"it raises {type(stop.__cause__).__name__}", AROUND_IT)
     return Finding(stop.location, stop.cause, stop.remedy if stop.deserves_a_warning else AROUND_IT)
 
 

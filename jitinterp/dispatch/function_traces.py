@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
@@ -12,12 +13,14 @@ from jitinterp_ir import Graph, Stage
 
 from ..calls.binding import Binding, HandOver
 from ..calls.guards import Check, Guard, Read
+from ..linker.dispatcher import Outcome
 from ..machine.lock import LOCK
 from ..tracing.recording.proxies import Transformed
 from ..tracing.stops import LeftToNumPy, NeedsPlainRun, Unsupported
 from ..tracing.tracer import Recording
 from ..vm import entry
-from ..vm.opcodes import HAND_OVER_PERIOD, Counter
+from ..vm.opcodes import BORROWED_CALLS, HAND_OVER_PERIOD, Counter
+from .sharing import SharedTraces, innermost, shared_traces
 from .specialisation import Specialisation
 from .splitting import Split
 from .trace_cache import PATIENCE, TraceCache, Verdict
@@ -37,6 +40,8 @@ class FunctionTraces(TraceCache):
         super().__init__(function, strict, fuse, on_native)
         self.split: Split | None = None
         self._trials = 0
+        self._shared: SharedTraces | None = None
+        self._has_looked_for_shared = self._has_borrowed = False
         self._is_at_a_limit = False  # so a call with no segment counts as a fallback
 
     def caches(self) -> Iterator[TraceCache]:
@@ -49,6 +54,7 @@ class FunctionTraces(TraceCache):
         """Of calls, of compiled traces and of fallbacks."""
         caches = list(self.caches())
         traces = sum(known.is_compiled for cache in caches for known in cache.kept)
+        traces += self._has_borrowed and not traces
         fallbacks = sum(int(cache.dispatcher.counters[Counter.FALLBACKS]) for cache in caches)
         return int(self.dispatcher.counters[Counter.CALLS]), traces, fallbacks
 
@@ -63,6 +69,24 @@ class FunctionTraces(TraceCache):
         has_compiled = any(known.is_compiled for known in self.kept)
         return not (stop.deserves_a_warning and (stop.__cause__ or has_compiled))
 
+    def _compiled_result(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[Any, Verdict | Specialisation | None]:
+        if not self._has_looked_for_shared:
+            self._has_looked_for_shared = True
+            self._shared = shared_traces(self.function, self.strict, self.fuse)
+        is_young = self.dispatcher.counters[Counter.CALLS] <= BORROWED_CALLS
+        if self._shared and is_young and not (self.kept or self.split):
+            if self._shared.split:
+                return Outcome.PLAIN, None
+            with self.dispatcher.compiling() if not self._shared.kept else nullcontext():
+                result = self._shared.attempt(self.function, args, kwargs)
+            if not isinstance(result, Outcome):
+                self._has_borrowed = True
+                self.dispatcher.borrow(self._shared.dispatcher, innermost(self.function))
+                return result, None
+        return super()._compiled_result(args, kwargs)
+
     def _may_trace(self) -> bool:
         if self._attempts >= MAX_TRACES_WITH_EFFECTS and self._may_split and not self.split:
             if any(known.has_effects for known in self.kept):
@@ -75,9 +99,10 @@ class FunctionTraces(TraceCache):
                 self._warn(verdict.stop, "runs in part under NumPy")
                 self._is_at_a_limit = True
             # A trace that may be dropped would do work that the driver then does again.
-            self._begin_split([known for known in self.kept if known.has_branches]).note(
-                verdict.stop
-            )
+            split = self._begin_split([known for known in self.kept if known.has_branches])
+            split.note(verdict.stop)
+            if self._shared and not self._is_at_a_limit:
+                self._shared.offer(split, verdict.stop)
         else:
             super()._settle(verdict, args, kwargs)
 
@@ -91,6 +116,9 @@ class FunctionTraces(TraceCache):
         self.forget([])
 
     def _run_plain(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if self.split is None and self._shared and (split := self._shared.split) and not self.kept:
+            self._has_borrowed = any(segment.is_compiled for segment in split.segments())
+            return split.driven(self.function, set())(*args, **kwargs)
         if self.split is None:
             return super()._run_plain(args, kwargs)
         self._trials += 1

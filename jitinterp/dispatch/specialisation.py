@@ -9,7 +9,7 @@ from typing import Any
 from ..bytecode.lowering import compile_graph
 from ..bytecode.reference import ReferenceStage
 from ..calls import errstate, generators
-from ..calls.binding import DECLINED, Commit, Fixed, Output, Pack, build
+from ..calls.binding import DECLINED, Changed, Commit, Fixed, Output, Pack, build
 from ..calls.guards import run_guards, written_inputs_overlap
 from ..interpreter.code import code_of
 from ..linker.dispatcher import Dispatcher, Outcome
@@ -117,7 +117,10 @@ class Specialisation:
             leases.clear()  # a traceback must not keep the locks
         if outputs is None:
             return Outcome.DROPPED
-        return Outcome.PLAIN if binding.result is None else build(binding.result, objects, outputs)
+        try:
+            return build(binding.result, objects, outputs) if binding.result else Outcome.PLAIN
+        except Changed:
+            return Outcome.DROPPED
 
 
 def _path(recording: Recording) -> list[object]:

@@ -29,7 +29,7 @@ from ..segments.points import Point, Points
 from ..segments.surveys import Barriers, Declined, survey
 from ..tracing.python.decoding import decode
 from ..tracing.python.interpreter import LIBRARY_FOLDERS
-from ..tracing.stops import Unsupported
+from ..tracing.stops import Position, PythonOnly, Unsupported
 from ..tracing.tracer import Recording
 from ..vm.opcodes import Counter as Count
 from .specialisation import Specialisation
@@ -60,7 +60,7 @@ class Split:
     def note(self, stop: Unsupported) -> None:
         """A stop inside a helper is a barrier in each frame on the way to it."""
         for code, index in stop.frames:
-            self.barriers(code).reasons.setdefault(index, stop)
+            self.barriers(code).add(index, stop)
 
     def segments(self) -> Iterator[Segment]:
         for function in filter(None, list(self.functions.values())):
@@ -87,6 +87,9 @@ class Split:
             return MethodType(self.driven(callee.__func__, seen), callee.__self__)
         if kind is partial:
             return partial(self.driven(callee.func, seen), *callee.args, **callee.keywords)
+        if kind is type and class_attribute(callee, "__new__") is object.__new__:
+            if type(method := class_attribute(callee, "__init__")) is FunctionType:
+                return partial(_construct, callee, self.driven(method, seen))
         if type(method := class_attribute(kind, "__call__")) is FunctionType:
             return MethodType(self.driven(method, seen), callee)
         return callee
@@ -117,6 +120,13 @@ class Split:
             return False
         is_library = code.co_filename.startswith((*LIBRARY_FOLDERS, "<frozen "))
         return package == self.package or not is_library
+
+
+def _construct(cls: type, initialise: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    item: object = object.__new__(cls)
+    if (result := initialise(item, *args, **kwargs)) is not None:
+        raise TypeError(f"__init__() should return None, not {type(result).__name__!r}")
+    return item
 
 
 class SplitFunction:
@@ -178,8 +188,12 @@ class Segment:
         gate.target = weakref.proxy(self)
 
     @property
+    def code(self) -> CodeType:
+        return self.function.driver.points.code
+
+    @property
     def location(self) -> Location:
-        code = self.function.driver.points.code
+        code = self.code
         return Location(code.co_filename, decode(code).instructions[self.start.position].line)
 
     def open(self) -> None:
@@ -264,7 +278,12 @@ class SegmentTraces(TraceCache):
         self._failures[place.position] += 1
         costs_nothing = type(guards[passed].operand) is str and not place.work
         if costs_nothing or self._failures[place.position] >= RETRACES_BEFORE_A_BARRIER:
-            self.segment.function.barriers.reasons.setdefault(place.position, Boundary())
+            stop, code = PythonOnly(f"{guards[passed].label} keeps changing"), self.segment.code
+            stop.location = Location(
+                code.co_filename, decode(code).instructions[place.position].line
+            )
+            stop.frames = (Position(code, place.position),)
+            self.segment.function.barriers.add(place.position, stop)
             self.forget(self.kept)
 
     def _retire(self) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
-from weakref import WeakMethod
 
 from jitinterp_ir import Graph, Stage
 
@@ -51,7 +50,7 @@ class TraceCache:
         function: Callable[..., Any],
         strict: bool,
         fuse: bool,
-        on_native: WeakMethod[Callable[[Any], None]],
+        on_native: Callable[[], Callable[[Any], None] | None],  # a weak reference
     ) -> None:
         self.function, self.strict, self.fuse = function, strict, fuse
         self.dispatcher = Dispatcher(function, self.on_miss)
@@ -175,6 +174,8 @@ class TraceCache:
             # The tracer has not run its loops, so it may well be dropped. The next round sees that.
             if not isinstance(result := self._run(fresh, args, kwargs), Outcome):
                 return result, None
+            if result is not Outcome.DROPPED and fresh.has_effects:
+                return result, None
             if result is not Outcome.DROPPED:
                 return result, self._fault(
                     "its trace does not hold for the call that it was made from"
@@ -216,6 +217,8 @@ class TraceCache:
         kwargs: Mapping[str, Any],
     ) -> tuple[Any, Verdict | None]:
         result = self._run(fresh, args, kwargs)
+        if isinstance(result, Outcome) and fresh.has_effects:
+            return result, None  # another thread may have changed the objects
         if result is Outcome.DROPPED and fresh.has_lost_its_draws(args, kwargs):
             return result, None
         if result is Outcome.DROPPED and self.fuse and fresh.has_branches:

@@ -18,12 +18,11 @@ from ..calls.guards import run_guards
 from ..errors import FallbackWarning
 from ..machine.lock import LOCK
 from ..vm import entry, vectorcall
-from ..vm.opcodes import Counter, Table
+from ..vm.opcodes import LARGE_ARENA, Counter, Table
 from .link import Program, Routine, link
 from .sizes import Unlinkable
 
 MAX_PROGRAMS = 128  # beyond this the oldest is forgotten, and linked again if it is needed
-LARGE_ARENA = 1 << 20
 IDLE_SECONDS = 2.0
 
 
@@ -60,10 +59,9 @@ class Dispatcher:
         self.is_native = False
         self.seconds = 0.0  # spent on compiling. Only `report` reads it
         self._idle_arena: list[Any] = [None]
-        self._calls_seen = 0
         self._broken: set[Routine] = set()
         handlers = [on_miss or _refused, on_miss or _dropped]
-        self._table: list[Any] = [[], self.counters, self._idle_arena, plain, *handlers]
+        self._table: list[Any] = [[], self.counters, self._idle_arena, plain, *handlers, None]
 
     def run(self, routine: Routine, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Run one routine on a call, and link it first if none of its programs fits."""
@@ -103,9 +101,8 @@ class Dispatcher:
             warnings.warn(message, FallbackWarning, stacklevel=2)
             return None
         self._install([*self.programs[1 - MAX_PROGRAMS :], program])
-        if not self.is_native:
-            self.call, self.is_native = entry.bind(self._table), True
-        if not isinstance(program.arena_bytes, int) or program.arena_bytes > LARGE_ARENA:
+        self._go_native()
+        if not isinstance(program.arena_bytes, int) or program.arena_bytes > LARGE_ARENA // 2:
             _sweeper.watch(self)
         return program
 
@@ -116,6 +113,16 @@ class Dispatcher:
             yield
         finally:
             self.seconds += time.perf_counter() - start
+
+    def _go_native(self) -> None:
+        if not self.is_native:
+            self.call, self.is_native = entry.bind(self._table), True
+
+    def borrow(self, lender: "Dispatcher", first: object) -> None:
+        """Until it has programs of its own, run the lender's, with `first` before the arguments."""
+        if lender.is_native and not self.programs:
+            self._table[Table.BORROWED] = [lender._table, first]
+            self._go_native()
 
     def serve(self, caller: vectorcall.NativeCallable) -> None:
         """Have calls of `caller` do what a native `call` does. It must keep this alive."""
@@ -130,16 +137,12 @@ class Dispatcher:
             programs, key=lambda p: isinstance(p.routine.binding.result, HandOver | None)
         )
         self.programs, self._table[Table.PROGRAMS] = programs, [p.handle for p in ordered]
-
-    def free_idle_arena(self) -> None:
-        """Free a large arena, unless there has been a call since the last time of asking."""
-        calls, arena = int(self.counters[Counter.CALLS]), self._idle_arena[0]
-        if calls == self._calls_seen and arena is not None and arena.nbytes > LARGE_ARENA:
-            self.free_arena()
-        self._calls_seen = calls
+        self._table[Table.BORROWED] = None
 
     def free_arena(self) -> None:
         self._idle_arena[0] = None
+        if _sweeper.is_watching(self):
+            entry.SHARED_ARENA[0] = entry.SHARED_ARENA[1] = None
 
     def _try(self, programs: list[Program], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if not programs:
@@ -155,11 +158,11 @@ def alone(program: Program) -> Callable[..., Any]:
 def _bound(programs: Sequence[Program], idle_arena: list[Any]) -> Callable[..., Any]:
     """Its calls are counted nowhere."""
     handles, uncounted = [program.handle for program in programs], np.zeros(len(Counter), np.int64)
-    return entry.bind([handles, uncounted, idle_arena, _plain, _refused, _dropped])
+    return entry.bind([handles, uncounted, idle_arena, _plain, _refused, _dropped, None])
 
 
 class _Sweeper:
-    """One daemon thread, which lives while any dispatcher may hold a large arena."""
+    """One daemon thread, which lives while any dispatcher may need the large arena."""
 
     def __init__(self) -> None:
         self._watched: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
@@ -173,6 +176,9 @@ class _Sweeper:
                 threading.Thread(target=self._run, name="jitinterp arenas", daemon=True).start()
                 self._is_running = True
 
+    def is_watching(self, dispatcher: Dispatcher) -> bool:
+        return dispatcher in self._watched
+
     def forget_thread(self) -> None:
         self._is_running = False
 
@@ -182,9 +188,9 @@ class _Sweeper:
 
     def _sweep(self) -> bool:
         with LOCK:
-            for dispatcher in self._watched:
-                dispatcher.free_idle_arena()
-            self._is_running = bool(self._watched)
+            idle = entry.SHARED_ARENA
+            idle[0], idle[1] = None, idle[0]
+            self._is_running = bool(self._watched) or idle[1] is not None
             return self._is_running
 
 

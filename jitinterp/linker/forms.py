@@ -28,6 +28,7 @@ from .work import Work
 
 Form: TypeAlias = Callable[[Work, Node, list[View]], list[View]]
 FORMS: dict[str, Form] = {}
+FRESH_PAGES = 1 << 25  # bytes, from which the C library never reuses a freed block
 IN_PYTHON = "Python: "  # starts the note of a step that runs Python
 
 
@@ -58,6 +59,8 @@ def in_python(work: Work, node: Node, inputs: list[View]) -> list[View]:
 @form("fused")
 def _fused(work: Work, node: Node, inputs: list[View]) -> list[View]:
     body = node.attrs["body"]
+    if len(nodes := list(body.nodes)) == 1 and (zeros := _untouched_zeros(work, nodes[0], inputs)):
+        return zeros
     if (outputs := schedule_group(work, body, inputs)) is not None:
         return outputs
     views = dict(zip(body.inputs, inputs, strict=True))
@@ -125,11 +128,29 @@ def _runs_backwards(work: Work, node: Node, inputs: list[View]) -> bool:
 
 @form("copy", "concatenate", "stack")
 def _copy(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    if zeros := _untouched_zeros(work, node, inputs):
+        return zeros
     (out,) = placement.allocate(node, inputs, work.sizes)
     places = [out] if node.op == "copy" else placement.pieces(node, out, work.sizes)
     for part, place in zip(inputs, places, strict=True):
         work.copy(part, place)
     return [out]
+
+
+def _untouched_zeros(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    """The system gives a large block as zeros, and only the pages that are used take memory."""
+    if node.op != "copy" or (value := inputs[0].buffer.constant) is None or value.size != 1:
+        return []
+    (out,) = placement.allocate(node, inputs, work.sizes)
+    if any(value.tobytes()) or not out.is_c_contiguous or work.sizes.is_data_dependent(out.shape):
+        return []
+    if not work.sizes.at_least(out.buffer.bytes, FRESH_PAGES):
+        return []
+    sizes = [layout.allocate(np.dtype(np.int64), (), ()) for _ in out.shape]
+    for dim, size in zip(out.shape, sizes, strict=True):
+        work.put_size(dim, size)
+    zeros = Call(np.zeros, tuple(Call(int, size) for size in sizes), out.dtype)
+    return work.adopt(node, zeros, watch=None)
 
 
 @form("cast")

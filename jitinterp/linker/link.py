@@ -11,7 +11,7 @@ from jitinterp_ir import Array, Dim, TensorType
 
 from .. import settings
 from ..bytecode.instructions import Bytecode
-from ..calls.binding import Binding
+from ..calls.binding import Binding, may_fail_late
 from ..calls.guards import bind_shape, describe_strides, written_inputs_overlap
 from ..vm.opcodes import Opcode
 from .encoding.assembler import Assembler
@@ -23,7 +23,7 @@ from .nests.in_place import write_in_place
 from .nests.rows import join_rows
 from .schedule import schedule_stage
 from .sizes import Sizes, Unlinkable
-from .steps import NativeStep
+from .steps import CheckStep, NativeStep
 from .work import Work
 from .writes import without_needless_undo
 
@@ -102,6 +102,8 @@ def link(routine: Routine, objects: Sequence[Any], finish: Finish | None = None)
     arguments = views[len(views) - taken :]
     results = schedule_stage(work, routine.bytecode, routine.stage, arguments, routine.aliased)
     outputs = work.as_arrays(results)
+    if may_fail_late(binding.result):
+        work.steps.append(CheckStep(0))  # so that every write has its undo
     steps = without_needless_undo(work.steps)
     if not routine.aliased:
         steps = write_in_place(work, join_rows(work, steps, outputs), outputs)

@@ -220,7 +220,7 @@ class SegmentFrame(StructuredFrame):
                 raise _Finished
             if self._count_work() >= route.work + 1:
                 route.best, route.work = point, self._work
-        is_left = at in route.barriers or name == "delete" or self._is_plain_loop(at)
+        is_left = at in route.barriers or self._lets_go(at) or self._is_plain_loop(at)
         if is_left or (name == "jump_if" and self.site(at) in self.host.choices.guarded):
             self.position += 1
             raise Boundary
@@ -230,6 +230,14 @@ class SegmentFrame(StructuredFrame):
         if is_result and argument[0] is tuple and not self._regions:  # which nothing will read
             self.stack[:] = map(self._found, self.stack)
         self._read_stack(argument + 2 if name == "call" else _OPERANDS.get(name, len(self.stack)))
+
+    def _lets_go(self, at: int) -> bool:
+        """Whether the instruction may be meant to free an object, which must then go at once."""
+        name, index = self.instructions[at][:2]
+        if name != "store" or self.stack[-1] is not None or self._regions or self.open_loops:
+            return bool(name == "delete")
+        item, was_held = self.locals[index], self.route.start.held >> index & 1
+        return isinstance(item, Outside | _Unread) or (item is NULL and bool(was_held))
 
     def _is_plain_loop(self, at: int) -> bool:
         """Whether a loop begins here that CPython runs, with a segment or more for each pass."""

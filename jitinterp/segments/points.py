@@ -55,6 +55,7 @@ class Point:
     slots: tuple[Slot, ...]  # those above them
     passed: tuple[int, ...]  # the locals that a segment from here is given
     unsure: frozenset[int]  # those of them that may be unbound
+    held: int  # a bit for each local that may have a value, passed or not
     has_gate: bool  # a segment may begin here
     starts_block: bool
 
@@ -204,5 +205,13 @@ def _point(
     passed = tuple(k for k in range(given.bit_length()) if given >> k & 1)
     unsure = frozenset(k for k in passed if not state.bound >> k & 1)
     return Point(
-        label, position, floor, state.stack[floor:], passed, unsure, has_gate, starts_block
+        label,
+        position,
+        floor,
+        state.stack[floor:],
+        passed,
+        unsure,
+        state.assigned,
+        has_gate,
+        starts_block,
     )

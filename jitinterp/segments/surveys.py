@@ -19,7 +19,7 @@ from ..flow.python.merging import RegionFailed
 from ..flow.python.retracing import record
 from ..tracing.recording.results import CannotLeave
 from ..tracing.recording.world import History
-from ..tracing.stops import NeedsPlainRun, Unsupported
+from ..tracing.stops import NeedsPlainRun, PythonOnly, Unsupported
 from ..tracing.tracer import Recording, only_guards
 from .driver import Driver
 from .frame import Boundary, Route, SegmentInterpreter
@@ -36,6 +36,13 @@ class Barriers:
 
     reasons: dict[int, Unsupported] = field(default_factory=dict)
     errors: Counter[int] = field(default_factory=Counter)
+
+    def add(self, position: int, stop: Unsupported) -> None:
+        """An exception is not kept, since it would keep that call's arrays alive."""
+        if (error := stop.__cause__) is not None and position not in self.reasons:
+            bare = PythonOnly(f"it raises {type(error).__name__}")
+            bare.location, bare.frames, stop = stop.location, stop.frames, bare
+        self.reasons.setdefault(position, stop)
 
 
 @dataclass
@@ -90,7 +97,7 @@ def survey(
                 return Survey(recording, route, stops, False)
             stops.append(position)
             if not isinstance(stop, Boundary):
-                barriers.reasons.setdefault(position, stop)
+                barriers.add(position, stop)
         elif stop and not isinstance(stop, CannotLeave):
             return Survey(recording, route, stops, False)
         best = route.best
@@ -105,7 +112,7 @@ def survey(
         # The frame holds something that has no real counterpart, so CPython has to make that.
         maker = route.makers.get(stop.identity) if isinstance(stop, CannotLeave) else None
         position = maker[1] if maker else route.progress[-1].position
-        barriers.reasons.setdefault(position, Boundary())
+        barriers.add(position, Boundary())
     return Survey(_declining(recording), route, stops, False)
 
 

@@ -56,7 +56,7 @@ _PYTHON_FUNCTIONS = """
     PyThread_acquire_lock PyThread_acquire_lock_timed PyThread_release_lock
     PyThread_start_new_thread PyContextVar_Set PyContextVar_Reset PyErr_CheckSignals
     PyErr_Fetch PyErr_Restore PyMethod_New _PyObject_New PyObject_IsTrue PyLong_FromLongLong
-    PyMem_RawMalloc PyMem_RawFree
+    PyMem_RawMalloc PyMem_RawFree PyNumber_Add PyNumber_Subtract
 """.split()  # noqa: SIM905
 
 # Places in NumPy's C API tables, which are stable.

@@ -13,6 +13,8 @@ from .language import (
 
 release = c_function("Py_DecRef")  # accepts 0. Where speed matters, use `decref`
 new_object = c_function("_PyObject_New")
+add = c_function("PyNumber_Add")
+subtract = c_function("PyNumber_Subtract")
 new_int = c_function("PyLong_FromLongLong")
 allocate = c_function("PyMem_RawMalloc")
 free = c_function("PyMem_RawFree")
@@ -75,6 +77,7 @@ warnings_names = exported("warnings")
 filters_key = exported("filters")
 last_filters = exported("last_filters")
 read_filters = exported("read_filters")
+shared_arena = exported("shared_arena")
 thread_pool = exported("pool")
 
 

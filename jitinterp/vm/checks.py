@@ -77,6 +77,8 @@ def check(code: int, x: Words, objects: Words, numbers: Words) -> bool:
         return capi.type_of(subject) == expected
     if code == Opcode.CHECK_SAME:
         return (subject == objects[x[1]]) == (x[2] != 0)
+    if code == Opcode.CHECK_SAME_ITEMS:
+        return have_same_items(subject, objects[x[1]])
     if code == Opcode.CHECK_LENGTH:
         return Words(subject)[abi.OBJECT_SIZE] == expected
     if code == Opcode.CHECK_DTYPE:
@@ -108,6 +110,14 @@ def have_same_types(items: int, others: int) -> bool:
         if capi.type_of(item) != capi.type_of(other):
             return False
     return True
+
+
+def have_same_items(a: int, b: int) -> bool:
+    count = Words(a)[abi.OBJECT_SIZE]
+    same = count == Words(b)[abi.OBJECT_SIZE]
+    for index in range(count if same else 0):
+        same &= capi.tuple_item(a, index) == capi.tuple_item(b, index)
+    return same
 
 
 def are_distinct(written: int, count: int, slots: Words, objects: Words) -> bool:

@@ -26,8 +26,11 @@ _SERVICES = ("poll", "reserve", "call_python")  # which kernels call
 
 _failures: list[str] = []  # of the one attempt to load the native loop
 
+# The large arena while it is idle. It moves to the second place when it has been so for a while.
+SHARED_ARENA: list[Any] = [None, None]
 # What the native loop refers to by name.
 _OBJECTS = {
+    "shared_arena": SHARED_ARENA,
     "MISSING": MISSING,
     "came_from_handler": signals.came_from_handler,
     "warnings": vars(warnings),

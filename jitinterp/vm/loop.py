@@ -24,10 +24,13 @@ from .language import (
 from .long_loops import run_long_loop
 from .opcodes import (
     ARENA_ALIGNMENT,
+    BORROWED_CALLS,
     FIRST_OPERAND,
     HAND_OVER_PERIOD,
+    LARGE_ARENA,
     LAST_MAKER,
     MAX_APPLIED,
+    MAX_BORROWING_ARGUMENTS,
     Counter,
     Header,
     Launch,
@@ -53,10 +56,20 @@ def entry(table: int, arguments: int, count: int, keywords: int) -> int:
     counters = Words(capi.array_data(slots[Table.COUNTERS]))
     counters[Counter.CALLS] += 1
     count &= abi.ARGUMENT_COUNT_MASK
-    programs = capi.owned(slots[Table.PROGRAMS])  # the list is replaced, never changed
+    programs, given, positional = slots[Table.PROGRAMS], arguments, count
+    longer = local(int, MAX_BORROWING_ARGUMENTS)
+    if slots[Table.BORROWED] != capi.none() and counters[Counter.CALLS] <= BORROWED_CALLS:
+        total = count + (Words(keywords)[abi.OBJECT_SIZE] if keywords else 0)
+        if total < MAX_BORROWING_ARGUMENTS:
+            loan = capi.list_items(slots[Table.BORROWED])
+            programs, longer[0] = capi.list_items(loan[0])[Table.PROGRAMS], loan[1]
+            for place in range(total):
+                longer[1 + place] = Words(arguments)[place]
+            given, positional = address_at(longer, 0), count + 1
+    capi.owned(programs)  # the list is replaced, never changed
     result, handler, index = REFUSED, int(Table.ON_REFUSAL), 0
     while index < Words(programs)[abi.OBJECT_SIZE]:
-        result = run(capi.list_items(programs)[index], slots, arguments, count, keywords)
+        result = run(capi.list_items(programs)[index], slots, given, positional, keywords)
         if result == DROPPED:
             handler = int(Table.ON_DROP)
         elif result != REFUSED:
@@ -191,7 +204,9 @@ def run(program: int, table: Words, arguments: int, count: int, keywords: int) -
     if frame[Header.LAST_UNDO] or frame[Header.LAST_HOLD]:
         result = unwind(result, frame, objects, numbers)
     if frame[Header.ARENA]:
-        give_back(capi.list_items(table[Table.ARENA]), capi.owned(frame[Header.ARENA]))
+        is_large = arena_size(frame[Header.ARENA]) > LARGE_ARENA
+        home = capi.shared_arena() if is_large else table[Table.ARENA]
+        give_back(capi.list_items(home), capi.owned(frame[Header.ARENA]))
         frame[Header.ARENA] = 0
     slot = 0
     while slot < frame[Header.FILLED]:
@@ -226,6 +241,11 @@ def run_other(op: Words, frame: Words, objects: Words, numbers: Words) -> bool:
         return calculate(code, x, numbers)
     if code == Opcode.LOOP:
         return launch_in_parts(op, frame, numbers)
+    if code == Opcode.RELEASE:
+        for index in range(op[1] - FIRST_OPERAND):
+            item, objects[x[index]] = objects[x[index]], 0
+            capi.release(item)
+        return True
     if code == Opcode.HOLD:
         x[0], frame[Header.LAST_HOLD] = frame[Header.LAST_HOLD], address_at(x, 0)
         copy_held(x, objects, False)
@@ -386,6 +406,10 @@ def make(code: int, x: Words, length: int, objects: Words, numbers: Words) -> in
             item = RAISED
     elif code == Opcode.BOX:
         item = capi.new_scalar(numbers[x[1]] + x[2], x[3], 0)
+    elif code == Opcode.NUMBERS:
+        item = numbers_of(objects[x[1]], x[2], x[3])
+    elif code == Opcode.REBASE:
+        item = rebased(objects[x[1]], objects[x[2]], objects[x[3]])
     elif code == Opcode.BOX_INT:
         item = capi.new_int(Words(numbers[x[1]] + x[2])[0])
     elif code == Opcode.APPLY:
@@ -407,8 +431,12 @@ def make(code: int, x: Words, length: int, objects: Words, numbers: Words) -> in
 
 @inlined
 def lease_arena(x: Words, frame: Words, objects: Words, numbers: Words, idle: Words) -> bool:
-    size, arena = x[2] + ARENA_ALIGNMENT, take(idle)
-    if not arena or Words(Words(arena)[abi.ARRAY_SHAPE])[0] < size:
+    size = x[2] + ARENA_ALIGNMENT
+    if size > LARGE_ARENA:
+        idle = capi.list_items(capi.shared_arena())
+        idle = Words(address_at(idle, 1)) if idle[0] == capi.none() else idle
+    arena = take(idle)
+    if not arena or arena_size(arena) < size:
         capi.release(arena)
         layout = local(int, 2)
         layout[0], layout[1] = 1, size
@@ -417,6 +445,47 @@ def lease_arena(x: Words, frame: Words, objects: Words, numbers: Words, idle: Wo
         frame[Header.ARENA] = arena
         numbers[x[1]] = (capi.array_data(arena) + ARENA_ALIGNMENT - 1) & -ARENA_ALIGNMENT
     return fill(frame, objects, x[0], arena)
+
+
+def arena_size(arena: int) -> int:
+    return Words(Words(arena)[abi.ARRAY_SHAPE])[0]
+
+
+def rebased(now: int, old: int, new: int) -> int:
+    """As `binding.rebased`."""
+    if now == old or (
+        capi.type_of(now) != capi.type_of(old) and capi.type_of(now) != capi.type_of(new)
+    ):
+        return capi.owned(new)
+    change = capi.subtract(new, old)
+    total = capi.add(now, change) if change else RAISED
+    capi.release(change)
+    return total
+
+
+def numbers_of(items: int, dtype: int, kind: int) -> int:
+    layout = local(int, 2)
+    layout[0], layout[1] = 1, Words(items)[abi.OBJECT_SIZE]
+    array = new_array(dtype, layout, 1, 0, 0)
+    if not array:
+        return RAISED
+    words = Words(capi.array_data(array))
+    overflow = local(int, 1)
+    overflow[0] = 0 if layout[1] == Words(items)[abi.OBJECT_SIZE] else 1
+    for index in range(0 if overflow[0] else layout[1]):
+        item = capi.list_items(items)[index]
+        if capi.type_of(item) != kind:
+            overflow[0] = 1
+        elif kind == capi.int_type():
+            words[index] = capi.int_value(item, address_at(overflow, 0))
+        else:
+            words[index] = Words(item)[abi.SCALAR_VALUE]
+        if overflow[0]:
+            break
+    if overflow[0]:
+        capi.release(array)
+        return capi.owned(capi.none())
+    return array
 
 
 def calculate(code: int, x: Words, numbers: Words) -> bool:

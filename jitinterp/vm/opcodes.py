@@ -26,9 +26,11 @@ class Opcode(IntEnum):
     # Makers. Each fills an object slot too.
     NEW_ARRAY = auto()  # o, n (gets the data), DTYPE, C order?, rank, shape..., strides...
     VIEW = auto()  # o, base, at, DTYPE, may write?, rank, shape..., strides...
+    NUMBERS = auto()  # o, list, DTYPE, the TYPE of every item: them as an array, or else None
     BOX = auto()  # o, at, DTYPE: a NumPy scalar
     BOX_WORD = auto()  # o, at, TYPE: a float, or a NumPy scalar whose value is one word
     BOX_INT = auto()  # o, at: a Python int
+    REBASE = auto()  # o, now, old, new: `binding.rebased`
     TUPLE = auto()  # o, items...
     APPLY = auto()  # o, FUNCTION, up to MAX_APPLIED arguments...
     CALL = auto()  # o, FUNCTION, arguments tuple, does an exception only drop?, SETTING or 0
@@ -46,6 +48,7 @@ class Opcode(IntEnum):
     CHECK_IS = auto()  # o, OBJECT
     CHECK_SAME = auto()  # o, o, expected
     CHECK_DISTINCT = auto()  # written count, count, then each object's o
+    CHECK_SAME_ITEMS = auto()  # o, o: two tuples
     CHECK_TYPE = auto()  # o, TYPE
     CHECK_EQUAL = auto()  # o, OBJECT
     CHECK_BITS = auto()  # o, NUMBER, words
@@ -78,6 +81,7 @@ class Opcode(IntEnum):
     # The previous HOLD, set in the run; the o of a lock that is held; RELEASE; twice an o, a first
     # word and a count; and room for those words. They are put back if the run is dropped.
     HOLD = auto()
+    RELEASE = auto()  # each o that is to be emptied
     ADMIT = auto()  # the program fits this call: a failure from here on is a dropped run
     RETURN = auto()  # o
     RUN_PLAIN = auto()  # have the original function called
@@ -87,6 +91,7 @@ class Opcode(IntEnum):
 LAST_MAKER = int(Opcode.LEASE)
 FIRST_OPERAND = 2
 MAX_APPLIED = 8
+BORROWED_CALLS, MAX_BORROWING_ARGUMENTS = 2000, 16
 HAND_OVER_PERIOD = 61  # calls. It is a prime, so that it keeps step with no cycle of the caller's
 
 
@@ -148,10 +153,11 @@ class Table(IntEnum):
 
     PROGRAMS = 0  # a list of [words, idle frame or None, what they point to]
     COUNTERS = 1
-    ARENA = 2  # [idle arena or None]
+    ARENA = 2  # [idle small arena or None]
     PLAIN = 3
     ON_REFUSAL = 4  # called if no program fits the call
     ON_DROP = 5  # called if some did, and all of those dropped their run
+    BORROWED = 6  # None, or [another table, what its programs take before the call's arguments]
 
 
 class Counter(IntEnum):
@@ -177,3 +183,4 @@ class Pool(IntEnum):
 WORKER_WORDS = 16  # two cache lines, so that workers do not share one
 MAX_THREADS = 64
 ARENA_ALIGNMENT = 64
+LARGE_ARENA = 1 << 20  # bytes. A larger one is shared by all functions

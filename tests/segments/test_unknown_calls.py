@@ -311,6 +311,46 @@ def test_a_gradient_that_prints_and_logs_is_compiled(capsys, caplog):
         jit(grad(loss), strict=True)(X)
 
 
+def test_a_gradient_whose_text_fails_raises_in_its_turn():
+    losses = []
+
+    def loss(w):
+        losses.append(value := np.sum(w * w))
+        text = "%d" % value  # noqa: UP031
+        losses.append(text)
+        return value
+
+    g = grad(loss)
+    g(X)
+    with pytest.raises(ValueError, match="NaN"):
+        g(X * np.nan)
+    assert losses[:2] == [14, "14"] and len(losses) == 3
+
+
+def test_a_constructor_gets_segments():
+    class Fit:
+        def __init__(self, x):
+            os.getpid()
+            self.y = x * x + 1
+
+    agree(lambda x: Fit(x).y, X, count=1)
+
+
+def test_an_error_keeps_no_argument_alive():
+    def f(x, i):
+        os.getpid()
+        return (x * 2 + 1)[i]
+
+    g, references = jit(f), []
+    for _ in range(6):
+        with pytest.raises(IndexError):
+            g(x := X.copy(), 9)
+        references.append(weakref.ref(x))
+    del x
+    gc.collect()
+    assert not any(reference() is not None for reference in references)
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_generated_programs(seed):
     effect_programs.check(seed)

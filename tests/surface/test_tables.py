@@ -81,6 +81,13 @@ def test_later_series_may_differ():
         column(t), column(t[["b"]])
 
 
+def test_a_series_is_no_truth_value_and_each_read_is_its_own():
+    with pytest.raises(ValueError, match="ambiguous"):
+        jit(lambda t: (t["a"] > 1) and (t["a"] < 3))(table())
+    a, b = jit(lambda t: (t["a"], t["a"]), strict=True)(table())
+    assert a is not b
+
+
 def test_a_gradient_reads_columns():
     t = table()
     g = grad(lambda w: np.sum((w * t["a"].to_numpy() - t["b"].values) ** 2))

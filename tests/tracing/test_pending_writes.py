@@ -259,3 +259,75 @@ class _Pair:
 
     def __repr__(self):
         return repr((copy.deepcopy(self.both[0]).standard_normal(), self.both[1].steps))
+
+
+def in_threads(function, *args, calls):
+    def work():
+        for _ in range(calls):
+            function(*args)
+
+    threads = [threading.Thread(target=work) for _ in range(3)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        for thread in threads:
+            step(thread)
+
+
+def test_threads_lose_no_count_and_no_job():
+    large = np.ones(400_000)
+
+    def count(body):
+        body.steps += 1
+        body.t += np.sin(large).max() // 0.5
+
+    def take(jobs, table, done):
+        job = jobs.pop()
+        done.append((job, table.pop("token", 0), (np.sin(large) * job).sum()))
+
+    in_threads(jit(count, strict=True), body := Body(), calls=20)
+    assert (body.steps, body.t) == (60, 60)
+    g = jit(take)
+    for kind in (list, collections.deque) * 3:
+        in_threads(g, kind(map(float, range(6))), {"token": 1}, done := [], calls=2)
+        assert sorted(x[0] for x in done) == list(range(6)) and sum(x[1] for x in done) == 1
+
+
+@pytest.mark.filterwarnings("ignore::jitinterp.FallbackWarning")
+def test_a_list_that_a_loop_fills_holds_views_and_not_copies():
+    def f(rows, n):
+        a = np.ones((n, 2)) * 2
+        for i in range(n):
+            rows.append(a[i])
+        return a
+
+    def merged(kept, x):
+        y = x * 2
+        for limit in (1, 2, 3):
+            if x[0] > limit:
+                kept.append(y)
+        return y
+
+    assert np.shares_memory(jit(f)(rows := [], 20), rows[-1])
+    g = jit(merged)
+    for k in (0, 2, 3, 4, 2, 3):
+        result = g(kept := [], X + k)
+        assert len(kept) == max(k - 1, 0) and all(item is result for item in kept)
+
+
+def test_a_finaliser_runs_in_its_turn():
+    class Lease:
+        def __init__(self, body):
+            self.body = body
+
+        def __del__(self):
+            self.body.t += 1
+
+    def f(body):
+        lease = body.other = Lease(body)
+        body.other = None
+        x = body.x * 2 + body.t
+        lease = None  # noqa: F841
+        return x * 2 + body.t
+
+    g, mine, theirs = jit(f), Body(), Body()
+    for _ in range(3):
+        assert_same(g(mine), f(theirs))

@@ -2,12 +2,14 @@
 
 import gc
 import sys
+import tracemalloc
 import weakref
 
 import numpy as np
 import pytest
 
 from jitinterp import jit, python_op, while_loop
+from jitinterp.vm import entry
 
 
 def test_dropped_runs_leak_no_reference():
@@ -62,7 +64,9 @@ def test_calls_that_raise_leak_no_reference():
 def test_dropping_a_function_frees_its_arena_and_holds_no_argument(size):
     g, x = jit(lambda x: (x + x) @ x[0], strict=True), np.ones((size, size))
     g(x), g(x)
-    arena, argument = weakref.ref(g._traces.dispatcher._idle_arena[0]), weakref.ref(x)
+    idle = (*g._traces.dispatcher._idle_arena, *entry.SHARED_ARENA)
+    arena, argument = weakref.ref(next(a for a in idle if a is not None)), weakref.ref(x)
+    del idle
     del x
     gc.collect()
     assert argument() is None
@@ -72,3 +76,34 @@ def test_dropping_a_function_frees_its_arena_and_holds_no_argument(size):
         assert arena() is None
     finally:
         gc.enable()
+
+
+def peak_bytes(g, *args):
+    g(*args)
+    tracemalloc.start()
+    try:
+        g(*args)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_arrays_from_calls_are_freed_after_their_last_use():
+    def f(x, rng):
+        for _ in range(12):
+            x = np.sort(x[x > -1e9]) + np.median(x) + rng.random(len(x)).sum()
+        return x
+
+    x = np.ones(100_000)
+    assert peak_bytes(jit(f, strict=True), x, np.random.default_rng(0)) < 6 * x.nbytes
+
+
+def test_a_large_array_of_zeros_comes_from_the_system():
+    def f(i):
+        out = np.zeros((2100, 2100))
+        out[i, i] = 1
+        return out
+
+    g = jit(f, strict=True)
+    assert "compiles whole, to no kernels" in g.explain(np.arange(3))
+    assert g(np.arange(3)).sum() == g(np.arange(1, 4)).sum() == 3

@@ -30,6 +30,10 @@ def idle_arena(code):
     return code._stages[0]._dispatcher._idle_arena[0]
 
 
+def shared_arenas():
+    return [arena for arena in entry.SHARED_ARENA if arena is not None]
+
+
 def test_an_unexpected_object_layout_means_one_warning_and_the_reference_loop(monkeypatch):
     monkeypatch.setattr(abi, "ARRAY_DATA", abi.ARRAY_SHAPE)
     monkeypatch.setattr(entry, "_definition", functools.cache(entry._definition.__wrapped__))
@@ -44,8 +48,7 @@ def test_an_unexpected_object_layout_means_one_warning_and_the_reference_loop(mo
     assert not programs(codes[0])
 
 
-def test_a_steady_call_allocates_only_its_result(monkeypatch):
-    monkeypatch.setattr(dispatcher, "LARGE_ARENA", 1 << 40)  # the sweeper must not step in
+def test_a_steady_call_allocates_only_its_result():
     x = numbers(50_000)
     code = chain(x)
     code(x)
@@ -80,23 +83,23 @@ def test_a_large_idle_arena_is_freed_and_a_small_one_is_kept(monkeypatch):
     large(big)
     assert programs(large)[0].arena_bytes > dispatcher.LARGE_ARENA
     for _ in range(3000):
-        if idle_arena(large) is None:
+        if not shared_arenas():
             break
         time.sleep(0.01)
-    assert idle_arena(large) is None
+    assert not shared_arenas() and idle_arena(large) is None
     assert idle_arena(small) is not None
     assert_all_identical(run(large, [big]), [big - big * big])
 
 
-def test_an_arena_in_use_is_kept(monkeypatch):
-    monkeypatch.setattr(dispatcher._sweeper, "watch", lambda dispatcher: None)
+def test_functions_share_one_large_arena_which_is_kept_while_in_use():
     x = numbers(dispatcher.LARGE_ARENA // 8)
-    code = chain(x)
-    code(x)
-    for _ in range(3):
-        code(x)
-        code._stages[0]._dispatcher.free_idle_arena()
-        assert idle_arena(code) is not None
+    codes, seen = [chain(x), chain(x)], []
+    with dispatcher.LOCK:  # which holds off the sweeper's own thread
+        for code in codes * 2:
+            code(x)
+            dispatcher._sweeper._sweep()
+            seen += shared_arenas()
+    assert len(seen) == 4 and all(arena is seen[0] for arena in seen)
 
 
 @pytest.mark.parametrize("size", [10, 200_000])

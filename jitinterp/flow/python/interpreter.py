@@ -18,6 +18,7 @@ from ...surface.numpy.changing_indices import integer, is_changing, strided_plac
 from ...tracing.python.attributes import class_of
 from ...tracing.python.frame import Frame, Generator
 from ...tracing.python.interpreter import Interpreter
+from ...tracing.python.number_lists import is_numeric_list
 from ...tracing.recording.counted import Counted
 from ...tracing.recording.pending import Resizing
 from ...tracing.recording.proxies import Bound, Function, Internal, Outside
@@ -36,7 +37,7 @@ from .frame import StructuredFrame
 from .iterators import counted_range
 from .lists import GrowingList
 from .merging import arrays_in
-from .patterns import Variant, scalar
+from .patterns import Variant, scalar, types_of
 from .state import Loan, Ownership, References, roots_of
 
 TAIL = -1  # with the id of an outside list, the site of what a loop appends to it
@@ -74,7 +75,9 @@ class StructuredInterpreter(Interpreter):
         return super().enter(function, guards, keywords)
 
     def make_tails(self) -> None:
-        for site in [site for site in self.choices.items if site[1] == TAIL]:
+        for site in [
+            site for site in self.choices.items if site[1] == TAIL and self.choices.is_enabled
+        ]:
             self.world.pending.tails[site[0]] = GrowingList(self.choices, site, [], [])
 
     def new_frame(self, function: Function, arguments: list[Any]) -> Frame:
@@ -132,6 +135,8 @@ class StructuredInterpreter(Interpreter):
         if self.recorder.has_structure and self.recorder.has_watches:
             raise Unsupported("it has a loop, and an np.errstate block that raises")
         seen = References([result, *(x for _, x in self.world.pending.effects())]).objects
+        for items in (x for x in seen.values() if isinstance(x, GrowingList)):
+            items.has_shared_arrays |= not seen.keys().isdisjoint(items.sources)
         returned = [loan for loan in self.loans if id(loan.array) in seen]
         for loan in returned:
             has_twin = any(other is not loan and _are_related(loan, other) for other in returned)
@@ -179,6 +184,9 @@ class StructuredInterpreter(Interpreter):
         loops = [loop for frame in self.frames for loop in frame.open_loops]
         inner = [loop for loop in loops if all(loop is not outer for outer in items.made_in)]
         expected = min(math.prod(loop.expected or UNKNOWN_COUNT for loop in inner), 1 << 22)
+        if any(loop.expected and loop.count is None for loop in inner) and items.pattern:
+            has_arrays = any(kind.shape for kind in types_of(items.pattern))  # or room is cheap
+            expected = 2 * expected if has_arrays else max(4 * expected, UNKNOWN_COUNT)
         if expected > self.choices.capacities[items.site]:
             self.choices.capacities[items.site] = expected
             raise Retrace
@@ -319,6 +327,8 @@ class StructuredInterpreter(Interpreter):
             )
         if not (is_changing(key) and self.recorder.is_guess(key) and self.recorder.loop_depth):
             return MISSING
+        if not value and is_numeric_list(self, container):
+            return MISSING
         if isinstance(container, Outside) and class_of(container) is list and not value:
             container = tuple(self.world.contents(container))
         if type(container) is list:
@@ -407,8 +417,10 @@ class StructuredInterpreter(Interpreter):
     def _drain(self, function: Any, items: Any, *start: Any) -> Any:
         if not self.may_structure or self.recorder.tapes:
             return MISSING
-        if isinstance(items, GrowingList) or (
-            isinstance(items, Traced) and items.ndim == 1 and self._is_long(items)
+        if (
+            isinstance(items, GrowingList)
+            or is_numeric_list(self, items)
+            or (isinstance(items, Traced) and items.ndim == 1 and self._is_long(items))
         ):
             items = self.call(self.world.known(builtins.each, "each"), items)
         elif (

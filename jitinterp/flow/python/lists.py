@@ -44,14 +44,15 @@ _BY_VALUE = Origins(
 
 
 class GrowingList(Assembled, Changeable):
-    __slots__ = ("choices", "has_outside_arrays", "made_in", "pattern", "site")
+    __slots__ = ("choices", "has_shared_arrays", "made_in", "pattern", "site", "sources")
 
     def __init__(
         self, choices: Choices, site: Site, items: list[Any], made_in: Sequence[object]
     ) -> None:
         """`made_in` has the loops that are open."""
         self.made_in = made_in
-        self.choices, self.site, self.has_outside_arrays = choices, site, False
+        self.choices, self.site, self.has_shared_arrays = choices, site, False
+        self.sources: dict[int, Traced] = {}  # the arrays that were put in it outside any loop
         self.pattern: Pattern = choices.items[site]
         self._admit(*items)
         capacity = len(items) + choices.capacities[site] * choices.room
@@ -85,7 +86,10 @@ class GrowingList(Assembled, Changeable):
         self._admit(item)
         for x in arrays_in(item):  # the list has a copy, which would not see a write
             x.root.why_read_only = LISTED
-            self.has_outside_arrays |= x.root.guard is not None
+            root, depth = x.root, current().loop_depth
+            is_older = depth > (root.region.loop_depth if root.region else 0)
+            self.has_shared_arrays |= is_older or root.guard is not None or id(root) in self.sources
+            self.sources |= {} if depth else {id(root): root}
         for array, value in zip(self.arrays, flatten(item, self.pattern, _BY_VALUE), strict=True):
             if value is not None:
                 current().write(array, value, place)
@@ -217,8 +221,8 @@ class GrowingList(Assembled, Changeable):
         return op("copy", op("stack", *(cast(x, dtype) for x in columns), axis=1), order="C")
 
     def recipe(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        if self.has_outside_arrays:
-            raise Unsupported("it returns a list, built by a loop, that holds one of its arguments")
+        if self.has_shared_arrays:
+            raise Unsupported("it keeps a list, built by a loop, of arrays that have other names")
         pattern = self.pattern
         return (lambda length, *arrays: _real_items(pattern, iter(arrays), length)), (
             self.length,

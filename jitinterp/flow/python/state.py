@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from ...tracing.python.frame import NULL, Generator
 from ...tracing.python.iterables import Stepper
 from ...tracing.recording.counted import Counted
-from ...tracing.recording.pending import PendingWrites
+from ...tracing.recording.pending import PendingWrites, Total
 from ...tracing.recording.plain import ITERATORS, is_atom
 from ...tracing.recording.proxies import (
     Bound,
@@ -65,7 +65,7 @@ def _parts(item: Any) -> Iterable[Any]:
     kind = type(item)
     if kind is Traced:
         return (item.view.parent,) if item.view else ()
-    if kind in (list, tuple, set, frozenset, deque):
+    if kind in (list, tuple, set, frozenset, deque, Total):
         return item  # type: ignore[no-any-return]
     if kind is dict:
         return (*item, *item.values())

@@ -29,6 +29,10 @@ class Assembler:
         self._labels: dict[int, int] = {}
         self._jumps: dict[int, int] = {}  # from an operand's word to its label
 
+    @property
+    def object_count(self) -> int:
+        return self._objects
+
     def scoped(self) -> ChainMap[Any, Any]:
         """A table that forgets, at the end of a branch or a loop's body, what was added there."""
         self._scoped.append(ChainMap())

@@ -1,6 +1,6 @@
 """Encodes the body of a program: its steps, and the building of its result."""
 
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,10 +8,21 @@ from jitinterp_ir import SymbolicDim
 from jitinterp_ir.dims import symbols_in
 
 from ...calls import errstate, generators
-from ...calls.binding import Apply, Commit, Fixed, Found, HandOver, Output, Pack, Template, parts_of
+from ...calls.binding import (
+    Apply,
+    Commit,
+    Fixed,
+    Found,
+    HandOver,
+    Output,
+    Pack,
+    Template,
+    parts_of,
+    rebased,
+)
 from ...vm import abi
 from ...vm.opcodes import MAX_APPLIED, Header, Mode, Opcode, Relation
-from ..layout import View
+from ..layout import Buffer, View
 from ..sizes import Sizes
 from ..steps import (
     Call,
@@ -28,6 +39,33 @@ from ..steps import (
 from .assembler import Assembler
 from .memory_plan import Memory
 
+WORTH_FREEING = 1 << 16  # bytes
+
+
+def _last_uses(
+    steps: Sequence[NativeStep], kept: Sequence[View], sizes: Sizes
+) -> dict[int, list[Buffer]]:
+    """By step, the program's own large buffers that it is the last to use, outside any loop."""
+    last: dict[Buffer, int] = {}
+    own: set[Buffer] = set()
+    waiting, depth = list[Buffer](), 0
+    for place, step in enumerate(steps):
+        results = [view.buffer for _, view in step.results] if isinstance(step, CallStep) else []
+        used = [*results, *(view.buffer for view in step.used)]
+        if isinstance(step, ControlStep):
+            depth += (step.op == "enter") - (step.op == "leave")
+        elif not depth:
+            own.update(results, (buffer for buffer in used if buffer.is_temporary))
+        waiting += used
+        if not depth:
+            last |= dict.fromkeys(waiting, place)
+            waiting = []
+    dying, own = defaultdict[int, list[Buffer]](list), own - {view.buffer for view in kept}
+    for buffer, place in last.items():
+        if buffer in own and sizes.hint(buffer.bytes) >= WORTH_FREEING:
+            dying[place].append(buffer)
+    return dying
+
 
 class BodyEncoder:
     def __init__(
@@ -40,6 +78,7 @@ class BodyEncoder:
         self.objects, self._held = objects, set[int]()
         self.out, self.guards, self.outputs = out, guards, outputs
         self.memory = Memory(out)
+        self._referrers: defaultdict[Buffer, list[int]] = defaultdict(list)  # slots
         self._built: dict[Template | Call, int] = {}
         self._checked: ChainMap[Any, bool] = out.scoped()
 
@@ -63,8 +102,11 @@ class BodyEncoder:
                 self.out.number(step.dim)
         if any(isinstance(part, Commit) for part in parts_of(result)):
             self.out.emit(Opcode.PATCH, Header.IS_ATOMIC, self.out.number(1))
-        for step in steps:
+        dying = _last_uses(steps, last, sizes)
+        for place, step in enumerate(steps):
+            first = self.out.object_count
             self._step(step)
+            self._release(dying.get(place, ()), step, range(first, self.out.object_count))
         if result is None:
             self.out.emit(Opcode.RUN_PLAIN)
         elif isinstance(result, HandOver):
@@ -72,6 +114,17 @@ class BodyEncoder:
             self.out.emit(Opcode.HAND_OVER, *functions, result.is_fallback)
         else:
             self.out.emit(Opcode.RETURN, self._build(result))
+
+    def _release(self, dying: Sequence[Buffer], step: NativeStep, made: range) -> None:
+        """Free each large array that is done with, and the tuples and results that refer to it."""
+        if isinstance(step, CallStep):
+            for view in (*step.used, *(view for _, view in step.results)):
+                self._referrers[view.buffer] += made
+        slots = {
+            x for buffer in dying for x in (*self._referrers[buffer], *self.memory.release(buffer))
+        }
+        if slots := (slots - self.memory.slots_apart_from(dying)) if slots else slots:
+            self.out.emit(Opcode.RELEASE, *sorted(slots))
 
     def _step(self, step: NativeStep, is_undo: bool = False) -> None:
         out, at = self.out, self.memory.at
@@ -204,13 +257,23 @@ class BodyEncoder:
                 slot = out.constant(value)
             case Pack(items):
                 slot = out.make(Opcode.TUPLE, *[self._build(item) for item in items])
-            case Commit(result, effects):
+            case Commit(result, effects, checks):
                 slot = self._build(result)
-                for item in (x for effect in effects for x in effect.arguments.items):
+                parts = [item for effect in effects for item in effect.arguments.items]
+                for item in sorted(
+                    parts, key=lambda x: isinstance(x, Apply) and x.function is rebased
+                ):
                     self._build(item)
+                for pair in checks:
+                    out.emit(Opcode.CHECK_SAME_ITEMS, *map(self._build, pair))
                 out.emit(Opcode.PATCH, Header.IS_ATOMIC, out.number(0), note="commit")
                 for effect in effects:
                     self._build(effect)
+            case Apply(function, arguments, True):
+                packed = self._build(arguments)
+                slot = out.make(Opcode.CALL, out.address(function), packed, True, 0, note="text")
+            case Apply(function, Pack(items)) if function is rebased:
+                slot = out.make(Opcode.REBASE, *map(self._build, items))
             case Apply(function, Pack((Output(index, True),))) if self._is_word(function, index):
                 at = self.memory.at(self.outputs[index])
                 slot = (

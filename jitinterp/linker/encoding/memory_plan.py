@@ -67,6 +67,17 @@ class Memory:
             )
         return self._arrays[view]
 
+    def release(self, buffer: Buffer) -> list[int]:
+        """The slots that keep a buffer alive, which no later instruction may need."""
+        if buffer not in self._owners or not (buffer in self._separate or buffer.is_given):
+            return []
+        views = [slot for view, slot in self._arrays.items() if view.buffer is buffer]
+        return [*views, self._owners[buffer]]
+
+    def slots_apart_from(self, buffers: Collection[Buffer]) -> set[int]:
+        owners = {slot for buffer, slot in self._owners.items() if buffer not in buffers}
+        return owners | {slot for view, slot in self._arrays.items() if view.buffer not in buffers}
+
     def _allocate(self, buffer: Buffer) -> None:
         """If a wanted view is all of the buffer, the allocation is that very array."""
         views = self._separate[buffer]

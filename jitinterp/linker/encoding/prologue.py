@@ -51,6 +51,9 @@ def encode_guards(out: Assembler, binding: Binding) -> dict[int, int]:
         elif isinstance(action, Read) and index in pinned:
             slots[index] = out.constant(pinned[index])
             _check_read(out, guard, subject, known.get(guard.subject), pinned[index])
+        elif action is Read.NUMBERS:
+            kinds = out.address(np.dtype(operand)), out.address(operand)
+            slots[index] = out.make(Opcode.NUMBERS, subject, *kinds, note=guard.label)
         elif action is Read.CALL:
             function, others = out.address(operand[0]), [slots[other] for other in operand[1:]]
             slots[index] = out.make(Opcode.APPLY, function, subject, *others, note=guard.label)

@@ -95,7 +95,7 @@ def _call(host: Host, function: Any, args: tuple[Any, ...], kwargs: dict[str, An
     is_in_place = any(real is f for f in IN_PLACE)
     is_item = (is_get or is_set) and (_is_special(first) or isinstance(first, Traced))
     is_plain = isinstance(real, np.ufunc) or any(real is f for f in _plain_results(first))
-    if not (is_item or is_in_place or is_plain) or "out" in kwargs:
+    if not (is_item or is_in_place or is_plain) or not kwargs.keys().isdisjoint(["out", "subok"]):
         return MISSING
     if isinstance(real, np.ufunc) and len(args) > real.nin:
         return MISSING

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ...calls.guards import MISSING, Read
+from ...calls.guards import MISSING
 from ...tracing.python.attributes import class_of
 from ...tracing.python.emulation import EMULATORS, Emulator
 from ...tracing.python.host import Host
@@ -43,8 +43,11 @@ class Series(Emulated):
     source: Outside  # a Series or a DataFrame that has its index
     index: Outside
     name: Any
+    key: str | int | None = None  # if it is just this column of `source`
 
     def recipe(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        if self.key is not None:  # each read of a column gives another Series
+            return operator.getitem, (self.source, self.key)
         return self.cls, (self.values, self.index, None, self.name, False)
 
 
@@ -80,7 +83,7 @@ def _is(item: Any, name: str) -> bool:
 def _array(world: World, item: Outside | Series) -> Traced:
     """As `to_numpy` gives it."""
     if isinstance(item, Series):
-        if item.cls(np.ones(1)).to_numpy().flags.writeable:
+        if item.key is not None or item.cls(np.ones(1)).to_numpy().flags.writeable:
             return item.values
         return op("broadcast", item.values, shape=item.values.shape)
     if not isinstance(values := world.called(_values, item.guard, label=item.label), Traced):
@@ -88,19 +91,17 @@ def _array(world: World, item: Outside | Series) -> Traced:
     return values
 
 
-def _opened(world: World, item: Outside | Series) -> Series:
+def _opened(
+    world: World, item: Outside | Series, table: Outside | None = None, key: Any = None
+) -> Series:
     if isinstance(item, Series):
         return item
-    action, subject, operand, label = world.guards[item.guard]
-    source, name = item, object()
-    if action is Read.CALL and operand[0] is _column:
-        source, name = world.value(subject), world.objects[operand[1]]
-    if type(name) is not str:
-        name = world.called(_name, item.guard, label=f"{label}.name")
+    source, label = item if table is None else table, item.label
+    name = key if type(key) is str else world.called(_name, item.guard, label=f"{label}.name")
     index = world.called(_plain_index, source.guard, label=f"{source.label}.index")
     if index is None or not is_plain(name):
         raise Unknown(f"{label} is a Series with attributes, flags or an unusual name")
-    return Series(class_of(item), _array(world, item), source, index, name)
+    return Series(class_of(item), _array(world, item), source, index, name, key)
 
 
 def _get_column(world: World, table: Outside, key: Any) -> Any:
@@ -109,7 +110,7 @@ def _get_column(world: World, table: Outside, key: Any) -> Any:
     label, found = f"{table.label}[{key!r}]", world.shared(repr(key), key, repr(key))
     if not _is(column := world.called(_column, table.guard, found.guard, label=label), "Series"):
         raise Unknown(f"{label} is not one column")
-    return column
+    return _opened(world, column, table, key)
 
 
 def _call(host: Host, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -18,6 +18,7 @@ from ..stops import Raised, Unsupported, vouched
 from .attributes import CONSTRUCTORS, class_of, unusable
 from .frame import Generator
 from .host import Host
+from .number_lists import as_numbers, is_numeric_list
 from .special import python_method, run_builtin
 
 _VIEWS = ("items", "keys", "values")
@@ -111,6 +112,8 @@ def _length(host: Host, sequence: Outside) -> Any:
     if resizing and resizing.whole is not None:
         world.pending.writers.append(sequence.guard)
         return len(resizing.whole)
+    if sequence.label not in world.history.resized and (numbers := as_numbers(host, sequence)):
+        return host.recorder.size(numbers.array.shape[0])
     if not is_deque(sequence) and sequence.label not in world.history.resized:
         return world.length(sequence)
     if sequence.label in world.history.resized:
@@ -130,7 +133,8 @@ def _at_any_length(host: Host, sequence: Outside, index: int) -> Any:
     world = host.world
     resizing = world.pending.resizings.get(id(sequence.object))
     tail = resizing.tail if resizing else []
-    if sequence.label not in world.history.resized or type(tail) is not list:
+    is_any_length = sequence.label in world.history.resized or is_numeric_list(host, sequence)
+    if not is_any_length or type(tail) is not list:
         return MISSING
     if (resizing and resizing.whole is not None) or any(
         place.owner.object is sequence.object for place in world.pending.places
@@ -155,6 +159,9 @@ def _getitem(host: Host, _: Any, container: Any, key: Any) -> Any:
         raise Unsupported(f"it indexes a {class_of(container).__name__} with an array")
     if inherits(host, container := _behind(host, container), "__getitem__", dict):
         return _subscript(host, dict.__getitem__, container, key)
+    if isinstance(key, Traced) and key.dtype.kind == "i" and not key.fixed:
+        if numbers := as_numbers(host, container):
+            return numbers.item(key)
     key = substitute(key, host.recorder.concrete)
     if isinstance(key, Proxy | Traced) and type(container) is not dict:
         key = operator.index(key)

@@ -57,6 +57,7 @@ from .containers import call_plain_method, is_deque, opened
 from .emulation import emulator_of
 from .frame import Frame, Generator
 from .namespaces import load_name
+from .number_lists import as_operand
 from .objects import construct
 from .special import is_python, python_method
 
@@ -185,8 +186,11 @@ class Interpreter:
     def _apply(self, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._in_rule and rule.record:
             return rule.record(*args, **kwargs)
-        args, kwargs = self.operand(args), self.operand(kwargs)
         self.recorder.builder.location = self.location()
+        if any(isinstance(item, Outside) for item in args):
+            options = (*args, *kwargs.values())
+            args = tuple(as_operand(self, rule, item, options) for item in args)
+        args, kwargs = self.operand(args), self.operand(kwargs)
         if rule.record and not rule.checked:
             with rehearsed(rule.function, args, kwargs):
                 return rule.record(*args, **kwargs)

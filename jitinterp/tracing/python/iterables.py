@@ -22,6 +22,7 @@ from .containers import as_entries, followed, with_safe_key
 from .decoding import SUM_COMPENSATES_ALL_NUMBERS, SUM_IS_COMPENSATED
 from .frame import Generator
 from .host import Host
+from .number_lists import as_numbers
 from .special import python_method, run_builtin, underlying
 
 
@@ -66,6 +67,9 @@ def _iter(host: Host, _: Any, item: Any) -> Any:
             raise TypeError("iter() returned a non-iterator")
     if isinstance(item, Generator | Counted):
         return item
+    if numbers := as_numbers(host, item):
+        host.world.pending.iterated.add(id(item.object))
+        return numbers.iterator(host)
     if isinstance(item := followed(host, item, "__iter__"), Proxy):
         raise PythonOnly(f"it iterates over a {class_of(item).__name__}", "Make it a list first")
     return MISSING if isinstance(item, Traced) else vouched(iter, item)

@@ -26,7 +26,7 @@ def _change_item(host: Host, function: Any, container: Any, *args: Any) -> Any:
     if not isinstance(container, Proxy):
         return function(container, *args)
     name = f"__{function.__name__}__"
-    for kind in (OrderedDict, dict, list, deque):
+    for kind in (OrderedDict, dict, list):
         if inherits(host, container, name, kind):
             return host.call(getattr(kind, name), container, *args)
     raise Unsupported(f"it changes {getattr(container, 'label', 'an object')}", STORE_IT)
@@ -73,6 +73,7 @@ def _get_and_change(host: Host, function: Any, mapping: Any, key: Any, /, *defau
     if (found := host.world.get(*place)) is MISSING:
         found = vouched(function, {}, None, *default)
         if function is dict.setdefault:
+            host.world.pending.claimed.append(place)
             store(host.world, place, found)
     elif function({None: found}, None, *default) is found and function is dict.pop:
         delete(host.world, place)
@@ -151,7 +152,6 @@ def _set_item(host: Host, function: Any, sequence: Any, index: Any, value: Any) 
 
 @handles(list.pop, list.insert, list.clear, list.reverse, list.remove, list.sort, list.__delitem__)
 @handles(deque.pop, deque.popleft, deque.appendleft, deque.extendleft, deque.clear, deque.rotate)
-@handles(deque.__setitem__, deque.__delitem__)
 def _rearrange(host: Host, function: Any, sequence: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Any other change is made to a copy, which then stands for the original."""
     world, name = host.world, function.__name__

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...calls.guards import MISSING, class_attribute
 from ..recording.plain import COLLECTIONS, NUMBERS, is_atom, is_plain
-from ..recording.proxies import Either, Instance, Outside, Proxy, Record
+from ..recording.proxies import Assembled, Either, Instance, Outside, Proxy, Record
 from ..recording.rules import adopt, handler_by_name, handles
 from ..recording.traced import Form, Traced
 from ..stops import STORE_IT, Unknown, Unsupported, vouched
@@ -178,6 +178,8 @@ def _truth(host: Host, function: Any, item: Any = False) -> Any:
 def _is_true(host: Host, item: Any) -> bool:
     if not isinstance(item, Proxy):
         return bool(item)
+    if isinstance(item, Assembled):
+        raise Unknown("it takes the truth of an object that is made of traced values")
     if not isinstance(item, Outside | Instance | Record):
         return True
     if (method := python_method(host, item, "bool")) is not MISSING:

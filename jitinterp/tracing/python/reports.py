@@ -38,6 +38,7 @@ class Text(Assembled):
     function: Callable[..., str]
     arguments: tuple[Any, ...]
     example: str
+    may_fail = True  # as `"%d" % x` does for a NaN
 
     def recipe(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         return self.function, self.arguments
@@ -97,6 +98,8 @@ def _example(item: Any) -> Any:
 
 
 def _defer(host: Host, frame: Any, function: Outside, args: Any, kwargs: dict[str, Any]) -> None:
+    if any(each.instructions[each.position - 1].handler for each in host.frames):
+        raise Unknown("it prints or logs inside a `try` or a `with`")
     code = frame.function.code
     relay = relay_at(code.co_filename, code.co_name, frame.line)
     caller = FunctionType(relay, frame.function.globals.object)

@@ -26,6 +26,13 @@ class Place(NamedTuple):
     label: str
 
 
+class Total(NamedTuple):
+    """The last value of a place that the function has only added numbers to."""
+
+    place: Place
+    value: Any
+
+
 @dataclass
 class Effect:
     """`function(*arguments)`. With a `place`, its last value is a further argument."""
@@ -56,8 +63,11 @@ class PendingWrites:
         self.resizings: dict[int, Resizing] = {}  # by the id of the real object
         self.tails: dict[int, Any] = {}  # those that a loop appends to, likewise
         self.log: list[Effect] = []
+        self.claimed: list[Place] = []  # entries that are removed, or set only if absent
+        self.iterated: set[int] = set()  # the ids of lists whose iterators have no copy to update
         self.writers: list[int] = []  # every guard through which something has been written
         self._numbers: dict[Hashable, int] = {}
+        self._assigned: set[int] = set()  # the places that are no totals
         self._open: dict[int, Effect] = {}  # by place
         self._mirrors: defaultdict[int, list[Any]] = defaultdict(list)
         self._keys: defaultdict[int, list[tuple[Any, bool]]] = defaultdict(list)
@@ -73,10 +83,11 @@ class PendingWrites:
     def find(self, action: Read, owner: object, key: Any) -> int | None:
         return self._numbers.get((action, id(owner), key))
 
-    def store(self, place: Place, value: Any, setter: Effect, initial: Any = MISSING) -> None:
+    def store(self, place: Place, value: Any, setter: Effect, initial: Any, *, adds: bool) -> None:
         """Only the last value is stored, at the time of the first, which orders a dict's keys."""
         number = self._number(place, initial)
         self.values[number] = value
+        self._assigned.update([number] * (not adds))
         if number not in self._open:
             self._open[number] = setter
             setter.place, setter.before = number, initial
@@ -107,6 +118,7 @@ class PendingWrites:
         return self._numbers[key]
 
     def _close(self, number: int) -> None:
+        self._assigned.add(number)
         if effect := self._open.pop(number, None):
             effect.arguments, effect.place = (*effect.arguments, self.values[number]), None
 
@@ -123,6 +135,8 @@ class PendingWrites:
 
     def mirrors(self, original: object, *, is_in_region: bool) -> list[Any]:
         """The copies that something still refers to."""
+        if id(original) in self.iterated:
+            raise Unsupported("it changes a list of numbers that it goes through")
         copies = self._mirrors.get(id(original), [])
         copies[:] = [copies[k] for k in range(len(copies)) if sys.getrefcount(copies[k]) > 2]
         if copies and is_in_region:
@@ -136,11 +150,6 @@ class PendingWrites:
     # The end of the trace.
 
     def effects(self) -> Iterator[tuple[Callable[..., Any], tuple[Any, ...]]]:
-        for effect in self.log:
-            if effect.place is None:
-                yield effect.function, effect.arguments
-            elif self.values[effect.place] is not effect.before:
-                yield effect.function, (*effect.arguments, self.values[effect.place])
         for each in self.resizings.values():
             kind = deque if type(each.owner.object) is deque else list
             if each.whole is not None and kind is list:
@@ -152,6 +161,13 @@ class PendingWrites:
                 yield from ((kind.append, (each.owner, item)) for item in each.tail)
             else:
                 yield kind.extend, (each.owner, each.tail)
+        for effect in self.log:
+            if (number := effect.place) is None:
+                yield effect.function, effect.arguments
+            elif (value := self.values[number]) is not effect.before:
+                is_total = number not in self._assigned
+                last = Total(self.places[number], value) if is_total else value
+                yield effect.function, (*effect.arguments, last)
 
     def alias_guards(self, guards: Sequence[Guard], objects: Sequence[Any]) -> Iterator[Guard]:
         """Hold each written object to being, or not being, the others that could show the write."""
@@ -178,7 +194,7 @@ class PendingWrites:
 
 
 _BY_KEY = (Read.ITEM, Read.ATTRIBUTE, Read.CELL)
-_AS_A_WHOLE = (Check.KEYS, Check.LENGTH, Read.LIST_ITEM, Read.CALL)
+_AS_A_WHOLE = (Check.KEYS, Check.LENGTH, Read.LIST_ITEM, Read.NUMBERS, Read.CALL)
 
 
 def _container_kind(item: object) -> type:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType, MethodType
 from typing import Any
@@ -193,6 +193,8 @@ class Transformed:
     """A callable made from a user's function, such as its gradient, which traces itself."""
 
     slow_path = "is recorded afresh on each call"  # what becomes of it, if it cannot be compiled
+    likeness: Hashable | None = None  # equal for two that do the same to their `__wrapped__`
+    __wrapped__: Callable[..., Any]
 
     def trace(self, host: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
@@ -200,6 +202,8 @@ class Transformed:
 
 class Assembled(Proxy):
     """A value that exists as a Python object only in the call's result."""
+
+    may_fail = False  # to be made, for some values
 
     def recipe(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         """A builtin that makes the object, and its arguments."""

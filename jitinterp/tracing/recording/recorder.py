@@ -21,7 +21,7 @@ from .budget import Budget
 from .lazy_examples import LARGE, LazyExamples, long_axes
 from .memory_order import MemoryOrder
 from .region import Contents, Region
-from .shadows import private_copy
+from .shadows import large_zeros, private_copy
 from .traced import ACTIVE, Form, Traced, ViewOf
 
 
@@ -172,6 +172,9 @@ class Recorder:
         self, op: str, operands: Sequence[Traced], attrs: dict[str, Any], *, may_wait: bool
     ) -> Sequence[Array]:
         kind, layouts = OPS[op].kind, [x.layout for x in operands]
+        if op == "copy" and attrs.get("order") == "C" and operands[0].fixed:
+            if zeros := large_zeros(layouts[0]):
+                return zeros
         if kind is Kind.VIEW:
             views = apply(op, attrs, layouts, self.sizes)
             if op != "reshape" or np.may_share_memory(views[0], layouts[0]):
@@ -302,6 +305,7 @@ class Recorder:
         outer = (self.region, self._assumed, self._dimensions, self._caught_up)
         watched, integers = self.watched, self._integers
         self.region = region = region or Region()
+        region.loop_depth = self.loop_depth
         self._assumed, self._integers = set(self._assumed), dict(integers)
         self._dimensions, self._caught_up = dict(self._dimensions), []
         start, nodes, found = self.builder.count, list[Node](), set(self._data_dependent)

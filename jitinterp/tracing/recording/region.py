@@ -37,3 +37,4 @@ class Region:
 
     written: dict[int, Contents] | None = None
     is_closed: bool = False
+    loop_depth: int = 0

@@ -1,7 +1,7 @@
 """Turns what a traced function returns into the graph's outputs and a template."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, TypeAlias
@@ -10,8 +10,10 @@ from jitinterp_ir import Array
 from jitinterp_ir.dims import symbol, symbols_in
 
 from ... import ops
-from ...calls.binding import Commit, Fixed, Found, Output, Pack, Template, apply
+from ...calls.binding import Apply, Commit, Fixed, Found, Output, Pack, Template, apply, rebased
+from ...calls.guards import MISSING, Read
 from ..stops import PythonOnly, Unsupported
+from .pending import Total
 from .plain import is_atom
 from .proxies import Assembled, Bound, Instance, Outside, Record
 from .rules import is_known
@@ -71,7 +73,25 @@ class _Builder:
     def whole(self, result: Any) -> Template:
         template, pending = self.part(result), self.world.pending.effects()
         effects = [apply(function, *map(self.part, arguments)) for function, arguments in pending]
-        return Commit(template, tuple(effects)) if effects else template
+        return Commit(template, tuple(effects), tuple(self._checks())) if effects else template
+
+    def _checks(self) -> Iterator[tuple[Template, Template]]:
+        """For the changes that Python makes atomically, such as `pop`."""
+        world = self.world
+        for owner in (x.owner for x in world.pending.resizings.values() if x.whole is not None):
+            if type(owner.object) is deque:
+                before: Template = Found(world.read(Read.CALL, owner.guard, (tuple,), owner.label))
+            else:
+                places = range(world.old_length(owner))
+                reads = (world.read(Read.LIST_ITEM, owner.guard, k, owner.label) for k in places)
+                before = Pack(tuple(map(Found, reads)))
+            items = (
+                apply(list.copy, Found(owner.guard)) if type(owner.object) is not deque else None
+            )
+            yield before, apply(tuple, items or Found(owner.guard))
+        for action, owner, key, label in world.pending.claimed:
+            now = apply(dict.get, Found(owner.guard), Fixed(key), Fixed(MISSING))
+            yield Pack((Found(world.read(action, owner.guard, key, label)),)), Pack((now,))
 
     def part(self, item: Any) -> Template:
         if id(item) not in self._made:
@@ -118,9 +138,14 @@ class _Builder:
         if type(item) is Bound and len(item.args) == 1 and isinstance(item.function, Outside):
             if type(item.function.object) is FunctionType and not item.keywords:
                 return apply(MethodType, *map(self.part, (item.function, *item.args)))
+        if kind is Total:
+            _, owner, key, _ = place = item.place
+            now = apply(dict.get, Found(owner.guard), Fixed(key))
+            old = Found(self.world.read(place.action, owner.guard, key, place.label))
+            return apply(rebased, now, old, self.part(item.value))
         if isinstance(item, Assembled):
             function, arguments = item.recipe()
-            return apply(function, *map(self.part, arguments))
+            return Apply(function, Pack(tuple(map(self.part, arguments))), item.may_fail)
         if is_atom(item) or is_known(item) or kind is object:
             return Fixed(item)
         raise CannotLeave(item)

@@ -4,14 +4,18 @@ import operator
 from collections import OrderedDict
 from typing import Any
 
+import numpy as np
+
 from ...calls.guards import MISSING, Read, class_attribute, read_object, same_value
 from ..stops import STORE_IT, NeedsPeeling, Unsupported
 from .pending import Effect, Place
 from .plain import NUMBERS, is_plain
 from .proxies import Outside
 from .rules import leaves
+from .traced import Form, Traced
 from .world import World
 
+_RECENT_NODES = 12  # a sum of Python ints is followed by its check for overflow
 LISTED = "it writes to an array that a loop has put in a list"
 
 
@@ -36,13 +40,16 @@ def store(world: World, place: Place, value: Any) -> None:
         raise NeedsPeeling(f"a loop or a branch adds {label}", "Give it a value first")
     if any(x.root.why_read_only == LISTED for x in leaves(value)):
         raise Unsupported(f"it stores in {label} an array that a loop has put in a list")
+    if class_attribute(type(_real(world, place)), "__del__") is not MISSING:
+        raise Unsupported(f"it replaces {label}, which has a finaliser")
     is_same = type(value) in NUMBERS and same_value(value, _real(world, place))
     if not is_same:
         world.expect_change(action, owner.guard, key)
     for copy in world.pending.mirrors(owner.object, is_in_region=is_in_region):
         copy[_own_key(world, key) if action is Read.ITEM else key] = value
     world.pending.writers.append(owner.guard)
-    world.pending.store(place, value, _setter(world, place), old if is_in_region else MISSING)
+    initial, adds = old if is_in_region else MISSING, _adds_to(world, place, value)
+    world.pending.store(place, value, _setter(world, place), initial, adds=adds)
 
 
 def delete(world: World, place: Place) -> None:
@@ -55,7 +62,23 @@ def delete(world: World, place: Place) -> None:
     for copy in world.pending.mirrors(owner.object, is_in_region=False):
         del copy[key]
     world.pending.writers.append(owner.guard)
+    world.pending.claimed.append(place)
     world.pending.delete(place, Effect(_dict_kind(owner).__delitem__, (owner, key)))
+
+
+def _adds_to(world: World, place: Place, value: Any) -> bool:
+    """As `self.count += 1` does, which loses nothing in CPython when threads take turns."""
+    if place.action is not Read.ITEM or not isinstance(value, Traced) or value.form is Form.ARRAY:
+        return False
+    if type(_real(world, place)) not in (int, float, np.float64) or value.dtype.kind not in "if":
+        return False
+    if not world.has_read(place.action, place.owner.guard, place.key):
+        return False
+    old, recent = world.get(*place), world.recorder.builder.nodes[-_RECENT_NODES:]
+    sums = (
+        node for node in recent if node.op in ("add", "subtract") and value.value in node.outputs
+    )
+    return isinstance(old, Traced) and any(node.inputs[0] is old.value for node in sums)
 
 
 def _real(world: World, place: Place) -> Any:

@@ -40,6 +40,7 @@ def _reflected(function: Callable[..., Any]) -> Callable[..., Any]:
 
 class Region(Protocol):
     is_closed: bool
+    loop_depth: int
 
 
 class ViewOf(NamedTuple):

@@ -115,6 +115,9 @@ class World:
                 self._in_arguments.add(self._reads[key])
         return self._reads[key]
 
+    def has_read(self, action: Read, subject: int, operand: Any) -> bool:
+        return (action, subject, operand) in self._reads
+
     def check(self, action: Check, guard: int, operand: Any, label: str = "") -> None:
         key = (action, guard, operand if action is Check.SAME else None)
         is_known = action is Check.IS and self.guards[guard].action is Read.OBJECT
@@ -145,6 +148,10 @@ class World:
     def known(self, item: Any, label: str) -> Any:
         """Like `fixed`, for an object of any kind."""
         return self.value(self.read(Read.OBJECT, 0, item, label))
+
+    def stand_for(self, item: Outside) -> None:
+        """Let `known` give this argument, for the object that it is in this call."""
+        self._reads[Read.OBJECT, 0, id(item.object)] = item.guard
 
     def shared(self, key: Hashable, item: Any, label: str) -> Outside:
         """Like `fixed`, for the first object that was given with this key."""
