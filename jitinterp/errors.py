@@ -15,6 +15,14 @@ class RunError(JitError, RuntimeError):
     """An op failed while a `Code` ran, or no stage is left. NumPy's error is the `__cause__`."""
 
 
+class DeviceError(RunError):
+    """CUDA cannot be used, or an op cannot run on it. The message says why."""
+
+
+class DeviceMemoryError(DeviceError, MemoryError):
+    """The GPU has too little free memory."""
+
+
 class ListHandleError(JitError, ValueError):
     """A `ListHandle` was used on the wrong pool, or extended after a later list was begun."""
 

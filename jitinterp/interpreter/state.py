@@ -9,7 +9,6 @@ from jitinterp_ir import Array
 
 from ..errors import RunError
 from .code import Code
-from .inputs import check_inputs
 
 
 class InterpreterState:
@@ -26,7 +25,7 @@ class InterpreterState:
             raise TypeError(f"InterpreterState takes a Code, not a {type(code).__name__}")
         self._code = code
         self._stage = 0
-        self._registers: tuple[Array, ...] = ()
+        self._registers: tuple[Any, ...] = ()
         self._sizes: dict[str, int] = {}
 
     @property
@@ -43,12 +42,10 @@ class InterpreterState:
                 "or clone one before the stage that you want to repeat"
             )
         stage, sizes = stages[self._stage], dict(self._sizes)
-        results = stage.run(self._registers, check_inputs(stage.parameters, inputs, sizes), sizes)
-        # Views, so that a caller who reshapes an array in place cannot change a register's type.
-        self._registers = tuple(array.view() for array in results[stage.output_count :])
+        outputs, self._registers = stage.advance(self._registers, inputs, sizes)
         self._sizes = sizes
         self._stage += 1
-        return list(results[: stage.output_count])
+        return outputs
 
     def clone(self) -> InterpreterState:
         """An independent state at the same point. It copies no array data."""

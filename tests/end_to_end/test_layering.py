@@ -19,6 +19,7 @@ LAYERS = [
     "tracing passes kernels",
     "surface bytecode vm",
     "linker",
+    "device",
     "interpreter",
     "flow",
     "segments",
@@ -74,7 +75,7 @@ def test_the_ir_depends_on_numpy_alone():
 LATE_NAMES = """
 import sys, jitinterp
 heavy = {"numba", "llvmlite.binding", "hypothesis", "google.protobuf", "onnx"}
-late = {"jitinterp.plan", "jitinterp.profiler", "jitinterp.files.storage"}
+late = {"jitinterp.device", "jitinterp.plan", "jitinterp.profiler", "jitinterp.files.storage"}
 assert {"plan", *jitinterp.__all__} <= set(dir(jitinterp)) and not hasattr(jitinterp, "absent")
 assert not (heavy | late) & set(sys.modules)
 assert jitinterp.plan.Plan
