@@ -11,7 +11,7 @@ from .cpu import rare
 from .cpu.renderer import FUNCTION_PREFIX, render
 from .ir import INT64, Builder, Function, Pointer, apply, cast, text_of, verify
 
-# Loaded code is never freed.
+# Loaded code is never freed. Five times as many may load that have no good substitute.
 MAX_KERNELS_IN_PROCESS = 2000
 
 # Beside a function's text, these modules decide its machine code.
@@ -33,9 +33,9 @@ class Kernel:
         return cls(text_of(function), function)
 
 
-def has_room_for(kernel: Kernel) -> bool:
+def has_room_for(kernel: Kernel, *, is_needed: bool = False) -> bool:
     is_loaded = loader.is_loaded(_RENDERER + kernel.text)
-    return is_loaded or loader.loaded_count() < MAX_KERNELS_IN_PROCESS
+    return is_loaded or loader.loaded_count() < MAX_KERNELS_IN_PROCESS * (5 if is_needed else 1)
 
 
 def kernel_address(kernel: Kernel) -> int:

@@ -21,6 +21,7 @@ from .layout import Buffer, View, extent, overlaps_itself
 from .nests.groups import compile_kernels
 from .nests.in_place import write_in_place
 from .nests.rows import join_rows
+from .nests.tiles import run_in_tiles
 from .schedule import schedule_stage
 from .sizes import Sizes, Unlinkable
 from .steps import CheckStep, NativeStep
@@ -107,6 +108,7 @@ def link(routine: Routine, objects: Sequence[Any], finish: Finish | None = None)
     steps = without_needless_undo(work.steps)
     if not routine.aliased:
         steps = write_in_place(work, join_rows(work, steps, outputs), outputs)
+        steps = run_in_tiles(work, steps, outputs)
     steps = finish(work, steps, outputs) if finish else compile_kernels(work, steps)
 
     out = Assembler()

@@ -48,7 +48,7 @@ def assert_matches_numpy(
         case = example.varied(random, resize=resize, special=special_values) if number else example
         if found := _compare(jitted, plain, case):
             raise AssertionError(f"jit changes {name}: {_shrunk(jitted, plain, case, found, fuse)}")
-        was_compiled |= jitted.stats.calls > jitted.stats.fallbacks
+        was_compiled |= jitted.stats.calls > jitted.stats.fallbacks and jitted.stats.traces > 0
     if not was_compiled:
         outcome = observe(jit(plain, strict=True, fuse=fuse), *example.make())["the call"]
         raise AssertionError(f"no call of {name} was compiled. With strict=True it {outcome}")

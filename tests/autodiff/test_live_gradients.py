@@ -234,7 +234,7 @@ def kept_by_a_stream(x, state):
 
 def stored_and_averaged(x, state):
     state.log.append(x[0])
-    return statistics.fmean(state.log)
+    return statistics.stdev([*state.log, 0.0])
 
 
 def on_a_thread(x, state):
@@ -270,7 +270,7 @@ ESCAPES = {
     "array.append": kept_by_an_object,
     "setattr": kept_by_a_field,
     "float .after print": kept_by_a_stream,
-    "statistics.fmean": stored_and_averaged,
+    "statistics.stdev": stored_and_averaged,
     "Thread": on_a_thread,
     "submit": on_a_pool,
 }

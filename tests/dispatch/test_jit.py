@@ -112,6 +112,33 @@ def test_strict_raises_before_any_effect(capsys):
     assert capsys.readouterr().out == ""
 
 
+class Refusal(Exception):
+    pass
+
+
+def refuses(x):
+    if x.min() < 0:
+        raise Refusal(f"negative: {x.min()}")
+    return x
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize(
+    ("f", "good", "bad"),
+    [
+        (lambda a, b: a + b, (X, X), (X, X[:3])),
+        (lambda x, t: x * (1 / t), (X, 2.0), (X, 0.0)),
+        (lambda t: t**400.0, (2.0,), (20.0,)),
+        (np.linalg.solve, (np.eye(2), X[:2]), (np.ones((2, 2)), X[:2])),
+        (lambda a, b: (np.linalg.solve(a, b), b)[1], (np.eye(2), X[:2]), (np.ones((2, 2)), X[:2])),
+        (lambda a, b: a**b, (np.arange(2), np.arange(2)), (np.arange(2), -np.arange(2))),
+        (lambda x, k: x + k, (np.int8([1]), 1), (np.int8([1]), 300)),
+        (lambda x, i: x[i], (X, 1), (X, 9)),
+        (lambda x: x.max(), (X,), (X[:0],)),
+        (lambda x: x, (X,), ()),
+        (refuses, (np.ones(2),), (-np.ones(2),)),
+    ],
+)
 def test_the_functions_own_exception_comes_out(f, good, bad, strict):
     with pytest.raises(Exception) as expected:
         f(*bad)
@@ -246,7 +273,7 @@ def test_explain_shows_each_part_and_changes_nothing():
     assert "because the call broke the guard: mode == 'b'" in text
     assert g.stats == before
     assert "lacks the argument 'mode'" in g.explain(X)
-    assert "because it calls print" in jit(noisy).explain(X)
+    assert f"{NOISY_LINE}: it calls print" in jit(noisy).explain(X)
     assert "np.unwrap at " in jit(lambda x: np.unwrap(x)).explain(X).split("Runs in Python")[1]
 
 

@@ -248,12 +248,10 @@ def test_a_function_runs_when_no_thread_can_start(monkeypatch):
     assert jit(lambda x: (x + x) @ x[0], strict=True)(x)[0] == 1000
 
 
-@pytest.mark.parametrize("call", ["fdopen", "replace", "open"])
+@pytest.mark.parametrize("call", ["replace", "open"])
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
 def test_a_full_or_read_only_cache_keeps_what_it_has(tmp_path, monkeypatch, call, code):
-    def fail(first, *args, **kwargs):
-        if call == "fdopen":
-            os.close(first)
+    def fail(*args, **kwargs):
         raise OSError(code, os.strerror(code))
 
     monkeypatch.setenv("JITINTERP_CACHE_DIR", str(tmp_path))

@@ -95,9 +95,13 @@ def test_special_values_can_be_left_out():
         seen.append(np.isfinite(x).all())
 
     seen = []
+    assert_matches_numpy(f, normal(5), special_values=False)
+    assert seen and all(seen)
+
+
+def test_a_function_that_never_compiles_is_an_error():
     with pytest.raises(AssertionError, match=r"no call of .* was compiled.*TraceError"):
-        assert_matches_numpy(f, normal(5), special_values=False)
-    assert all(seen)
+        assert_matches_numpy(lambda x: repr(x), normal(5))
 
 
 def test_misuse_is_explained():

@@ -163,8 +163,13 @@ def _while(scope: Scope, node: Node, operands: list[Item]) -> list[Item]:
     return [home if isinstance(home, View | Lazy) else kernel.variable("t", home) for home in homes]
 
 
-def write_loop(scope: Scope, node: Node, homes: list[Item], fixed: list[Item]) -> None:
-    """`homes` have the carry: a variable for each scalar, and memory of its own for each array."""
+def write_loop(
+    scope: Scope, node: Node, homes: list[Item], fixed: list[Item], parts: int = 1
+) -> None:
+    """`homes` have the carry: a variable for each scalar, and memory of its own for each array.
+
+    Of a counted loop in `parts`, the kernel runs those from its `begin` to its `end`.
+    """
     kernel, out = scope.kernel, scope.kernel.out
     test, body = node.attrs["test"], node.attrs["body"]
     buffers = [home.buffer for home in homes if isinstance(home, View)]
@@ -200,6 +205,12 @@ def write_loop(scope: Scope, node: Node, homes: list[Item], fixed: list[Item]) -
         return
     assert isinstance(homes[0], Expr)
     start, limit = out.let("start", homes[0]), out.let("limit", end := tested(counter.limit))
+    if parts > 1:  # the last part has a pass if any has, and so leaves the last pass's scalars
+        count = out.let("count", apply("max", limit, 0))
+        share = out.let("share", count // parts)
+        for bound, part in zip((start, limit), out.function.parameters[1:3], strict=True):
+            out.assign(bound, share * part + (count - share * parts) * part // parts)
+        kernel.set(homes[0], start)
     is_bounded = isinstance(end, Const) and end.value <= CHUNK
     is_bounded |= has_op(body.nodes, "gather") or has_op(body.nodes, "write")
 

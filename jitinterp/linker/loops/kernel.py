@@ -100,6 +100,7 @@ class LoopKernel:
         self.symbols: dict[str, Expr] = {}  # those that the loop binds
         self.owners: list[object] = []  # of the addresses among the words
         self.calls_python = False
+        self.copied: set[tuple[Buffer, Dim]] = set()  # each source of a copy, and its elements
         self._pointers: dict[Buffer, Name] = {}
         self._operands: list[tuple[Name, View]] = []
         self._words: dict[Dim, Name] = {}
@@ -299,6 +300,8 @@ class LoopKernel:
     def fill(self, target: View, item: Item, *, compact: bool = False) -> None:
         """The caller knows that this overwrites no element before it has been read."""
         order = layout.kept_order(target, self.sizes)
+        if isinstance(item, View):
+            self.copied.add((item.buffer, product(item.shape)))
         with self.each(target.shape, order, compact=compact) as indices:
             self.store(target, indices, self.element(item, indices))
 

@@ -7,6 +7,7 @@ from jitinterp_ir.dims import product, symbols_in
 
 from ...kernels.build import Kernel
 from ...kernels.expressions import cost
+from ...kernels.ir import INT64, Const
 from ...ops import OPS, Kind
 from ...vm.opcodes import Mode
 from .. import layout
@@ -18,32 +19,71 @@ from ..steps import UndoStep
 from ..work import Work
 from ..writes import Writer
 from . import draws, elementwise, indexing, sums  # noqa: F401 (they register their forms)
-from .control import write_loop
+from .control import counter_of, write_loop
+from .independence import own_bands
 from .kernel import Item, LoopKernel
 from .scope import Scope
 
 SCALAR_COST = 4  # of an op that is not vectorised
-TYPICAL_PASSES = 200  # of a loop inside a row
+TYPICAL_PASSES = 50  # of an inner loop whose length is not known
 COSTLY_PASS = 500
+_NOTHING = Graph("loop", (Stage((), (), ()),))
 
 
 def schedule_loop(work: Work, writer: Writer, node: Node, operands: Sequence[View]) -> list[View]:
     results = [_home(work, writer, operands, place) for place in range(len(node.outputs))]
-    kernel, parts = LoopKernel(work.sizes), 1
-    for view in results:
-        kernel.take(view, is_written=True)
-    if (rows := _independent_passes(node, work.sizes)) is None:
-        _write_in_order(kernel, node, operands, results)
-    else:
+    kernel, total, parts = _new_kernel(work, results), 1, 1
+    if (rows := _independent_passes(node, work.sizes)) is not None:
         _write_range_of_passes(kernel, node, operands, results)
         if not kernel.calls_python:
             parts = count_parts(rows, _cost_of_a_pass(node, work.sizes), work.sizes)
+    elif shared := _shared_out(work, node, operands, results):
+        kernel, parts = shared
+        total = parts
+    else:
+        _write_in_order(kernel, node, operands, results)
     function, views, words = kernel.finish()
-    total = 1 if rows is None else rows
-    plan = KernelPlan(Kernel.of(function), total, parts, Mode.LONG_LOOP, words, True, kernel.owners)
-    if not launch_kernel(work, plan, views, is_needed=True):
+    geometry = (total if rows is None else rows, parts, Mode.LONG_LOOP, words)
+    if not launch_kernel(
+        work, KernelPlan(Kernel.of(function), *geometry, True, kernel.owners), views, is_needed=True
+    ):
         raise Unlinkable
     return results
+
+
+def _new_kernel(work: Work, results: Sequence[View]) -> LoopKernel:
+    kernel = LoopKernel(work.sizes)
+    for view in results:
+        kernel.take(view, is_written=True)
+    return kernel
+
+
+def _shared_out(
+    work: Work, node: Node, operands: Sequence[View], results: Sequence[View]
+) -> tuple[LoopKernel, int] | None:
+    """The kernel for one part of the passes, and the number of parts, if they are independent."""
+    sizes, kernel = work.sizes, _new_kernel(work, results)
+    items: list[Item] = [view if view.shape else kernel.load(view) for view in operands]
+    known = [x.value if isinstance(x, Const) and x.type == INT64 else None for x in items]
+    counter = counter_of(node, items[len(results) :])
+    if not counter or counter.other or not (bands := own_bands(node, known)):  # type: ignore[arg-type]
+        return None
+    place, band = next(iter(bands.items()))
+    passes, cost = results[place].shape[band.axis] // band.scale, _cost_of_a_pass(node, sizes)
+    if sizes.is_data_dependent(passes) or (parts := count_parts(passes, cost, sizes)) == 1:
+        return None
+    homes: list[Item] = [
+        x if x.shape else kernel.variable("v", y) for x, y in zip(results, items, strict=False)
+    ]
+    write_loop(Scope(kernel, _NOTHING, (), ()), node, homes, items[len(results) :], parts)
+    with kernel.out.when(kernel.out.function.parameters[2].equals(parts)):
+        _store_scalars(kernel, results, homes)
+    if kernel.calls_python or any((x.buffer, product(x.shape)) in kernel.copied for x in results):
+        return None
+    for result, view in zip(results, operands, strict=False):
+        if result.shape and result is not view:
+            work.copy(view, result)
+    return kernel, parts
 
 
 def _independent_passes(node: Node, sizes: Sizes) -> Dim | None:
@@ -65,13 +105,27 @@ def _cost_of_a_pass(node: Node, sizes: Sizes) -> int:
         n for graph in node.attrs.values() if isinstance(graph, Graph) for n in graph.nodes
     ):
         if inner.op in ("while", "cond"):
-            total += _cost_of_a_pass(inner, sizes) * (TYPICAL_PASSES if inner.op == "while" else 1)
+            total += _cost_of_a_pass(inner, sizes) * _count_passes(inner, sizes)
         elif inner.inputs and OPS[inner.op].kind is not Kind.VIEW:
             moved = inner.inputs[1:] if inner.op in ("write", "gather") else inner.inputs
             counts = (product(value.shape) for value in moved)
             known = (sizes.hint(n) for n in counts if symbols_in(n) <= sizes.values.keys())
             total += SCALAR_COST + cost(inner) * max(known, default=TYPICAL_SIZE)
     return total
+
+
+def _count_passes(node: Node, sizes: Sizes) -> int:
+    if node.op != "while":
+        return 1
+    for inner in node.attrs["test"].nodes:
+        if inner.op == "constant" and inner.outputs[0].dtype.kind == "i":
+            if any(
+                x.op == "less" and x.inputs[1] is inner.outputs[0] for x in node.attrs["test"].nodes
+            ):
+                return max(int(inner.attrs["value"]), 1)
+        elif inner.op == "size" and symbols_in(inner.attrs["dim"]) <= sizes.values.keys():
+            return max(sizes.hint(inner.attrs["dim"]), 1)
+    return TYPICAL_PASSES
 
 
 def _write_range_of_passes(
@@ -98,8 +152,11 @@ def _write_in_order(
         homes.append(result if result.shape else kernel.variable("v", item))
         if result.shape and result is not view and place < carried - node.attrs.get("filled", 0):
             kernel.fill(result, view)
-    nothing = Graph("loop", (Stage((), (), ()),))
-    write_loop(Scope(kernel, nothing, (), ()), node, homes, items[carried:])
+    write_loop(Scope(kernel, _NOTHING, (), ()), node, homes, items[carried:])
+    _store_scalars(kernel, results, homes)
+
+
+def _store_scalars(kernel: LoopKernel, results: Sequence[View], homes: Sequence[Item]) -> None:
     for result, home in zip(results, homes, strict=True):
         if not isinstance(home, View):
             kernel.store(result, (), home)

@@ -38,6 +38,7 @@ class KernelStep(NativeStep):
     shared: int = 0
     local: Collection[Buffer] = ()
     reached: tuple[View, ...] = ()  # through `views`, one of which may stand for several
+    called: tuple[build.Kernel, ...] = ()  # their addresses are the last words of the launch
 
     @property
     def used(self) -> tuple[View, ...]:
@@ -197,7 +198,7 @@ def kernel_step(
     plan, views = plan_kernel(nests, work.sizes, parts, is_long=is_long, shared=shared, local=local)
     reached = tuple(a.view for nest in nests for a in nest.accesses if a.view.buffer not in local)
     step = KernelStep(plan, tuple(views), tuple(nests), shared, local, reached)
-    return step if _reserve(work, plan.kernel) else None
+    return step if reserve(work, plan.kernel) else None
 
 
 def launch_kernel(
@@ -207,12 +208,14 @@ def launch_kernel(
 
     One that `is_needed` has no good substitute, and so is not held to MAX_KERNELS.
     """
-    if has_room := _reserve(work, plan.kernel) or (is_needed and build.has_room_for(plan.kernel)):
+    if has_room := reserve(work, plan.kernel) or (
+        is_needed and build.has_room_for(plan.kernel, is_needed=True)
+    ):
         work.steps.append(KernelStep(plan, tuple(operands)))
     return has_room
 
 
-def _reserve(work: Work, kernel: build.Kernel) -> bool:
+def reserve(work: Work, kernel: build.Kernel) -> bool:
     if len(work.reserved) < MAX_KERNELS and build.has_room_for(kernel):
         work.reserved.add(kernel)
     return kernel in work.reserved
@@ -221,9 +224,14 @@ def _reserve(work: Work, kernel: build.Kernel) -> bool:
 def compile_kernels(work: Work, steps: Sequence[NativeStep]) -> list[NativeStep]:
     def launch(step: KernelStep) -> LaunchStep:
         plan = step.plan
-        note = f"kernel {work.kernels.setdefault(plan.kernel.text, len(work.kernels))}"
+        *inner, own = (
+            str(work.kernels.setdefault(kernel.text, len(work.kernels)))
+            for kernel in (*step.called, plan.kernel)
+        )
+        note = f"kernel {own}" + f", which runs {', '.join(inner)} in tiles" * bool(inner)
         note += f", in {plan.parts} parts" * (plan.mode is Mode.LONG_LOOP and plan.parts > 1)
-        geometry = (plan.total, plan.parts, plan.mode, plan.call)
+        call = (*plan.call, *map(build.kernel_address, step.called))
+        geometry = (plan.total, plan.parts, plan.mode, call)
         function = build.kernel_address(plan.kernel)
         return LaunchStep(
             Opcode.KERNEL,

@@ -22,6 +22,7 @@ from .specs import CACHE_LINE
 
 MAX_NESTS = 12
 MAX_NODES = 160
+LONG = 30  # nodes and operands
 MAX_ROW_BYTES = 1 << 18  # of one temporary, so that a few stay in the second-level cache
 MAX_LOCAL_BYTES = 256
 
@@ -58,7 +59,13 @@ def count_uses(steps: Sequence[NativeStep], outputs: Sequence[View]) -> Counter[
 def _follows(chain: Sequence[KernelStep], step: KernelStep) -> bool:
     buffers = {view.buffer for link in chain for view in link.views if view.shape}
     nodes = sum(len(link.nests[0].body.nodes) for link in (*chain, step))
+    if chain and all(_is_a_long_expression(x.nests[0]) for x in (chain[-1], step)):
+        return False  # `tiles` does better, and compiles no more
     return not chain or (nodes <= MAX_NODES and any(view.buffer in buffers for view in step.views))
+
+
+def _is_a_long_expression(nest: LoopNest) -> bool:
+    return not nest.reduced and len(nest.body.nodes) + len(nest.accesses) >= LONG
 
 
 def _shared_axes(nests: Sequence[LoopNest], sizes: Sizes) -> int:
@@ -73,13 +80,13 @@ def _shared_axes(nests: Sequence[LoopNest], sizes: Sizes) -> int:
     for shared in range(most, 0, -1):
         outer = nests[0].shape[:shared]
         if all(nest.shape[:shared] == outer for nest in nests):
-            if all(_keeps_to_row(a, outer, sizes) for a in every if a.view.buffer in written):
+            if all(keeps_to_row(a, outer, sizes) for a in every if a.view.buffer in written):
                 is_shareable = sizes.at_least(product(outer), FEW_PARTS)
                 return shared if is_shareable or _parts(nests, sizes) == 1 else 0
     return 0
 
 
-def _keeps_to_row(access: Access, outer: Shape, sizes: Sizes) -> bool:
+def keeps_to_row(access: Access, outer: Shape, sizes: Sizes) -> bool:
     """If the outer strides tile the whole buffer, a view that is within it is within its row."""
     row = stride = access.strides[len(outer) - 1]
     for axis in reversed(range(len(outer))):
