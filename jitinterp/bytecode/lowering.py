@@ -15,9 +15,13 @@ from .jumps import flatten
 from .lists import ListPool
 
 
-def compile_graph(graph: Graph, *, fuse: bool, keep_all: bool = False) -> Bytecode:
+def compile_graph(
+    graph: Graph, *, fuse: bool, keep_all: bool = False, is_final: bool = True
+) -> Bytecode:
     """Run the passes on a verified graph, and lower it."""
-    bytecode = lower(optimise(graph, fusable if fuse else None, keep_all=keep_all))
+    bytecode = lower(
+        optimise(graph, fusable if fuse else None, keep_all=keep_all, is_final=is_final)
+    )
     settings.debug("bytecode", graph.name, bytecode.disassemble)
     return bytecode
 

@@ -65,7 +65,8 @@ class Specialisation:
         # Kernels and passes would hide errors and reorder reads. Without them every op runs in
         # NumPy's own loop, in the order of the program.
         graph, watched = self._recording.graph, self._recording.watched
-        bytecode = compile_graph(graph, fuse=self._fuse, keep_all=aliased or bool(watched))
+        keep_all, is_final = aliased or bool(watched), self._recording.is_final
+        bytecode = compile_graph(graph, fuse=self._fuse, keep_all=keep_all, is_final=is_final)
         first, binding = bytecode.stages[0], self._recording.binding
         if len(graph.stages) > 1 and binding.result is not None:
             # The caller goes on to the next stage, so it gets the Code and the registers as well.

@@ -12,6 +12,7 @@ import weakref
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from types import CodeType, FunctionType, MethodType
 from typing import Any
@@ -50,6 +51,7 @@ class Split:
     def __init__(self, function: Any, fuse: bool, on_first_segment: Callable[[], None]) -> None:
         self.fuse, self.on_first_segment = fuse, on_first_segment
         self.package = str(getattr(function, "__module__", "")).partition(".")[0]
+        self.outermost = getattr(function, "__code__", None)
         self.functions: dict[tuple[int, int], SplitFunction | None] = {}
         self.surveyed = 0
         self._barriers: dict[int, tuple[CodeType, Barriers]] = {}  # by the id of the code
@@ -266,7 +268,8 @@ class SegmentTraces(TraceCache):
         if found.is_worthwhile and not segment.is_compiled:
             segment.is_compiled = True
             function.split.on_first_segment()
-        return recording
+        is_outermost = function.driver.points.code is function.split.outermost
+        return replace(recording, is_final=is_outermost and route.end is None)
 
     def _note_failed_guard(self, args: Sequence[Any]) -> None:
         """What keeps changing, as a string or a list's length may, is left to CPython."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .. import signals
-from ..calls.binding import HandOver
+from ..calls.binding import Commit, HandOver
 from ..calls.guards import run_guards
 from ..errors import FallbackWarning
 from ..machine.lock import LOCK
@@ -132,9 +132,14 @@ class Dispatcher:
         self._install([program for program in self.programs if program.routine in routines])
 
     def _install(self, programs: list[Program]) -> None:
-        """The oldest comes first, so a call keeps its program, and its bits, as others come."""
+        """The oldest comes first, so a call keeps its program, and its bits, as others come.
+
+        Of those that change objects the newest comes first, since the objects have moved on.
+        """
+        changing = [p for p in programs if isinstance(p.routine.binding.result, Commit)]
         ordered = sorted(
-            programs, key=lambda p: isinstance(p.routine.binding.result, HandOver | None)
+            dict.fromkeys(changing[::-1] + programs),
+            key=lambda p: isinstance(p.routine.binding.result, HandOver | None),
         )
         self.programs, self._table[Table.PROGRAMS] = programs, [p.handle for p in ordered]
         self._table[Table.BORROWED] = None

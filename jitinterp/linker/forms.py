@@ -14,14 +14,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from jitinterp_ir import Array, Node
+from jitinterp_ir.dims import product
 
 from ..calls import generators
 from ..calls.binding import Found
 from ..kernels.expressions import fusable
 from ..ops import OPS, REDUCTIONS, UFUNCS, apply
 from ..ops.libraries import ELEMENTARY
+from ..passes.fusion import WORTH_A_CALL, stops_early
 from . import layout, placement
 from .layout import View
+from .listed_calls import call_of
 from .nests.groups import schedule_alone, schedule_group
 from .steps import Call, CallStep, DefineStep, GuardStep, UndoStep
 from .work import Work
@@ -79,9 +82,7 @@ def _ufunc(work: Work, node: Node, inputs: list[View]) -> list[View]:
     outputs = placement.allocate(node, inputs, work.sizes)
     ufunc = node.attrs["function"].object if node.op == "ufunc" else UFUNCS[node.op]
     if _may_take_a_shortcut(work, node, inputs, outputs[0]) or _runs_backwards(work, node, inputs):
-        work.call(
-            node, Call(operator.setitem, outputs[0], ..., Call(ufunc, *work.as_arrays(inputs)))
-        )
+        work.call(node, Call(ufunc, *work.as_arrays(inputs), *outputs))
     else:
         work.ufunc(ufunc, inputs + outputs, OPS[node.op].can_fail(node))
     return outputs
@@ -183,7 +184,8 @@ def _chain(work: Work, node: Node, inputs: list[View]) -> list[View]:
 @form(*REDUCTIONS)
 def _reduction(work: Work, node: Node, inputs: list[View]) -> list[View]:
     (out,) = placement.allocate(node, inputs, work.sizes)
-    if out.dtype.kind == "f" or not _in_kernel(work, node, inputs, out):
+    may_stop = stops_early(node) and work.sizes.at_least(product(inputs[0].shape), WORTH_A_CALL)
+    if out.dtype.kind == "f" or may_stop or not _in_kernel(work, node, inputs, out):
         reduce, axes = REDUCTIONS[node.op].reduce, node.attrs["axes"]
         work.call(node, Call(reduce, *work.as_arrays(inputs), axes, out.dtype.type, out))
     return [out]
@@ -264,8 +266,12 @@ def _python(work: Work, node: Node, inputs: list[View]) -> list[View]:
     if direct := node.attrs.get("direct"):
         drawn = Call(direct.object, *found)
         options = {"note": f"{direct.label} at {node.location}", "can_fail": False, "watch": None}
-        return work.adopt(node, drawn, is_single=True, **options)
+        part = drawn if node.outputs[0].shape else Call(np.asarray, drawn)
+        return work.adopt(node, drawn, parts=[part], **options)
     lent = [replace(view, writeable=False) for view in work.as_arrays(inputs)]
+    if function.spelling and (listed := call_of(function.spelling, lent)):
+        options = {"note": note, "gives_writeable": True, "is_ours": False}
+        return work.adopt(node, listed[0], parts=listed[1], **options)
     # A draw whose arguments never change has worked once, and so cannot fail.
     can_fail = node.op == "python" or bool(inputs or work.watched)
     options = {"note": note, "lends": True, "can_fail": can_fail, "is_ours": node.op == "draw"}

@@ -107,6 +107,7 @@ class CallStep(NativeStep):
     watch: int | None = None
     lends: bool = False  # the callee may keep its arguments, so none may be in the arena
     fails_late: bool = False
+    gives_writeable: bool = False  # or else the run is dropped
 
     @property
     def may_fail(self) -> bool:

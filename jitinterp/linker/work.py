@@ -71,24 +71,27 @@ class Work:
         call: Call,
         *,
         is_ours: bool = True,
-        is_single: bool = False,
+        parts: Sequence[Call] = (),
         **options: Any,
     ) -> list[View]:
-        """Make a call that returns `node`'s outputs. Those that are ours may be written to."""
+        """Make a call that returns `node`'s outputs. Those that are ours may be written to.
+
+        `parts` take each output, as an array in C order, from a result of any other structure.
+        """
         binds = node.attrs.get("binds", ())
         self.sizes.define(binds, node.attrs.get("typical", ()))
         results = []
         for index, value in enumerate(node.outputs):
-            part = (
-                Call(operator.getitem, call, index)
-                if OPS[node.op].multiple and not is_single
-                else call
-            )
+            part = call
+            if parts:
+                part = parts[index]
+            elif OPS[node.op].multiple:
+                part = Call(operator.getitem, call, index)
             view = layout.allocate(
                 value.dtype, self.sizes.settle(value.shape), range(len(value.shape))
             )
             buffer = Buffer(view.buffer.bytes, is_given=True, is_shared=not is_ours)
-            dense = Call(np.asarray, part, None, "C") if is_ours else part
+            dense = Call(np.asarray, part, None, "C") if is_ours and not parts else part
             results.append((dense, replace(view, buffer=buffer)))
         self.call(node, call, results=tuple(results), binds=binds, **options)
         return [view for _, view in results]

@@ -8,10 +8,12 @@ import operator
 from collections.abc import Collection, Sequence
 
 from jitinterp_ir import Node
+from jitinterp_ir.dims import product
 
 from ..bytecode.instructions import Register
 from ..ops import UFUNCS
 from ..ops.updates import Path
+from ..passes.fusion import WORTH_A_CALL
 from . import layout, placement
 from .layout import Buffer, View
 from .sparse import add_at
@@ -88,6 +90,9 @@ class Writer:
             work.steps.append(UndoStep(work.copying(x, saved), work.copying(saved, x)))
         if in_one_pass:
             work.call(node, Call(operator.setitem, x, ..., value), watch=None)
+        elif _is_a_fill(work, value, x):
+            fill = Call(operator.setitem, x, ..., *work.as_arrays([value]))
+            work.call(node, fill, watch=None, can_fail=False)
         else:
             work.copy(value, x)
 
@@ -122,6 +127,13 @@ class Writer:
         if a.buffer is not b.buffer:
             return self.aliased and b.buffer in self.stored and a.buffer.is_shared
         return layout.may_overlap(a, b, self.work.sizes)
+
+
+def _is_a_fill(work: Work, value: View, x: View) -> bool:
+    """NumPy's assignment of one number is vectorised, and its copying loop is not."""
+    if value.shape or work.sizes.is_data_dependent(x.shape):
+        return False
+    return work.sizes.at_least(product(x.shape), WORTH_A_CALL)
 
 
 def without_needless_undo(steps: Sequence[NativeStep]) -> list[NativeStep]:

@@ -107,7 +107,7 @@ class _Call:
 
     def _refuse_writes(self) -> None:
         name, function = self.name, listed.functions()[self.name]
-        given = [*zip(_parameters(name), self.arguments, strict=False), *self.keywords.items()]
+        given = [*zip(positional_names(name), self.arguments, strict=False), *self.keywords.items()]
         for key, term in given:
             writes = key in _WRITING and term is not None and term is not False
             require(not writes, f"{name} may not be given `{key}`")
@@ -136,7 +136,7 @@ class _Call:
 
 
 @cache
-def _parameters(name: str) -> tuple[str, ...]:
+def positional_names(name: str) -> tuple[str, ...]:
     """The names of a function's positional parameters. Some of `math` have no signature."""
     try:
         found = inspect.signature(listed.functions()[name]).parameters.values()

@@ -8,6 +8,7 @@ from jitinterp_ir import Graph
 from .. import settings
 from .common_subexpressions import merge_common_subexpressions
 from .complex_parts import fuse_complex_parts
+from .constant_divisors import shift_constant_divisors
 from .constant_folding import fold_constants
 from .constant_powers import expand_constant_powers
 from .dead_code import remove_dead_code
@@ -23,21 +24,25 @@ from .subgraphs import expand_scans, has_op, in_subgraphs
 from .tiny_products import mark_tiny_products
 from .update_runs import gather_update_runs
 from .whole_loops import mark_whole_loops
+from .whole_writes import copy_whole_writes
 
 Passes: TypeAlias = dict[str, Callable[[Graph], Graph]]
 
 
-def optimise(graph: Graph, fusable: Fusable | None, *, keep_all: bool = False) -> Graph:
+def optimise(
+    graph: Graph, fusable: Fusable | None, *, keep_all: bool = False, is_final: bool = True
+) -> Graph:
     """Prepare a graph for lowering. `fusable` says which nodes a kernel can hold.
 
-    With `keep_all` every op stays, because its floating-point errors are being watched.
+    With `keep_all` every op stays, because its floating-point errors are being watched. Unless
+    the graph `is_final`, its outputs go on to code that may decide by their last bits.
     """
     keep_all = keep_all or has_op(graph.nodes, "watch")
     graph = _simplify(graph, keep_all=keep_all)
     if not fusable or keep_all:
         return graph
     # A decision in one subgraph may rest on a function in another, so this pass sees them all.
-    graph = _run(graph, {"decisions": mark_deciding_functions})
+    graph = _run(graph, {"decisions": lambda graph: mark_deciding_functions(graph, is_final)})
     return _form_kernels(_make_fusable(graph, fusable), fusable)
 
 
@@ -61,6 +66,7 @@ def _form_kernels(graph: Graph, fusable: Fusable) -> Graph:
         "fusion in subgraphs": lambda graph: in_subgraphs(
             graph, lambda inner: _form_kernels(inner, fusable)
         ),
+        "whole writes": copy_whole_writes,
         "splits": lambda graph: remove_dead_code(hoist_splits(graph, fusable)),
         "slices": lambda graph: remove_dead_code(hoist_slices(graph, fusable)),
         "update runs": lambda graph: remove_dead_code(gather_update_runs(graph, fusable)),
@@ -78,6 +84,7 @@ def _make_fusable(graph: Graph, fusable: Fusable) -> Graph:
             graph, lambda inner: _make_fusable(inner, fusable)
         ),
         "masked updates": lambda graph: blend_masked_updates(graph, fusable),
+        "constant divisors": shift_constant_divisors,
         "constant powers": expand_constant_powers,
         "complex parts": lambda graph: fuse_complex_parts(graph, fusable),
     }

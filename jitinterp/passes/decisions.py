@@ -68,9 +68,12 @@ if platform.machine().lower() not in ("x86_64", "amd64"):  # where a C compiler 
     _ON_COMPLEXES |= _names("divide reciprocal")
 
 
-def mark_deciding_functions(graph: Graph) -> Graph:
+def mark_deciding_functions(graph: Graph, is_final: bool = True) -> Graph:
     """Scans must have been expanded, and groups dissolved."""
     analysis = _Analysis()
+    stored = (node.inputs[0] for node in graph.nodes if node.op == "store")
+    for value in () if is_final else (*graph.outputs, *stored):
+        analysis.demand(value, Need.BITS)
     while analysis.has_changed:  # a loop's carry takes a need back to the end of its body
         analysis.has_changed = False
         analysis.walk(graph)

@@ -24,11 +24,12 @@ MAX_OPERANDS = 40
 MAX_REDUCTIONS = 6
 MAX_PIECES = 3  # of a concatenation that a kernel reads in place
 LARGE = 1 << 14  # elements; from here on a temporary costs more than the launches that avoid it
+WORTH_A_CALL = 1 << 10  # elements
 
 
-def is_large(shape: Shape) -> bool:
+def is_large(shape: Shape, least: int = LARGE) -> bool:
     size = product(shape)
-    return not isinstance(size, int) or size >= LARGE
+    return not isinstance(size, int) or size >= least
 
 
 @dataclass(eq=False)
@@ -96,6 +97,7 @@ def _form_groups(
 ) -> dict[Node | None, _Group]:
     end = next_write = len(stage.nodes)
     members = {node.outputs[0]: node for node in stage.nodes if fusable(node)}
+    members = {value: node for value, node in members.items() if not _numpy_leads(node, members)}
     runs_at: dict[Node | None, int] = {}
     group_of: dict[Node | None, _Group] = {}
     group_at: dict[int, _Group] = {}
@@ -127,6 +129,20 @@ def _form_groups(
         group.add(node)
         group_of[node], runs_at[node] = group, group.place
     return group_of
+
+
+def _numpy_leads(node: Node, members: Mapping[Value, Node]) -> bool:
+    """NumPy divides by one integer with a multiplication, and stops at the bool that decides."""
+    if not node.inputs or not is_large((x := node.inputs[0]).shape, WORTH_A_CALL):
+        return False
+    if node.op == "floor_divide":
+        return not node.inputs[1].shape
+    return stops_early(node) and x not in members
+
+
+def stops_early(node: Node) -> bool:
+    is_search = node.op in ("any", "all", "max", "min", "argmax", "argmin")
+    return is_search and node.inputs[0].dtype == bool and not node.outputs[0].shape
 
 
 def _shares_a_pass(node: Node, group: _Group, members: Mapping[Value, Node]) -> bool:

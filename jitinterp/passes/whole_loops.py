@@ -16,6 +16,7 @@ from .rewrite import rewrite
 from .subgraphs import nodes_inside
 
 LARGE = 1 << 17  # elements, from which threads pay
+WORTH_FUSING = 1 << 14  # elements, from which a launch costs nothing beside a pass over memory
 _IN_LINE = set(
     """constant size guard assume dimension iota gather write matmul solve accumulate cond
     while""".split()  # noqa: SIM905
@@ -55,6 +56,9 @@ def _suits_a_kernel(loop: Node) -> bool:
     if has_elements or any(node.op in ("cond", "while") for node in nodes):
         return True
     bound = {name for node in nodes for name in node.attrs.get("binds", ())}
-    may_be_large = any(symbols_in(count) - bound for count in counts)
+    may_be_large = any(
+        count >= WORTH_FUSING if isinstance(count, int) else symbols_in(count) - bound
+        for count in counts
+    )
     others = (node for node in nodes if OPS[node.op].kind is Kind.OTHER)
     return not may_be_large and all(n.op in _IN_LINE or "sampler" in n.attrs for n in others)

@@ -38,6 +38,7 @@ class Recording:
     streams: tuple[tuple[int, bytes], ...] = ()  # `World.streams`
     has_structure: bool = False  # a Python loop or branch is a subgraph
     cost: int = 0  # of making it, as `Budget.spent` counts
+    is_final: bool = True  # or else the function goes on, and may decide by what this one gives
 
 
 def record(

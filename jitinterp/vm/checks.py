@@ -195,13 +195,13 @@ def fits(item: int, x: Words) -> bool:
 
 def bind(code: int, x: Words, subject: int, numbers: Words) -> bool:
     if code == Opcode.ADOPT:
-        if not is_array(subject, x[2], 1) or capi.array_int(subject, abi.ARRAY_RANK) != x[3]:
+        if not is_array(subject, x[2], 1) or capi.array_int(subject, abi.ARRAY_RANK) != x[4]:
             return False
-        for axis in range(x[3]):
-            if Words(Words(subject)[abi.ARRAY_SHAPE])[axis] != x[4 + axis]:
+        for axis in range(x[4]):
+            if Words(Words(subject)[abi.ARRAY_SHAPE])[axis] != x[5 + axis]:
                 return False
         numbers[x[0]] = capi.array_data(subject)
-        return capi.array_int(subject, abi.ARRAY_FLAGS) & abi.C_CONTIGUOUS != 0
+        return ~capi.array_int(subject, abi.ARRAY_FLAGS) & x[3] == 0
     if code == Opcode.READ_SIZE:
         if capi.type_of(subject) != capi.ndarray_type():
             return False

@@ -61,7 +61,7 @@ class Opcode(IntEnum):
     # Inputs. Each checks an object, and puts something in a number slot.
     READ_SIZE = auto()  # n, o, axis
     BIND_ARRAY = auto()  # n, o, DTYPE, flags, rank, each axis's size and stride
-    ADOPT = auto()  # n, o, DTYPE, rank, shape...: an array in C order, from a call
+    ADOPT = auto()  # n, o, DTYPE, flags, rank, shape...: an array with those flags, from a call
     BIND_SCALAR = auto()  # n, o, TYPE: a float or a NumPy scalar, read where it lies
     BIND_INT = auto()  # n, o, a word to hold the value
     # Symbolic sizes.

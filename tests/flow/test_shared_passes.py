@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from jitinterp import jit
+from jitinterp import FallbackWarning, jit
 
 N = 3000
 
@@ -152,7 +152,8 @@ def test_arguments_that_overlap_give_the_plain_result():
     mine, theirs = np.linspace(0, 1, N + 1), np.linspace(0, 1, N + 1)
     g = jit(elements)
     g(np.ones(N), np.ones(N))
-    g(mine[:-1], mine[1:])
+    with pytest.warns(FallbackWarning, match="overlap"):
+        g(mine[:-1], mine[1:])
     elements(theirs[:-1], theirs[1:])
     np.testing.assert_equal(mine, theirs)
 

@@ -1,6 +1,6 @@
 """The part of a kernel that every schedule shares: its parameters, and one element's work."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
 from operator import add
@@ -113,12 +113,14 @@ class Elements:
         for k, part in enumerate(parts_of(value)):
             self.out.store(self.arrays[place.array], position + k if k else position, part)
 
-    def compute(self, loops: Loops) -> list[Element]:
+    def compute(self, loops: Loops, known: Mapping[BodyInput, Element] = {}) -> list[Element]:
         """Add the work for one element. Returns the input of each reduction."""
         body, values = loops.body, dict[BodyInput, Element]()
         places = dict(zip(body.reads, loops.places, strict=False))
         for read, place in places.items():
-            if self.spec.arrays[place.array].role is Role.CONSTANT:
+            if read in known:
+                values[read] = known[read]
+            elif self.spec.arrays[place.array].role is Role.CONSTANT:
                 values[read] = self.arrays[place.array]
             elif not read.indexed:
                 values[read] = named(self.out, "x", self.read(place))

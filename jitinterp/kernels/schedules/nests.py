@@ -3,6 +3,7 @@
 from ..ir import INT64, Function, cast
 from ..spec import KernelSpec
 from .elements import Elements
+from .masks import in_masked_blocks, sparing_mask
 from .reductions import reduce_columns, reduce_row
 from .tiles import in_tiles
 
@@ -17,6 +18,9 @@ def nests_kernel(spec: KernelSpec) -> Function:
                     (reduce_row if along_rows else reduce_columns)(kernel, loops)
             elif loops.tile:
                 in_tiles(kernel, loops, *loops.tile)
+            elif len(loops.sizes) > spec.shared and (mask := sparing_mask(loops)):
+                with kernel.nested(loops, range(spec.shared, len(loops.sizes) - 1)):
+                    in_masked_blocks(kernel, loops, mask)
             else:
                 with kernel.nested(loops, range(spec.shared, len(loops.sizes))):
                     kernel.compute(loops)

@@ -140,7 +140,7 @@ class BodyEncoder:
             case CallStep():
                 self._call(step.call, step, is_undo)
                 for part, view in step.results:
-                    self._adopt(self._call(part, CallStep(part, "")), view, step.binds)
+                    self._adopt(self._call(part, CallStep(part, "")), view, step)
             case UndoStep(CallStep(call=Call(function=generators.Lease, arguments=(found,)))) if (
                 self._hold(found.guard)
             ):
@@ -221,12 +221,16 @@ class BodyEncoder:
             return self.out.make(Opcode.TUPLE, *[self._argument(part, step) for part in item])
         return self.out.constant(item)
 
-    def _adopt(self, slot: int, view: View, binds: Sequence[str]) -> None:
-        out = self.out
+    def _adopt(self, slot: int, view: View, step: CallStep) -> None:
+        out, binds = self.out, step.binds
         for axis, dim in enumerate(view.shape):
             if isinstance(dim, SymbolicDim) and dim.name in binds and dim.name not in out.symbols:
                 out.emit(Opcode.READ_SIZE, out.new_symbol(str(dim)), slot, axis, note=str(dim))
-        data, kind = out.new_number(), (out.address(view.dtype), len(view.shape), *view.shape)
+        flags = abi.C_CONTIGUOUS | abi.WRITEABLE * step.gives_writeable
+        data, kind = (
+            out.new_number(),
+            (out.address(view.dtype), flags, len(view.shape), *view.shape),
+        )
         out.emit(Opcode.ADOPT, data, slot, *kind, note=f"{view.dtype} {view.shape}")
         self.memory.add_array(view, slot, data)
 

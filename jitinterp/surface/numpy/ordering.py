@@ -18,6 +18,7 @@ from ..core import (
     call,
     cast,
     convert,
+    leave_to_numpy_from,
     only_default,
     op,
     require,
@@ -131,6 +132,7 @@ def _searchsorted(a: Any, v: Any, side: Any = "left") -> Traced:
 
 @rule(np.interp)
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Traced:
+    leave_to_numpy_from(256, asarray(x), asarray(xp))  # its search starts at the last place
     at, knots, heights = (cast(asarray(a), FLOAT64).in_form(Form.ARRAY) for a in (x, xp, fp))
     heights = with_shape(heights, knots.shape)
     require(asarray(call(len, knots) > 1), "there are two points or more")

@@ -76,6 +76,7 @@ class Interpreter:
     ) -> None:
         self.recorder = Recorder(name, self.call, may_fix_sizes=may_fix_sizes)
         self.world = make_world(self.recorder)
+        self.recorder.is_for_jit = self.world.keeps_guards
         self.attributes = Attributes(self.world)
         self.recorder.record = lambda cls, items: Record(
             self.world.fixed(cls, cls.__name__), tuple(items)

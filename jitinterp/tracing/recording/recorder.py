@@ -69,6 +69,7 @@ class Recorder:
         self.sizes: dict[str, int] = {}  # the value of each symbol in this call
         self.reads_layout = False  # the trace holds only for inputs with these strides
         self.is_live = False  # the call is performed as it is recorded, and never run again
+        self.is_for_jit = False  # so the graph is never saved, exported or differentiated later
         self.watched = 0  # the floating-point errors that must drop a run
         self.filtered = 0  # the warnings that may be errors, as `calls.filters` has them
         self.heard = 0  # those of them that were given while tracing
