@@ -6,7 +6,6 @@ usage: python timings/endurance.py [leaks] [errors] [shapes] [huge]
 import gc
 import mmap
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -60,8 +59,11 @@ def leaks() -> Iterator[Row]:
     def loops(x: Any) -> Any:
         return while_loop(lambda v: v[0] < 3, lambda v: v + 1, x)
 
-    def falls_back(x: Any) -> None:
+    def stores(x: Any) -> None:
         last[0] = x
+
+    def calls_out(x: Any) -> Any:
+        return id(y := x * 2 + 1) and y * y - 1
 
     x, last = np.ones(8), [None]
     paths = jit(branches, strict=True)
@@ -71,8 +73,8 @@ def leaks() -> Iterator[Row]:
     yield repeated("A write, a view and a scalar", paths, (x.copy(), 1), CALLS)
     yield repeated("A dropped run, undone, then another path", paths, (-x, 1), CALLS)
     yield repeated("A `while_loop`", jit(loops, strict=True), (x,), CALLS)
-    with warnings.catch_warnings(action="ignore"):
-        yield repeated("A fallback", jit(falls_back), (x,), CALLS)
+    yield repeated("A write to an object", jit(stores), (x,), CALLS)
+    yield repeated("An unknown call", jit(calls_out), (x,), CALLS)
 
 
 def errors() -> Iterator[Row]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-MODULES = ("workloads", "fields")
+MODULES = ("workloads", "fields", "fluids")
 
 Member = tuple[Callable[..., Any], Callable[[], tuple[Any, ...]]]
 
@@ -26,7 +26,7 @@ class Group:
 def _all() -> Iterator[Group]:
     for module in filter(find_spec, MODULES):
         for size in ("small", "large"):
-            yield Group(module, size, getattr(importlib.import_module(module), size.upper()))
+            yield Group(module, size, getattr(importlib.import_module(module), size.upper(), {}))
 
 
 def choose(parser: argparse.ArgumentParser, names: Sequence[str]) -> list[Group]:

@@ -3,7 +3,8 @@
 numba has no `keepdims`, its `max` and `mean` take no axis, and with `parallel=True` it refuses to
 broadcast a dimension of size 1. So each function here loops over rows, and keeps the workload's
 array expressions for one row: scalar loops would time a different program. The exceptions
-are for `erf` and for `np.roll` along an axis, which numba lacks for arrays.
+are for `erf` and for `np.roll` along an axis, which numba lacks for arrays, and for the sweeps
+of `vertical_mixing`, whose lists it cannot type.
 """
 
 import math
@@ -66,3 +67,19 @@ def kmeans_labels(points: Any, centres: Any) -> Any:
     for i in prange(len(points)):
         out[i] = np.argmin(((points[i] - centres) ** 2).sum(axis=1))
     return out
+
+
+def vertical_mixing(tracer, diffusivity):
+    mixed, levels = np.empty_like(tracer), tracer.shape[2]
+    for i in prange(tracer.shape[0]):
+        ratios = np.empty(levels)
+        for j in range(tracer.shape[1]):
+            ratio = value = 0.0
+            for k in range(levels):
+                above, below = diffusivity[i, j, k], diffusivity[i, j, k + 1]
+                pivot = 1 + above + below - above * ratio
+                ratios[k] = ratio = below / pivot
+                mixed[i, j, k] = value = (tracer[i, j, k] + above * value) / pivot
+            for k in range(levels - 2, -1, -1):
+                mixed[i, j, k] += ratios[k] * mixed[i, j, k + 1]
+    return mixed

@@ -1,11 +1,10 @@
-"""Times whole programs: fallbacks, changing sizes, writes, long loops and long traces.
+"""Times whole programs: changing sizes, writes, long loops and long traces.
 
 usage: python timings/programs.py
 """
 
 import statistics
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -23,23 +22,6 @@ Row = tuple[str, str]
 
 def compare(calls: dict[str, Call], sample: float = 0.05) -> dict[str, float]:
     return interleave(calls, rounds=ROUNDS, sample=sample)
-
-
-def fallback() -> Iterator[Row]:
-    last = [None]
-
-    def remembers(x: Any) -> Any:
-        last[0] = x
-        return x
-
-    x, wrapped = np.ones(8), jit(remembers)
-    with warnings.catch_warnings(action="ignore"):
-        seconds = compare({"plain": Call(remembers, (x,)), "jit": Call(wrapped, (x,))})
-    assert wrapped.stats.fallbacks == wrapped.stats.calls
-    yield (
-        "Extra time of a call that falls back",
-        f"{(seconds['jit'] - seconds['plain']) * 1e6:.2f} µs",
-    )
 
 
 def sweep(name: str, function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> Iterator[Row]:
@@ -127,6 +109,6 @@ def long_traces() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    measures = (changing_arguments, fallback, one_element, kalman_scan, long_traces)
+    measures = (changing_arguments, one_element, kalman_scan, long_traces)
     rows = [row for measure in measures for row in measure()]
     print_table("Programs", [("Measure", "Result"), *rows])

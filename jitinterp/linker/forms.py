@@ -270,7 +270,7 @@ def _python(work: Work, node: Node, inputs: list[View]) -> list[View]:
         return work.adopt(node, drawn, parts=[part], **options)
     lent = [replace(view, writeable=False) for view in work.as_arrays(inputs)]
     if function.spelling and (listed := call_of(function.spelling, lent)):
-        options = {"note": note, "gives_writeable": True, "is_ours": False}
+        options = {"note": note, "is_checked": True, "is_ours": False}
         return work.adopt(node, listed[0], parts=listed[1], **options)
     # A draw whose arguments never change has worked once, and so cannot fail.
     can_fail = node.op == "python" or bool(inputs or work.watched)

@@ -107,7 +107,7 @@ class CallStep(NativeStep):
     watch: int | None = None
     lends: bool = False  # the callee may keep its arguments, so none may be in the arena
     fails_late: bool = False
-    gives_writeable: bool = False  # or else the run is dropped
+    is_checked: bool = False  # a result that is missing or read-only drops the run
 
     @property
     def may_fail(self) -> bool:

@@ -19,7 +19,7 @@ def report(monkeypatch):
             def call(*args, **kwargs):
                 return wrong(*args, **kwargs)
 
-            call.stats = SimpleNamespace(calls=1, fallbacks=0)
+            call.stats = SimpleNamespace(calls=1, traces=1, fallbacks=0)
             return call
 
         monkeypatch.setattr(matching, "jit", planted)

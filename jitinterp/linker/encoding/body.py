@@ -140,7 +140,8 @@ class BodyEncoder:
             case CallStep():
                 self._call(step.call, step, is_undo)
                 for part, view in step.results:
-                    self._adopt(self._call(part, CallStep(part, "")), view, step)
+                    taking = CallStep(part, "", can_fail=step.is_checked)
+                    self._adopt(self._call(part, taking), view, step)
             case UndoStep(CallStep(call=Call(function=generators.Lease, arguments=(found,)))) if (
                 self._hold(found.guard)
             ):
@@ -226,7 +227,7 @@ class BodyEncoder:
         for axis, dim in enumerate(view.shape):
             if isinstance(dim, SymbolicDim) and dim.name in binds and dim.name not in out.symbols:
                 out.emit(Opcode.READ_SIZE, out.new_symbol(str(dim)), slot, axis, note=str(dim))
-        flags = abi.C_CONTIGUOUS | abi.WRITEABLE * step.gives_writeable
+        flags = abi.C_CONTIGUOUS | abi.WRITEABLE * step.is_checked
         data, kind = (
             out.new_number(),
             (out.address(view.dtype), flags, len(view.shape), *view.shape),
