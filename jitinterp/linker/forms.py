@@ -243,7 +243,12 @@ def _dimension(work: Work, node: Node, inputs: list[View]) -> list[View]:
 @form("gather", "compress")
 def _select(work: Work, node: Node, inputs: list[View]) -> list[View]:
     x, *indices = work.as_arrays(inputs)
-    return work.adopt(node, Call(operator.getitem, x, tuple(indices)), watch=None)
+    selected = Call(operator.getitem, x, tuple(indices))
+    if not node.attrs.get("is_lookup"):
+        return work.adopt(node, selected, watch=None)
+    (out,) = placement.allocate(node, inputs, work.sizes)
+    work.call(node, Call(operator.setitem, out, ..., selected), watch=None)
+    return [out]
 
 
 @form("nonzero")

@@ -50,6 +50,8 @@ def allocate(node: Node, inputs: Sequence[View], sizes: Sizes) -> list[View]:
     order: list[int] | None = None
     if node.op == "cast" or (node.op == "copy" and node.attrs["order"] == "K"):
         order = layout.kept_order(inputs[0], sizes)
+    elif node.attrs.get("is_lookup"):
+        order = layout.kept_order(inputs[1], sizes)
     elif kind is Kind.POINTWISE and node.op != "copy":
         order = layout.pointwise_order(shapes[0], inputs, sizes)
     elif kind is Kind.REDUCTION:

@@ -5,6 +5,7 @@ expect, which only guides choices such as the number of threads.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,13 +29,18 @@ def check_mask(x: TensorType, mask: TensorType) -> None:
     require(fits, f"{mask} is not a mask of the leading axes of {x}")
 
 
-def _infer_gather(x: TensorType, /, *indices: TensorType) -> TensorType:
-    """`x[indices]`, on the leading axes. A negative index counts from the end."""
+def _infer_gather(x: TensorType, /, *indices: TensorType, is_lookup: bool = False) -> TensorType:
+    """`x[indices]`, on the leading axes. A negative index counts from the end.
+
+    A pass makes a lookup of pointwise ops. Its result is laid out as its one index is.
+    """
+    require(is_lookup is False or x.ndim == len(indices) == 1, "a lookup is in a vector")
     return TensorType(x.dtype, gathered_shape(x, indices))
 
 
 def _select(**attrs: object) -> Function:
-    return lambda x, *indices: np.asarray(x[tuple(map(np.asarray, indices))], order="C")
+    order: Any = "K" if attrs.get("is_lookup") else "C"
+    return lambda x, *indices: np.asarray(x[tuple(map(np.asarray, indices))], order=order)
 
 
 def _infer_compress(

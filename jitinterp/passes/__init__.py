@@ -6,6 +6,7 @@ from typing import TypeAlias
 from jitinterp_ir import Graph
 
 from .. import settings
+from .byte_tables import tabulate_bytes
 from .common_subexpressions import merge_common_subexpressions
 from .complex_parts import fuse_complex_parts
 from .constant_divisors import shift_constant_divisors
@@ -66,6 +67,7 @@ def _form_kernels(graph: Graph, fusable: Fusable) -> Graph:
         "fusion in subgraphs": lambda graph: in_subgraphs(
             graph, lambda inner: _form_kernels(inner, fusable)
         ),
+        "byte tables": tabulate_bytes,
         "whole writes": copy_whole_writes,
         "splits": lambda graph: remove_dead_code(hoist_splits(graph, fusable)),
         "slices": lambda graph: remove_dead_code(hoist_slices(graph, fusable)),
