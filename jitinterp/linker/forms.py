@@ -20,7 +20,7 @@ from ..calls import generators
 from ..calls.binding import Found
 from ..kernels.expressions import fusable
 from ..ops import OPS, REDUCTIONS, UFUNCS, apply
-from ..ops.libraries import ELEMENTARY
+from ..ops.libraries import ELEMENTARY, function_name
 from ..passes.fusion import WORTH_A_CALL, stops_early
 from . import layout, placement
 from .layout import View
@@ -64,7 +64,8 @@ def _fused(work: Work, node: Node, inputs: list[View]) -> list[View]:
     body = node.attrs["body"]
     if len(nodes := list(body.nodes)) == 1 and (zeros := _untouched_zeros(work, nodes[0], inputs)):
         return zeros
-    if (outputs := schedule_group(work, body, inputs)) is not None:
+    is_better_unfused = [function_name(inner) for inner in nodes] == ["gammaln"]
+    if not is_better_unfused and (outputs := schedule_group(work, body, inputs)) is not None:
         return outputs
     views = dict(zip(body.inputs, inputs, strict=True))
     for inner in body.nodes:
@@ -273,10 +274,11 @@ def _python(work: Work, node: Node, inputs: list[View]) -> list[View]:
         options = {"note": f"{direct.label} at {node.location}", "can_fail": False, "watch": None}
         part = drawn if node.outputs[0].shape else Call(np.asarray, drawn)
         return work.adopt(node, drawn, parts=[part], **options)
-    lent = [replace(view, writeable=False) for view in work.as_arrays(inputs)]
-    if function.spelling and (listed := call_of(function.spelling, lent)):
+    inputs = work.as_arrays(inputs)
+    if function.spelling and (listed := call_of(function.spelling, inputs)):
         options = {"note": note, "is_checked": True, "is_ours": False}
         return work.adopt(node, listed[0], parts=listed[1], **options)
+    lent = [replace(view, writeable=False) for view in inputs]
     # A draw whose arguments never change has worked once, and so cannot fail.
     can_fail = node.op == "python" or bool(inputs or work.watched)
     options = {"note": note, "lends": True, "can_fail": can_fail, "is_ours": node.op == "draw"}

@@ -8,6 +8,7 @@ no view of one.
 import functools
 import operator
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,16 @@ from ..ops.named import Spelling, positional_names
 from .layout import View
 from .steps import Call
 
+# These never write to an input or give a view of one.
+_COPY_WHAT_IS_READ_ONLY = ("np.interp", "np.repeat", "np.bincount", "np.digitize")
 _MAKERS = {"list": list, "slice": slice, "range": range}
 
 
 def call_of(spelling: Spelling, inputs: Sequence[View]) -> tuple[Call, list[Call]] | None:
     """The call, and what takes each output from its result. None if Python must look after it."""
     name, arguments, keywords, result = spelling
+    if name not in _COPY_WHAT_IS_READ_ONLY:
+        inputs = [replace(view, writeable=False) for view in inputs]
     function, given = listed.functions()[name], [_argument(term, inputs) for term in arguments]
     named = {key: _argument(term, inputs) for key, term in keywords}
     for key in positional_names(name)[len(given) :] if named else ():

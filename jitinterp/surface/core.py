@@ -304,10 +304,14 @@ def where(condition: Any, yes: Any, no: Any) -> Traced:
     return op("where", *broadcastable([mask, convert(yes, dtype), convert(no, dtype)]))
 
 
-def leave_to_numpy_from(elements: int, *arrays: Traced) -> None:
-    """Keep a call whole where NumPy's own routine beats its ops, and nothing needs those."""
+def suits_numpy(elements: int, *arrays: Traced) -> bool:
+    """Whether one is so large that NumPy's own routine beats its ops, and nothing needs those."""
     recorder = current()
     is_inside = recorder.region or recorder.loop_depth or recorder.is_speculating
     is_free = recorder.is_for_jit and not (is_inside or recorder.tapes or recorder.is_live)
-    if is_free and any(x.layout.size >= elements and not x.fixed for x in arrays):
+    return is_free and any(x.layout.size >= elements and not x.fixed for x in arrays)
+
+
+def leave_to_numpy_from(elements: int, *arrays: Traced) -> None:
+    if suits_numpy(elements, *arrays):
         raise Unsupported("NumPy's own routine is faster")

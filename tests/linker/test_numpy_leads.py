@@ -72,3 +72,10 @@ def test_a_listed_function_is_called_with_no_python_of_ours():
     g(*args)
     sys.setprofile(None)
     assert [code for code in calls if "numpy" not in code.co_filename] == []
+
+
+def test_a_long_reduceat_is_numpys():
+    f = lambda x, starts: np.add.reduceat(x * 2, starts, axis=1) + 1  # noqa: E731
+    same(f, rng.random((3, 400)), np.array([0, 7, 3, 399]))
+    with pytest.raises(IndexError):
+        jit(f)(rng.random((3, 400)), np.array([0, 400]))

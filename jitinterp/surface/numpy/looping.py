@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 
 from ...calls.guards import Read
+from ...tracing.foreign import record_opaque
 from ...tracing.python.host import Host
 from ...tracing.recording.proxies import Internal, Outside
 from ...tracing.recording.rules import handles
 from ...tracing.recording.traced import Traced
 from ...tracing.stops import Unsupported
+from ..core import suits_numpy
 from .followed import run_python
 
 
@@ -75,6 +77,8 @@ def _reduceat(host: Host, _: Any, ufunc: Any, /, *args: Any, **kwargs: Any) -> A
         raise Unsupported("reduceat has a rule only for sums, products and extremes")
     if args[3:] or not kwargs.keys() <= {"axis"}:
         raise Unsupported("reduceat has no rule with `dtype` or `out`")
+    if suits_numpy(256, *(x for x in args if isinstance(x, Traced))):
+        return record_opaque(host, f"np.{ufunc.__name__}.reduceat", ufunc.reduceat, args, kwargs)
     return run_python(host, reduceat, ufunc, *args, **kwargs)
 
 
