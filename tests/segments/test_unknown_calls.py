@@ -351,6 +351,6 @@ def test_an_error_keeps_no_argument_alive():
     assert not any(reference() is not None for reference in references)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 4146, 12310])
 def test_generated_programs(seed):
     effect_programs.check(seed)

@@ -70,6 +70,8 @@ def test_a_growing_list_is_read_at_any_length():
         "b.log.extend(b.x); del b.log[:-3]; b.log[0] = b.t; b.t += sum(b.log)",
         "b.log[:] = [1.0, 2.0, 3.0]\n    for i, v in enumerate(b.log): b.log[-1 - i] = v",
         "b.log.clear(); b.log.append(3)\n    for v in b.log: b.log.extend([v - 1] * (v > 0))",
+        "b.log[0] = b.t = b.t + 1; b.log.reverse()",
+        "b.log[-1] = b.t = b.t + 1; b.log.pop(); b.log.insert(0, 9.0)",
         "b.window.append(b.x.max()); b.x = b.x + 1; b.t = np.mean(b.window) + len(b.window)",
         "b.window.appendleft(b.t); b.t += b.window.pop() + 1; b.window.append(b.window[0])",
         "b.other = b.x; b.x = b.x + 1; b.x[0] = b.other[1]",
@@ -79,7 +81,7 @@ def test_a_growing_list_is_read_at_any_length():
 def test_containers(change):
     scope = {"np": np}
     exec(f"def f(b):\n    {change}\n    return list(b.table), b.t", scope)
-    same_effects(scope["f"], Body())
+    same_effects(scope["f"], Body(log=[1.0, 2.0] if change.startswith("b.log[") else []))
 
 
 def test_slots_classes_modules_globals_and_cells():

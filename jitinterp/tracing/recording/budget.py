@@ -9,6 +9,7 @@ from ..stops import Unsupported
 MAX_OPS = 50_000
 MAX_INSTRUCTIONS = 1_000_000
 MAX_DECISIONS = 1000
+MAX_NESTING = 64  # of subgraphs, which every pass walks by recursion
 SAMPLE_PASSES = 100  # of a `for` loop, after which its whole cost is foreseen
 
 _REMEDY = "Use jitinterp.scan or while_loop, jit the body of the loop, or work on whole arrays"

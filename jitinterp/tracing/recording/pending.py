@@ -6,6 +6,7 @@ performs after its last step that can fail. So a dropped run has no store to und
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -161,7 +162,11 @@ class PendingWrites:
                 yield from ((kind.append, (each.owner, item)) for item in each.tail)
             else:
                 yield kind.extend, (each.owner, each.tail)
+        replaced = {key for key, each in self.resizings.items() if each.whole is not None}
         for effect in self.log:
+            is_a_store = effect.function in (operator.setitem, list.__setitem__)
+            if is_a_store and id(effect.arguments[0].object) in replaced:
+                continue  # the copy has that item, wherever it has moved to
             if (number := effect.place) is None:
                 yield effect.function, effect.arguments
             elif (value := self.values[number]) is not effect.before:

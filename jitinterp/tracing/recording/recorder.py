@@ -17,7 +17,7 @@ from ...ops import OPS, Kind, apply, infer_types
 from ...ops.updates import Path
 from ...ops.views import counts_taken, split_keys
 from ..stops import NeedsValues, Raised, Unsupported, VariesByPass
-from .budget import Budget
+from .budget import MAX_NESTING, Budget
 from .lazy_examples import LARGE, LazyExamples, long_axes
 from .memory_order import MemoryOrder
 from .region import Contents, Region
@@ -83,6 +83,7 @@ class Recorder:
         self.captured: dict[Value, Traced] = {}  # what regions have read, with its example
         self._lost: set[str] = set()  # data-dependent symbols that were bound inside a region
         self.region: Region | None = None
+        self._open_regions = 0
         # The values whose examples only have the right type, since they come from a Python loop or
         # branch that was recorded and not run.
         self.guesses: set[Value] = set()
@@ -303,6 +304,9 @@ class Recorder:
     @contextmanager
     def inner_region(self, region: Region | None = None) -> Iterator[list[Node]]:
         """Record a branch or a loop body. The list has its nodes afterwards, and the graph none."""
+        if self._open_regions >= MAX_NESTING and self.is_for_jit:
+            raise Unsupported(f"its loops and branches on values nest over {MAX_NESTING} deep")
+        self._open_regions += 1
         outer = (self.region, self._assumed, self._dimensions, self._caught_up)
         watched, integers = self.watched, self._integers
         self.region = region = region or Region()
@@ -321,6 +325,7 @@ class Recorder:
                 raise RuntimeError(f"{name} was raised for these values") from None
             raise
         finally:
+            self._open_regions -= 1
             nodes += self.builder.take_from(start)
             self.watched, self._integers, region.is_closed = watched, integers, True
             self._lost |= self._data_dependent - found
