@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis.internal.conjecture import providers
 
+from jitinterp.kernels import build
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
@@ -12,6 +14,14 @@ def private_cache(tmp_path_factory):
             patch.setenv("JITINTERP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         for name in ("JITINTERP_DISABLE", "JITINTERP_DEBUG"):
             patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def room_for_kernels():
+    """A worker loads more than any program does, and its last tests need theirs too."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(build, "MAX_KERNELS_IN_PROCESS", 100_000)
         yield
 
 

@@ -30,13 +30,10 @@ class Lease:
             self.__del__ = tuple  # type: ignore[assignment]
             raise TimeoutError("another thread holds the generator")
         self.__del__ = lock.release
-        self.generator, self.state = generator, _state(generator)
+        self.generator, self.state = generator, state_of(generator)
 
     def restore(self) -> None:
-        if _is_legacy(self.generator):
-            self.generator.set_state(self.state)
-        else:
-            self.generator.bit_generator.state = self.state
+        put_back(self.generator, self.state)
 
 
 def state_words(generator: Any) -> tuple[range, range] | None:
@@ -54,14 +51,21 @@ def state_words(generator: Any) -> tuple[range, range] | None:
 
 def position(generator: Any) -> bytes:
     """Equal for two generators that will give the same numbers."""
-    return pickle.dumps(_state(generator))
+    return pickle.dumps(state_of(generator))
 
 
 def _is_legacy(generator: Any) -> bool:
     return hasattr(generator, "get_state")  # a RandomState, which also caches a normal draw
 
 
-def _state(generator: Any) -> Any:
+def state_of(generator: Any) -> Any:
     if _is_legacy(generator):
         return generator.get_state(legacy=False)
     return generator.bit_generator.state
+
+
+def put_back(generator: Any, state: Any) -> None:
+    if _is_legacy(generator):
+        generator.set_state(state)
+    else:
+        generator.bit_generator.state = state

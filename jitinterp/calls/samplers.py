@@ -29,6 +29,8 @@ class Sampler(NamedTuple):
     is_masked: bool = False  # the legacy way of drawing a bounded integer
     is_polar: bool = False  # the legacy normal draw, which the kernel makes of uniform ones
     gives_counts: bool = False  # integers, from parameters that are floats
+    is_inverted: bool = False  # the legacy exponential draw, which it makes of one
+    is_permutation: bool = False  # of as many as the size says
 
 
 def _no_parameters(size: Any = None) -> Any:
@@ -67,6 +69,22 @@ def _two_shapes(a: Any, b: Any, size: Any = None) -> Any:
     return (a, b), size
 
 
+def _logarithmic(mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+    return (mean, sigma), size
+
+
+def _freedom(df: Any, size: Any = None) -> Any:
+    return (df,), size
+
+
+def _trials(n: Any, p: Any, size: Any = None) -> Any:
+    return (n, p), size
+
+
+def _are_trials(n: Any, p: Any) -> Sequence[Any]:
+    return [n >= 0, n < 2**53, p >= 0, p <= 1]
+
+
 def _are_positive(*parameters: Any) -> Sequence[Any]:
     return [x > 0 for x in parameters]
 
@@ -81,6 +99,11 @@ def _is_an_interval(low: Any, high: Any) -> Sequence[Any]:
 
 UNIFORM, _BOUNDED = "random_standard_uniform", "random_bounded_uint64_fill"
 _INTEGERS = Sampler(_BOUNDED, _integers, lambda low, high: [low < high], is_integer=True)
+BINOMIAL = "random_binomial"
+_POISSON = Sampler("random_poisson", _rate, lambda lam: [lam >= 0, lam < 1e18], gives_counts=True)
+_PERMUTATION = Sampler(
+    "random_interval", lambda n, /: ((), n), is_permutation=True, gives_counts=True
+)
 SAMPLERS = {
     "Generator.random": Sampler(UNIFORM, _no_parameters),
     "Generator.standard_normal": Sampler("random_standard_normal", _no_parameters),
@@ -89,9 +112,12 @@ SAMPLERS = {
     "Generator.uniform": Sampler("random_uniform", _interval, _is_an_interval),
     "Generator.gamma": Sampler("random_gamma", _shaped, _are_positive),
     "Generator.beta": Sampler("random_beta", _two_shapes, _are_positive),
-    "Generator.poisson": Sampler(
-        "random_poisson", _rate, lambda lam: [lam >= 0, lam < 1e18], gives_counts=True
-    ),
+    "Generator.lognormal": Sampler("random_lognormal", _logarithmic, _is_a_scale),
+    "Generator.chisquare": Sampler("random_chisquare", _freedom, _are_positive),
+    "Generator.standard_t": Sampler("random_standard_t", _freedom, _are_positive),
+    "Generator.binomial": Sampler(BINOMIAL, _trials, _are_trials, gives_counts=True),
+    "Generator.poisson": _POISSON,
+    "Generator.permutation": _PERMUTATION,
     "Generator.integers": _INTEGERS._replace(gives_numpy_scalars=True),
     **{
         f"Generator.{name}": Sampler(f"random_{name}", _located, _is_a_scale)
@@ -100,10 +126,12 @@ SAMPLERS = {
     "RandomState.random": Sampler(UNIFORM, _no_parameters),
     "RandomState.random_sample": Sampler(UNIFORM, _no_parameters),
     "RandomState.rand": Sampler(UNIFORM, _shape_only, method="random_sample"),
+    "RandomState.exponential": Sampler(UNIFORM, _scaled, _is_a_scale, is_inverted=True),
     "RandomState.uniform": Sampler("random_uniform", _interval, _is_an_interval),
 }
 if np.dtype("long") == np.int64:  # which is what `randint` draws
     SAMPLERS["RandomState.randint"] = _INTEGERS._replace(is_masked=True)
+    SAMPLERS |= {"RandomState.poisson": _POISSON, "RandomState.permutation": _PERMUTATION}
 
 
 @cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
@@ -13,6 +14,7 @@ from jitinterp_ir import Graph, Stage
 
 from ..calls.binding import Binding, HandOver
 from ..calls.guards import Check, Guard, Read
+from ..flow.python.choices import Choices
 from ..linker.dispatcher import Outcome
 from ..machine.lock import LOCK
 from ..tracing.recording.proxies import Transformed
@@ -62,6 +64,9 @@ class FunctionTraces(TraceCache):
     def _may_split(self) -> bool:
         return not (self.strict or isinstance(self.function, Transformed) or entry.obstacle())
 
+    def choices(self) -> Choices:
+        return replace(super().choices(), may_split=self._may_split)
+
     def would_split(self, stop: Unsupported) -> bool:
         """If it is at a limit of the compiler's, other calls may well compile whole."""
         if not self._may_split or isinstance(stop, LeftToNumPy | NeedsPlainRun):
@@ -70,8 +75,8 @@ class FunctionTraces(TraceCache):
         return not (stop.deserves_a_warning and (stop.__cause__ or has_compiled))
 
     def _compiled_result(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[Any, Verdict | Specialisation | None]:
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], dropped: list[Specialisation]
+    ) -> tuple[Any, Verdict | None]:
         if not self._has_looked_for_shared:
             self._has_looked_for_shared = True
             self._shared = shared_traces(self.function, self.strict, self.fuse)
@@ -85,7 +90,7 @@ class FunctionTraces(TraceCache):
                 self._has_borrowed = True
                 self.dispatcher.borrow(self._shared.dispatcher, innermost(self.function))
                 return result, None
-        return super()._compiled_result(args, kwargs)
+        return super()._compiled_result(args, kwargs, dropped)
 
     def _may_trace(self) -> bool:
         if self._attempts >= MAX_TRACES_WITH_EFFECTS and self._may_split and not self.split:

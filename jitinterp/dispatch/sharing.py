@@ -62,7 +62,7 @@ class SharedTraces(TraceCache):
         with LOCK:
             self.function.around = function if function is not inner else None
             try:
-                outcome, verdict = self._compiled_result((inner, *args), kwargs)
+                outcome, verdict = self._compiled_result((inner, *args), kwargs, [])
             finally:
                 self.function.around = None
             self._attempts += isinstance(verdict, Verdict)

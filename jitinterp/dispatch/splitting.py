@@ -40,6 +40,7 @@ MAX_SEGMENTS = 400  # that are surveyed for one jitted function, with the functi
 MAX_SEGMENT_TRACES = 12
 MAX_CODE_BYTES = 1 << 15
 RETRACES_BEFORE_A_BARRIER = 4  # for the guards of one instruction
+TRIAL_FALLBACKS = 100  # after which a segment must serve half of its calls
 TRIAL_CALLS = 8  # of a helper, after which it is called as it is unless it has a segment
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -231,7 +232,8 @@ class SegmentTraces(TraceCache):
         self._plan: tuple[int, bool] | None = None  # what the kept traces were made under
 
     def choices(self) -> Choices:
-        return Choices(is_thrifty=True, merges_branches=self._paths > 0, room=self._room)
+        merges = self._paths > 0
+        return Choices(is_thrifty=True, may_split=True, merges_branches=merges, room=self._room)
 
     def _record(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], dropped: list[Specialisation]
@@ -250,7 +252,8 @@ class SegmentTraces(TraceCache):
         for position in found.stops:
             function.go_on_after(position)
         recording, plan = found.recording, (len(barriers.reasons), choices.merges_branches)
-        self._room, self._progress = choices.room, route.progress
+        self._progress = route.progress
+        self._note_room(choices.room, dropped)
         if recording.stop:
             self._attempts += 1
             return recording
@@ -299,7 +302,11 @@ class SegmentTraces(TraceCache):
 
     def _run_plain(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Only a segment that is compiled can be said to fall back."""
-        self.dispatcher.counters[Count.FALLBACKS] += self.segment.is_compiled
+        counters = self.dispatcher.counters
+        counters[Count.FALLBACKS] += self.segment.is_compiled
+        if counters[Count.FALLBACKS] > max(TRIAL_FALLBACKS, counters[Count.CALLS] // 2):
+            with LOCK:
+                self._retire()
 
     def _settle(self, verdict: Verdict, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         if verdict.recording is None:  # a fault, of which the user should hear

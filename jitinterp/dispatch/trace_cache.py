@@ -21,7 +21,7 @@ from ..tracing.stops import LeftToNumPy, NeedsPlainRun, Unsupported
 from ..tracing.tracer import Recording, display_name, start_of
 from ..vm import entry
 from ..vm.opcodes import Counter
-from .raising import RaisingPaths
+from .backoff import Backoff
 from .specialisation import Specialisation
 
 MAX_TRACES = 64
@@ -58,7 +58,7 @@ class TraceCache:
         self.history = History()
         self.retraces: list[str] = []  # why each trace after the first was needed
         self.stops: dict[tuple[str, object], Unsupported] = {}
-        self._raising = RaisingPaths()
+        self._backoff = Backoff()
         self._attempts = 0
         self._paths = 0  # the traces that were made because a run was dropped
         self._spent = 0
@@ -91,27 +91,27 @@ class TraceCache:
         return self.on_miss(*args, **kwargs)
 
     def on_miss(self, /, *args: Any, **kwargs: Any) -> Any:
-        result, verdict = signals.shielded(self._compiled_result, args, kwargs)
-        if self.dispatcher.is_native and (on_native := self._on_native()):
-            on_native(self.dispatcher.call)
-        if not isinstance(result, Outcome):
-            return result
-        if isinstance(verdict, Specialisation):
-            result = self._run_plain(args, kwargs)
-            self._raising.forget(verdict)
-            return result
-        if verdict is None or not verdict.may_raise:
-            if verdict:
-                self._settle(verdict, args, kwargs)
-            return self._run_plain(args, kwargs)
+        backoff, verdict, dropped = self._backoff, None, list[Specialisation]()
+        if not backoff.skips():
+            result, verdict = signals.shielded(self._compiled_result, args, kwargs, dropped)
+            if self.dispatcher.is_native and (on_native := self._on_native()):
+                on_native(self.dispatcher.call)
+            if not isinstance(result, Outcome):
+                backoff.reset()
+                return result
+        if verdict and not verdict.may_raise:
+            self._settle(verdict, args, kwargs)
         try:
             result = self._run_plain(args, kwargs)
         except Exception:  # that is the whole answer, and there is nothing to report
-            if verdict.recording:
-                with LOCK:
-                    self._raising.note(verdict.recording)
+            backoff.errors += bool(verdict and verdict.may_raise)
             raise
-        self._settle(verdict, args, kwargs)
+        backoff.errors = 0
+        if verdict and verdict.may_raise:
+            self._settle(verdict, args, kwargs)
+        is_futile = (dropped and not verdict) or (verdict and not verdict.is_counted)
+        if is_futile and self.dispatcher.is_native and not self.strict:
+            backoff.note_futile_search()
         return result
 
     def forget(self, traces: Sequence[Specialisation]) -> None:
@@ -126,11 +126,11 @@ class TraceCache:
         return self.function(*args, **kwargs)
 
     def _compiled_result(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[Any, Verdict | Specialisation | None]:
-        """An Outcome means that the plain function must run. With it may come a raising path."""
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], dropped: list[Specialisation]
+    ) -> tuple[Any, Verdict | None]:
+        """An Outcome means that the plain function must run. It fills `dropped`."""
         while True:
-            kept, dropped = self.kept, list[Specialisation]()
+            kept, dropped[:] = self.kept, []
             ordered = sorted(kept, key=lambda known: known.stop is not None)
             for candidate in [known for known in kept if not known.guards] or ordered:
                 result = self._run(candidate, args, kwargs)
@@ -142,8 +142,6 @@ class TraceCache:
                 return Outcome.PLAIN, None  # NumPy must report an error that np.errstate watches
             if not self._may_trace():
                 return Outcome.PLAIN, None
-            if path := self._raising.find(args, kwargs):
-                return Outcome.PLAIN, path
             with LOCK, self.dispatcher.compiling():
                 if self.kept is not kept:
                     continue  # another thread has traced in the meantime
@@ -155,7 +153,7 @@ class TraceCache:
                     recording = self._record(args, kwargs, dropped)
                     if recording is None:
                         return Outcome.PLAIN, None
-                    if self.kept is not kept and recording.streams:
+                    if recording.streams and any(known not in kept for known in self.kept):
                         continue  # the lock was released for the draws
                     if recording.stop:
                         return Outcome.PLAIN, _stopped(recording, recording.stop, bool(dropped))
@@ -192,8 +190,15 @@ class TraceCache:
             choices.is_enabled = False
             recording = record(self.function, args, kwargs, self.history, choices)
         self._spent += recording.cost
-        self._room = self._room if recording.stop or not recording.has_structure else choices.room
+        if recording.has_structure and not recording.stop:
+            self._note_room(choices.room, dropped)
         return recording
+
+    def _note_room(self, room: int, dropped: list[Specialisation]) -> None:
+        """A trace whose lists have proved too small would only do work that is then done again."""
+        if room > self._room:
+            self._room = room
+            self.forget([known for known in dropped if known.has_structure])
 
     def _has_earned_a_trace(self) -> bool:
         earned = FREE_OPS + OPS_EARNED * int(self.dispatcher.counters[Counter.CALLS])

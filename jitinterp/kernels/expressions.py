@@ -95,13 +95,14 @@ if not np.signbit(np.maximum([0.0, -0.0], [-0.0, 0.0])).any():
 _FLOAT: dict[str, Form] = {
     **_NUMBER,
     **_primitives("add", "subtract", "multiply", "divide", "negative", "copysign", *ELEMENTARY),
-    **_primitives("fabs", "sqrt", "floor", "ceil", "trunc", "rint", *SPECIAL),
+    **_primitives("fabs", "sqrt", "floor", "ceil", "trunc", "rint", "fmod", *SPECIAL),
     "chain": lambda x, y: select(x.equals(0) | y.equals(0), 0, x * y),
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
     "absolute": operator.abs,
     "sign": lambda x: select(x.equals(0), 0, select(x.equals(x), apply("copysign", 1, x), x)),
     **_EXTREMES,
+    "heaviside": lambda x, y: select(x.equals(0), y, select(x.equals(x), cast(x > 0, x.type), x)),
     "signbit": lambda x: apply("copysign", 1, x) < 0,
     "isnan": lambda x: x.differs(x),
     "isinf": lambda x: abs(x).equals(inf),
@@ -131,8 +132,33 @@ def _clip_by_scalars(x: Expr, low: Expr, high: Expr) -> Expr:
 # NumPy's loops compute otherwise where the operands after the first are scalars.
 _FLOAT_WITH_SCALARS: dict[str, Form] = {"power": _power_by_scalar, "clip": _clip_by_scalars}
 
+
+def _rest(out: Builder, x: Expr, y: Expr) -> tuple[Expr, Expr]:
+    """C's remainder, and whether its sign is not the divisor's, as Python's must be."""
+    rest = out.let("rest", apply("fmod", x, y))
+    return rest, out.let("is_opposed", rest.differs(0) & ((y < 0) ^ (rest < 0)))
+
+
+def _remainder(out: Builder, x: Expr, y: Expr) -> Expr:
+    rest, is_opposed = _rest(out, x, y)
+    return select(rest.equals(0), apply("copysign", 0, y), select(is_opposed, rest + y, rest))
+
+
+def _floor_divide(out: Builder, x: Expr, y: Expr) -> Expr:
+    rest, is_opposed = _rest(out, x, y)
+    near = out.let("near", (x - rest) / y)
+    out.assign(near, select(is_opposed, near - 1, near))
+    low = out.let("low", apply("floor", near))
+    whole = select(near - low > 0.5, low + 1, low)
+    return select(y.equals(0), x / y, select(near.equals(0), apply("copysign", 0, x / y), whole))
+
+
+# These add statements, and so take the builder first.
+_FLOAT_DIVISIONS: dict[str, Form] = {"remainder": _remainder, "floor_divide": _floor_divide}
+
 _BY_KIND = {"b": _BOOL, "i": _SIGNED, "u": _UNSIGNED, "f": _FLOAT}
 _COSTS = ELEMENTARY | SPECIAL | {"float_power": ELEMENTARY["power"], "divide": 5, "sqrt": 5}
+_COSTS |= {"fmod": 7, "remainder": 8, "floor_divide": 14}
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
@@ -178,8 +204,14 @@ def conversion(before: DType, after: DType) -> Form | None:
     return lambda x: cast(cast(select(abs(x) < limit, x, -limit), through), kind)
 
 
+def _is_float_division(node: Node) -> bool:
+    return node.op in _FLOAT_DIVISIONS and node.outputs[0].dtype.kind == "f"
+
+
 def element_form(out: Builder, node: Node) -> Callable[..., Element] | None:
     """As `expression`, for complex numbers too. Their forms add statements to `out`."""
+    if _is_float_division(node):
+        return partial(_FLOAT_DIVISIONS[node.op], out)
     if not involves_complex(node):
         return expression(node)
     form = complex_form(node)
@@ -189,6 +221,8 @@ def element_form(out: Builder, node: Node) -> Callable[..., Element] | None:
 def fusable(node: Node) -> bool:
     """Whether a kernel can hold `node`."""
     op = OPS[node.op]
+    if "room" in node.attrs:
+        return False
     if len(node.outputs) != 1 or not all(has_element(v.dtype) for v in node.inputs + node.outputs):
         return False
     if involves_complex(node):
@@ -196,7 +230,7 @@ def fusable(node: Node) -> bool:
             return complex_form(node) is not None
         is_sum = node.op == "sum" and node.inputs[0].dtype == node.outputs[0].dtype
         return is_sum or node.op == "gather" or op.kind is Kind.JOIN
-    if node.op in ("gather", "argmax", "argmin"):
+    if node.op in ("gather", "argmax", "argmin") or _is_float_division(node):
         return True
     if op.kind is Kind.REDUCTION:
         return conversion(node.inputs[0].dtype, node.outputs[0].dtype) is not None

@@ -133,6 +133,8 @@ def _copy(work: Work, node: Node, inputs: list[View]) -> list[View]:
     if zeros := _untouched_zeros(work, node, inputs):
         return zeros
     (out,) = placement.allocate(node, inputs, work.sizes)
+    if "room" in node.attrs:
+        return [out]
     places = [out] if node.op == "copy" else placement.pieces(node, out, work.sizes)
     for part, place in zip(inputs, places, strict=True):
         work.copy(part, place)

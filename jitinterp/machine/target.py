@@ -44,6 +44,8 @@ def has_fma() -> bool:
 @cache
 def target_machine() -> Any:
     triple, name, features = processor()
+    if has_feature("avx2"):  # microcode has made these several times slower than LLVM believes
+        features += ",+prefer-no-gather,+prefer-no-scatter"
     # Constants near their code are operands of the instructions. The default loads each address.
     model = {"reloc": "pic", "codemodel": "small"} if HAS_JITLINK else {}
     target = llvm().Target.from_triple(triple)

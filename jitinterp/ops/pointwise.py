@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from jitinterp_ir import DType, GraphError, Node, TensorType
+from jitinterp_ir import DType, GraphError, Node, Opaque, TensorType
 
 from .libraries import check_library, math_reference
 from .registry import Function, Kind, Op, broadcast_shapes, check_same_dtype, define, require
@@ -84,12 +84,14 @@ def _cast(*, dtype: DType) -> Function:
     return lambda x: np.asarray(x).astype(dtype)
 
 
-def _infer_copy(x: TensorType, /, *, order: str) -> TensorType:
+def _infer_copy(x: TensorType, /, *, order: str, room: Opaque | None = None) -> TensorType:
+    """With `room`, no element is read before it is written. No file or text can hold that mark."""
     require(type(order) is str and order in ("C", "K"), "the order must be 'C' or 'K'")
+    require(room is None or (isinstance(room, Opaque) and not room.spelling), "takes no `room`")
     return x
 
 
-def _copy(*, order: str) -> Function:
+def _copy(*, order: str, room: Opaque | None = None) -> Function:
     return lambda x: np.array(x, order="C" if order == "C" else "K")
 
 

@@ -19,7 +19,7 @@ LARGE = 1 << 17  # elements, from which threads pay
 WORTH_FUSING = 1 << 14  # elements, from which a launch costs nothing beside a pass over memory
 _IN_LINE = set(
     """constant size guard assume dimension iota gather write matmul solve accumulate cond
-    while""".split()  # noqa: SIM905
+    while sort argsort searchsorted compress nonzero""".split()  # noqa: SIM905
 )
 _NATIVE_IN_THE_VM_ALONE = set(  # A loop's kernel would call Python for these.
     """cho_factor cho_solve solve_triangular multiply_triangular invert_triangular lu_factor
@@ -41,6 +41,7 @@ def _suits_a_kernel(loop: Node) -> bool:
     if any(value.dtype == np.float16 for value in values):
         return False
     computing = [node for node in nodes if OPS[node.op].kind in (Kind.POINTWISE, Kind.REDUCTION)]
+    computing = [node for node in computing if "room" not in node.attrs]
     counts = [product(value.shape) for node in computing for value in node.inputs]
     if any(isinstance(count, int) and count >= LARGE for count in counts):
         return False

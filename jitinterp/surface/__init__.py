@@ -3,7 +3,9 @@
 from . import scipy as scipy
 from .numpy import choosing as choosing
 from .numpy import contractions as contractions
+from .numpy import counting as counting
 from .numpy import creation as creation
+from .numpy import draws as draws
 from .numpy import followed as followed
 from .numpy import generators as generators
 from .numpy import index_tricks as index_tricks

@@ -55,6 +55,11 @@ class NoRule(Unknown):
         self.name = name
 
 
+class LoopInPython(Unknown):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"a loop runs in Python, since {cause}")
+
+
 class NeedsPlainRun(Unsupported):
     """No one instruction is at fault, so the whole function falls back."""
 

@@ -62,6 +62,7 @@ _PYTHON_FUNCTIONS = """
 # Places in NumPy's C API tables, which are stable.
 _ARRAY_API = {"PyArray_Scalar": 60, "PyArray_NewCopy": 85, "PyArray_NewFromDescr": 94}
 _ARRAY_API |= {"PyArray_SetBaseObject": 282}
+_FUNCTIONS_OF, _FIRST_SORT = 365, 33  # a dtype's `PyArray_ArrFuncs`, and a place in those
 _UFUNC_API = {"PyUFunc_clearfperr": 27, "PyUFunc_getfperr": 28}
 
 _core: Any = np._core  # type: ignore[attr-defined]
@@ -100,6 +101,13 @@ def symbols() -> dict[str, int]:
     objects = {"None": None, "ndarray": np.ndarray, "int": int, "Exception": Exception}
     objects |= {"uint8": np.dtype(np.uint8), "errstate": _core.umath._extobj_contextvar}
     return found | {name: id(item) for name, item in objects.items()}
+
+
+def sort_function(dtype: DType, *, gives_indices: bool, is_stable: bool) -> int:
+    """The address of NumPy's `sort(items, n, 0)` or `argsort(items, indices, n, 0)`, or 0."""
+    table = _capsule_pointer(_core._multiarray_umath._ARRAY_API, None)
+    functions_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(_word(table, _FUNCTIONS_OF))
+    return _word(functions_of(dtype), _FIRST_SORT + 3 * gives_indices + 2 * is_stable)
 
 
 class InnerLoop(NamedTuple):

@@ -7,7 +7,7 @@ import pytest
 
 from jitinterp import jit
 from jitinterp.dispatch import trace_cache
-from jitinterp.dispatch.raising import PATIENCE
+from jitinterp.dispatch.backoff import ERRORS_BEFORE_SKIPPING as PATIENCE
 from jitinterp.flow.python.retracing import record
 
 

@@ -32,12 +32,19 @@ def is_number(item: Any) -> bool:
     return type(item) in NUMBERS or (isinstance(item, Traced) and item.form is not Form.ARRAY)
 
 
+def truth_of(host: FrameHost, item: Any) -> Traced | bool:
+    """Of a comparison's result, whose type may depend on the path."""
+    if isinstance(item, Variant):
+        same = item.as_scalar()
+        item = host.split(item, lambda option: truth_of(host, option)) if same is None else same
+    return item.in_form(Form.PYTHON) if isinstance(item, Traced) else bool(item)
+
+
 def extreme(host: FrameHost, function: Callable[..., Any], best: Any, item: Any) -> Any:
     """One step of `min` or `max`, whose result keeps the type of the item that it is."""
-    wins = host.call(operator.lt if function is min else operator.gt, item, best)
-    wins = wins.as_scalar() if isinstance(wins, Variant) else wins
-    if not (is_number(best) and is_number(item)) or wins is None:
+    if not (is_number(best) and is_number(item)):
         raise Unsupported(f"a loop takes the {function.__name__} of something other than numbers")
+    wins = truth_of(host, host.call(operator.lt if function is min else operator.gt, item, best))
     return choose(wins, item, best) if isinstance(wins, Traced) else item if wins else best
 
 

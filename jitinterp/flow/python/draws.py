@@ -8,33 +8,41 @@ NumPy's own C function for the distribution, and so gets NumPy's stream.
 import copy
 import ctypes
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitinterp_ir import Opaque
 
 from ...calls import generators
-from ...calls.samplers import SAMPLERS, bit_generator_address, is_available
+from ...calls.samplers import BINOMIAL, SAMPLERS, bit_generator_address, is_available
 from ...surface.core import FLOAT64, INT64, as_shape, convert, not_negative, op
 from ...tracing.foreign import record_opaque
+from ...tracing.python.attributes import class_of
 from ...tracing.python.host import Host
 from ...tracing.recording.proxies import Outside
-from ...tracing.recording.recorder import current
+from ...tracing.recording.recorder import Recorder, current
 from ...tracing.recording.traced import Form, Traced
 from ...tracing.stops import Unsupported
 from .builtins import is_number
 from .patterns import Variant
 
-Lease = tuple[Traced, Traced]
+
+class Lease(NamedTuple):
+    """While regions are run, `stand_in` gives this call's numbers. Otherwise any will do."""
+
+    handle: Traced
+    bits: Traced
+    stand_in: Any
 
 
 def _addresses(generator: Any) -> tuple[Any, Any]:
     return np.array(id(generator)), np.array(bit_generator_address(generator))
 
 
-def lease(host: Host, generator: Outside) -> Lease:
+def lease(host: Host, generator: Outside, *, is_exact: bool) -> Lease:
     recorder, stand_in = host.recorder, copy.deepcopy(generator.object, host.world.copies)
     host.world.streams.setdefault(generator.guard, generators.position(stand_in))
     with recorder.in_prologue():
@@ -45,8 +53,21 @@ def lease(host: Host, generator: Outside) -> Lease:
             types=((INT64, ()),) * 2,
             sources=(generator.guard,),
         )
-    recorder.guesses.update([handle.value, bits.value])
-    return handle, bits
+    recorder.guesses.update(() if is_exact else (handle.value, bits.value))
+    return Lease(handle, bits, stand_in)
+
+
+@contextmanager
+def _not_for_real(recorder: Recorder, leased: Lease) -> Iterator[None]:
+    """A draw in a region is only a guess, and must leave the numbers for the region's run."""
+    state, was_guess = generators.state_of(leased.stand_in), recorder.is_guess(leased.handle)
+    recorder.guesses.add(leased.handle.value)
+    try:
+        yield
+    finally:
+        generators.put_back(leased.stand_in, state)
+        if not was_guess:
+            recorder.guesses.remove(leased.handle.value)
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -65,17 +86,17 @@ def draw(
             "it draws inside a loop or a branch", "Draw first, and pass the numbers in"
         )
     recorder.builder.location = host.location()
-    if (result := _sample(leased, label, name, args, kwargs)) is not None:
-        return result
     if "out" in kwargs:
         raise Unsupported("it draws into an array", "Assign the result")
-    depth, recorder.loop_depth = recorder.loop_depth, 1  # a stand-in makes any path safe to trace
-    try:
-        return record_opaque(
-            host, label, _method(name), (leased[0].in_form(Form.PYTHON), *args), kwargs
-        )
-    finally:
-        recorder.loop_depth = depth
+    with nullcontext() if recorder.region is None else _not_for_real(recorder, leased):
+        if (result := _sample(leased, label, name, args, kwargs)) is not None:
+            return result
+        depth, recorder.loop_depth = recorder.loop_depth, 1  # a stand-in makes any path safe
+        try:
+            handle = leased.handle.in_form(Form.PYTHON)
+            return record_opaque(host, label, _method(name), (handle, *args), kwargs)
+        finally:
+            recorder.loop_depth = depth
 
 
 def _sample(leased: Lease, label: str, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -89,6 +110,10 @@ def _sample(leased: Lease, label: str, name: str, args: Any, kwargs: dict[str, A
         return None
     parameters, size = sampler.arguments(*given.args, **given.kwargs)
     dtype = INT64 if sampler.is_integer else FLOAT64
+    if sampler.is_permutation and class_of(size) not in (int, np.int64):
+        return None
+    if sampler.symbol == BINOMIAL and class_of(parameters[0]) not in (int, np.int64):
+        return None
     kinds = "iu" if sampler.is_integer else "iuf"
     if not all(
         is_number(x)
@@ -107,27 +132,19 @@ def _sample(leased: Lease, label: str, name: str, args: Any, kwargs: dict[str, A
     method, keeps_size = _method(sampler.method or name), size is not None
 
     def reference(handle: Any, bits: Any, sizes: Any, *numbers: Any) -> tuple[Any]:
-        return (
-            np.asarray(
-                method(
-                    handle,
-                    *(x[()] for x in map(np.asarray, numbers)),
-                    size=np.shape(sizes) if keeps_size else None,
-                ),
-                dtype,
-            ),
-        )
+        given: list[Any] = [x[()] for x in map(np.asarray, numbers)]
+        if sampler.is_permutation:
+            return (method(handle, len(sizes)),)
+        if sampler.symbol == BINOMIAL:
+            given[0] = int(given[0])
+        drawn = method(handle, *given, size=np.shape(sizes) if keeps_size else None)
+        return (np.asarray(drawn, dtype),)
 
     sizes = op("broadcast", convert(0, INT64), shape=shape)
     attrs = {"function": Opaque(label, reference), "types": ((dtype, shape),), "sampler": label}
-    result = op(
-        "python",
-        *leased,
-        sizes,
-        *values,
-        examples=[np.full(sizes.layout.shape, 1 if dtype == INT64 else 0.5, dtype)],
-        **attrs,
-    )
+    if current().is_guess(leased.handle):
+        attrs["examples"] = [np.full(sizes.layout.shape, 1 if dtype == INT64 else 0.5, dtype)]
+    result = op("python", leased.handle, leased.bits, sizes, *values, **attrs)
     return (
         result
         if keeps_size

@@ -12,6 +12,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from inspect import CO_GENERATOR
 from typing import Any, NamedTuple, Protocol
 
 from ...calls.guards import MISSING
@@ -22,7 +23,7 @@ from ...tracing.python.frame import NULL, Frame
 from ...tracing.recording.counted import Counted
 from ...tracing.recording.proxies import Cell, Function
 from ...tracing.recording.traced import Form, Traced
-from ...tracing.stops import NeedsPeeling, NeedsValues, Raised, Unsupported
+from ...tracing.stops import LoopInPython, NeedsPeeling, NeedsValues, Raised, Unsupported
 from . import choices as limits
 from .branches import fork
 from .choices import Retrace, Site
@@ -64,6 +65,7 @@ class OpenLoop:
     """A loop that the frame is in."""
 
     header: int
+    branches: int  # that the trace had when it began
     count: int | None = None  # of its passes, if that is a constant
     expected: int | None = None  # the same in this call, if the loop says
     passes: int = 0
@@ -359,7 +361,7 @@ class StructuredFrame(Frame):
             if not is_repeating:
                 self.open_loops.pop()
         if not (self.open_loops and self.open_loops[-1].header == header):
-            self.open_loops.append(OpenLoop(header))
+            self.open_loops.append(OpenLoop(header, host.budget.branches))
         loop, counted = self.open_loops[-1], None
         loop.passes += 1
         if name == "next":
@@ -369,12 +371,27 @@ class StructuredFrame(Frame):
             counted = as_counted(self.loop_iterators[header])
             loop.can_roll = counted is not None
         if not (loop.can_roll and self._is_worth_rolling(loop, counted)):
+            self._check_unrolling(loop)
             return None
         if self.consumer is None and any(True for _ in self.graph.names_in(header, "yield")):
             self._ask_for_a_consumer(loop)
             return None
         host.roll_a_loop_around() if loop.passes == 1 else None
         return self._try_to_roll(loop, counted)
+
+    def _check_unrolling(self, loop: OpenLoop) -> None:
+        """Leave a loop to Python if its passes branch, so that one trace of a pass serves all."""
+        host = self.host
+        if not host.choices.may_split or loop.can_roll or host.recorder.region is not None:
+            return
+        if host.recorder.tapes or any(x.function.code.co_flags & CO_GENERATOR for x in host.frames):
+            return
+        branches = host.budget.branches - loop.branches
+        if loop.passes > limits.MAX_BRANCHING_PASSES and branches > limits.MAX_UNROLLED_BRANCHES:
+            is_for = self.instructions[loop.header].name == "next"
+            self.position = 1 + (loop.header if is_for else self.graph.ends[loop.header])
+            refusal = host.choices.unrolled.get(self.site(loop.header))
+            raise LoopInPython(refusal or "it goes through objects, and branches on their values")
 
     def _is_worth_rolling(self, loop: OpenLoop, counted: Counted | None) -> bool:
         host, recorder = self.host, self.host.recorder
@@ -435,7 +452,8 @@ class StructuredFrame(Frame):
             if recorder.region is not None and isinstance(count, Traced):
                 raise
             host.refusal = error if isinstance(error, Unsupported) else host.refusal
-            host.choices.unrolled.add(self.site(loop.header))
+            cause = error.cause if isinstance(error, Unsupported) else "a pass may raise an error"
+            host.choices.unrolled[self.site(loop.header)] = cause
             raise Retrace from None
         finally:
             loop.watch = None

@@ -29,13 +29,13 @@ from ...tracing.recording.world import World
 from ...tracing.stops import Unsupported
 from .. import plain
 from ..flags import MayBeStopped
-from . import builtins, draws, elements, functions
+from . import builtins, draws, elements, functions, ordering, tables
 from . import choices as limits
 from .branches import fork
 from .choices import Choices, Retrace, Site
 from .frame import StructuredFrame
 from .iterators import counted_range
-from .lists import GrowingList
+from .lists import GrowingDeque, GrowingList
 from .merging import arrays_in
 from .patterns import Variant, scalar, types_of
 from .state import Loan, Ownership, References, roots_of
@@ -89,6 +89,10 @@ class StructuredInterpreter(Interpreter):
         """Watched errors need each op to run by itself, which only an unrolled loop does well."""
         recorder = self.recorder
         return not recorder.watched and (recorder.region is None or recorder.is_structured)
+
+    @property
+    def keeps_loops(self) -> bool:
+        return self.choices.is_enabled and self.may_structure
 
     def roll_a_loop_around(self) -> None:
         """The code here would be costly to repeat, so an unrolled loop around it should not be."""
@@ -179,25 +183,44 @@ class StructuredInterpreter(Interpreter):
             self.choices.items[site], self.choices.capacities[site] = (), 0
             raise Retrace
 
-    def _make_room(self, items: GrowingList) -> None:
-        """Expect an item from each pass of the loops that are open."""
+    def _make_room(self, items: GrowingList, count: int) -> None:
+        """Expect so many items from each pass of the loops that are open."""
         loops = [loop for frame in self.frames for loop in frame.open_loops]
         inner = [loop for loop in loops if all(loop is not outer for outer in items.made_in)]
-        expected = min(math.prod(loop.expected or UNKNOWN_COUNT for loop in inner), 1 << 22)
+        expected = count * math.prod(loop.expected or UNKNOWN_COUNT for loop in inner)
         if any(loop.expected and loop.count is None for loop in inner) and items.pattern:
             has_arrays = any(kind.shape for kind in types_of(items.pattern))  # or room is cheap
             expected = 2 * expected if has_arrays else max(4 * expected, UNKNOWN_COUNT)
-        if expected > self.choices.capacities[items.site]:
-            self.choices.capacities[items.site] = expected
-            raise Retrace
+        items.expect(self.positions(), expected)
+
+    def _call_method(self, items: GrowingList, name: str, /, *args: Any) -> Any:
+        if name not in ("append", "extend"):
+            return items.method(name)(*args)
+        (given,) = args
+        new = [given] if name == "append" else list(self.call(iter, given))
+        self._make_room(items, len(new))
+        for item in new:
+            items.method("append")(item)
+        return None
+
+    def _new_deque(self, iterable: Any = (), maxlen: Any = None) -> GrowingDeque:
+        frame, items = self.frames[-1], list(self.call(iter, iterable))
+        site = frame.site(frame.position - 1)
+        self.choices.items.setdefault(site, ())
+        self.choices.capacities.setdefault(site, 0)
+        loops = [loop for each in self.frames for loop in each.open_loops]
+        return GrowingDeque(self.choices, site, items, loops, self.recorder.concrete(maxlen))
+
+    def _has_a_loop_ahead(self) -> bool:
+        frame = self.frames[-1]
+        return self.keeps_loops and any(at >= frame.position for at in frame.graph.ends)
 
     # Calls.
 
     def attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, GrowingList):
-            if name != "pop":
-                self._make_room(owner)
-            return owner.method(name)
+            owner.method("append" if name == "extend" else name)  # which stops if it has none
+            return Bound(Internal(self._call_method), (owner, name))
         if not isinstance(owner, Variant):
             return self.attributes.get(owner, name)
         if name in METHODS:  # a bound method could not leave the branch that made it
@@ -222,6 +245,10 @@ class StructuredInterpreter(Interpreter):
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(function, Variant):
             return self.split(function, lambda option: self.call(option, *args, **kwargs))
+        if isinstance(function, Outside) and self.frames:
+            if function.object is deque and self._has_a_loop_ahead():
+                self.world.pin(function)
+                return self._new_deque(*args, **kwargs)
         if isinstance(function, Outside) and class_of(function) is np.ufunc:
             if (variant := next(_variants_in(args), None)) is not None:
                 return self._for_each_option(variant, function, args, kwargs)
@@ -274,6 +301,9 @@ class StructuredInterpreter(Interpreter):
             and self._are_changing_numbers(args)
         ):
             return reduce(partial(builtins.extreme, self, function), args)
+        if self.may_structure and not kwargs:
+            if (result := ordering.call(self, function, args)) is not MISSING:
+                return result
         is_deep = id(function) in RULES and (
             is_item or all(function is not f for f in _ON_CONTAINERS)
         )
@@ -331,13 +361,10 @@ class StructuredInterpreter(Interpreter):
             return MISSING
         if isinstance(container, Outside) and class_of(container) is list and not value:
             container = tuple(self.world.contents(container))
+        if not value and (found := tables.item_at(container, key)) is not MISSING:
+            return found
         if type(container) is list:
             self.make_dynamic(container)
-        if type(container) is tuple and not value and len(kinds := set(map(type, container))) == 1:
-            if kinds <= {bool, int, float} and (table := np.array(container)).dtype.kind in "bif":
-                return op("gather", self.recorder.constant(table), integer(key)).in_form(
-                    Form.PYTHON
-                )
         return MISSING
 
     def _strided(self, function: Any, x: Traced, key: slice, *value: Any) -> Any:
@@ -438,7 +465,9 @@ class StructuredInterpreter(Interpreter):
         if not (self.recorder.is_structured or generator.guard in self._leases):
             return MISSING
         if generator.guard not in self._leases:
-            self._leases[generator.guard] = draws.lease(self, generator)
+            self._leases[generator.guard] = draws.lease(
+                self, generator, is_exact=self.choices.runs_regions
+            )
         leased = self._leases[generator.guard]
         return draws.draw(self, leased, class_of(generator), name, args, kwargs)
 

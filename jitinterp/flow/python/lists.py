@@ -1,4 +1,4 @@
-"""A list whose length a compiled loop changes, or which it indexes: arrays of a fixed capacity.
+"""A list or a deque that a compiled loop changes, or indexes: arrays of a fixed capacity.
 
 There is an array for each graph value of the items' pattern. An attempt at the trace that finds a
 new kind of item, or too little room, notes that in the choices and starts again.
@@ -7,16 +7,19 @@ new kind of item, or too little room, notes that in the choices and starts again
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+
+from jitinterp_ir import Dim, DType, Opaque, Shape
 
 from ...surface.core import INT64, cast, op, part
 from ...surface.numpy.changing_indices import calculate, integer, wrapped
 from ...tracing.recording.counted import Count, Counted
 from ...tracing.recording.plain import is_atom
-from ...tracing.recording.proxies import Assembled, Internal
+from ...tracing.recording.proxies import Assembled
 from ...tracing.recording.recorder import current
 from ...tracing.recording.stores import LISTED
 from ...tracing.recording.traced import Form, Traced
@@ -38,13 +41,30 @@ from .patterns import (
 from .state import Changeable
 
 MAX_BYTES = 1 << 30
+MAX_EXPECTED = 1 << 22  # items, until a run has needed more
 _BY_VALUE = Origins(
     lambda x: is_atom(x) and type(x) not in (bool, int, float, complex), lambda x: False
 )
 
 
+def _room(dtype: DType, shape: Shape) -> Traced:
+    """Under `jit` it is not filled, so that room which is not used costs nothing."""
+    recorder, zeros = current(), op("broadcast", scalar(0, dtype), shape=shape)
+    is_private = recorder.is_for_jit and not recorder.tapes
+    return op("copy", zeros, order="C", **{"room": Opaque("room", None)} if is_private else {})
+
+
+def _plus(a: Count, b: Count) -> Count:
+    if isinstance(a, int) and isinstance(b, int):
+        return a + b
+    is_zero = isinstance(b, int) and b == 0
+    return a if is_zero else calculate("add", a, b).in_form(Form.PYTHON)
+
+
 class GrowingList(Assembled, Changeable):
-    __slots__ = ("choices", "has_shared_arrays", "made_in", "pattern", "site", "sources")
+    """Its items lie from `head` on. The attributes that are not slots cross loops and branches."""
+
+    __slots__ = ("choices", "demands", "has_shared_arrays", "made_in", "pattern", "site", "sources")
 
     def __init__(
         self, choices: Choices, site: Site, items: list[Any], made_in: Sequence[object]
@@ -53,6 +73,7 @@ class GrowingList(Assembled, Changeable):
         self.made_in = made_in
         self.choices, self.site, self.has_shared_arrays = choices, site, False
         self.sources: dict[int, Traced] = {}  # the arrays that were put in it outside any loop
+        self.demands: dict[Hashable, int] = {}  # the items to expect from each call that adds some
         self.pattern: Pattern = choices.items[site]
         self._admit(*items)
         capacity = len(items) + choices.capacities[site] * choices.room
@@ -60,13 +81,18 @@ class GrowingList(Assembled, Changeable):
         item_bytes = sum(current().any_example(kind).nbytes for kind in kinds)
         if capacity * item_bytes > MAX_BYTES:
             raise Unsupported("a list that a loop appends to could grow too large", "Fill an array")
+        self.head: Count = 0
         self.length: Count = len(items)
         self.capacity = capacity
-        self.arrays = tuple(
-            op("copy", op("broadcast", scalar(0, x.dtype), shape=(capacity, *x.shape)), order="C")
-            for x in kinds
-        )
+        self.arrays = tuple(_room(x.dtype, (capacity, *x.shape)) for x in kinds)
         self._fill(items)
+
+    def expect(self, call: Hashable, count: int) -> None:
+        self.demands[call] = max(count, self.demands.get(call, 0))
+        total = min(sum(self.demands.values()), MAX_EXPECTED)
+        if total > self.choices.capacities[self.site]:
+            self.choices.capacities[self.site] = total
+            raise Retrace
 
     def _fill(self, items: list[Any]) -> None:
         if len(self.pattern) == 1 and items and all(type(x) in (bool, int, float) for x in items):
@@ -74,7 +100,7 @@ class GrowingList(Assembled, Changeable):
             current().write(part(self.arrays[0], 0, 0, len(items)), first)
             return
         for place, item in enumerate(items):
-            self._put(integer(place), item)
+            self._put(place, item)
 
     def _admit(self, *items: Any) -> None:
         patterns = (pattern_of(item, _BY_VALUE) for item in items)
@@ -82,7 +108,7 @@ class GrowingList(Assembled, Changeable):
             self.choices.items[self.site] = wider
             raise Retrace
 
-    def _put(self, place: Traced, item: Any) -> None:
+    def _put(self, place: Count, item: Any) -> None:
         self._admit(item)
         for x in arrays_in(item):  # the list has a copy, which would not see a write
             x.root.why_read_only = LISTED
@@ -92,12 +118,12 @@ class GrowingList(Assembled, Changeable):
             self.sources |= {} if depth else {id(root): root}
         for array, value in zip(self.arrays, flatten(item, self.pattern, _BY_VALUE), strict=True):
             if value is not None:
-                current().write(array, value, place)
+                current().write(array, value, integer(_plus(place, self.head)))
 
     def _get(self, place: Count) -> Any:
         if not self.pattern:
             raise IndexError("the list is empty")
-        values = (op("gather", array, integer(place)) for array in self.arrays)
+        values = (op("gather", array, integer(_plus(place, self.head))) for array in self.arrays)
         item = unflatten(self.pattern, values, lambda *_: None)
         for x in arrays_in(item):
             x.why_read_only = LISTED
@@ -110,37 +136,25 @@ class GrowingList(Assembled, Changeable):
             current().require(holds, "an index of a list is in range")
         return place
 
-    def _resize(self, change: int) -> None:
-        is_plain = isinstance(self.length, int)
-        self.length = (
-            self.length + change
-            if is_plain
-            else calculate("add", self.length, change).in_form(Form.PYTHON)
-        )
-
     def append(self, item: Any) -> None:
-        self._put(integer(self.length), item)
-        self._resize(1)
+        self._put(self.length, item)
+        self.length = _plus(self.length, 1)
 
-    def extend(self, items: Any) -> None:
-        for item in list(current().call(iter, items)):
-            self.append(item)
-
-    def pop(self) -> Any:
-        item = self._get(self._place(-1))
-        self._resize(-1)
+    def pop(self, index: Any = -1) -> Any:
+        if type(index) is not int or index not in (0, -1):
+            raise Unsupported("it pops from the middle of a list that a loop changes")
+        item = self._get(self._place(index))
+        self.head, self.length = _plus(self.head, index + 1), _plus(self.length, -1)
         return item
 
-    def method(self, name: str) -> Internal:
-        if name not in ("append", "extend", "pop"):
+    def clear(self) -> None:
+        self.head = self.length = 0
+
+    def method(self, name: str) -> Callable[..., Any]:
+        if name not in ("append", "pop", "clear"):
             raise Unsupported(f"it calls list.{name} on a list that a loop changes")
-
-        def call(*args: Any) -> Any:
-            if name == "pop" and args:
-                raise Unsupported("it pops from the middle of a list that a loop changes")
-            return getattr(self, name)(*args)
-
-        return Internal(call, (self,))
+        found: Callable[..., Any] = getattr(self, name)
+        return found
 
     def item(self, index: Any) -> Any:
         if type(index) is slice:
@@ -156,14 +170,16 @@ class GrowingList(Assembled, Changeable):
         return Counted(lambda: self.length, self._get, (self,))
 
     def _used(self) -> list[Traced]:
-        recorder, length = current(), self.length
-        if isinstance(length, Traced):
-            example = (
-                int(length.example) if not recorder.is_guess(length) else min(self.capacity, 8)
-            )
-            length = recorder.dimension(length, example)  # type: ignore[assignment]
-            recorder.assume(self.capacity - length, "a list has room")
-        return [part(array, 0, 0, length) for array in self.arrays]  # type: ignore[arg-type]
+        head, length = (self._as_size(count) for count in (self.head, self.length))
+        current().assume(self.capacity - head - length, "a list has room")
+        return [part(array, 0, head, head + length) for array in self.arrays]
+
+    def _as_size(self, count: Count) -> Dim:
+        if isinstance(count, int):
+            return count
+        recorder = current()
+        guess = min(self.capacity, 8) if count is self.length else 0
+        return recorder.dimension(count, guess if recorder.is_guess(count) else int(count.example))
 
     def as_array(self, *, may_be_empty: bool = False) -> Any:
         """What `np.array` makes of it. An empty list gives float64, whatever its items would be."""
@@ -228,6 +244,56 @@ class GrowingList(Assembled, Changeable):
             self.length,
             *self._used(),
         )
+
+
+class GrowingDeque(GrowingList):
+    __slots__ = ("limit",)
+
+    def __init__(
+        self,
+        choices: Choices,
+        site: Site,
+        items: list[Any],
+        made_in: Sequence[object],
+        limit: int | None,
+    ) -> None:
+        super().__init__(choices, site, list(deque(items, limit)), made_in)
+        self.limit = limit
+        self.changes: Count = 0
+
+    def append(self, item: Any) -> None:
+        super().append(item)
+        if self.limit is not None:
+            extra = cast(calculate("greater", self.length, self.limit), INT64)
+            self.head = _plus(self.head, extra.in_form(Form.PYTHON))
+            self.length = calculate("subtract", self.length, extra).in_form(Form.PYTHON)
+
+    def method(self, name: str) -> Callable[..., Any]:
+        methods: dict[str, Callable[..., Any]] = {"append": self.append, "clear": self.clear}
+        methods |= {"pop": lambda: self.pop(-1), "popleft": lambda: self.pop(0)}
+        if name not in methods:
+            raise Unsupported(f"it uses deque.{name} on a deque that a loop changes")
+
+        def change(*args: Any) -> Any:
+            self.changes = _plus(self.changes, 1)
+            return methods[name](*args)
+
+        return change
+
+    def iterator(self) -> Counted:
+        """Python raises if a deque changes under its iterator."""
+        changes = self.changes
+
+        def count() -> Count:
+            if self.changes is not changes:
+                raise Unsupported("it changes a deque while it goes through it")
+            return self.length
+
+        return Counted(count, self._get, (self,))
+
+    def recipe(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        (make, arguments), limit = super().recipe(), self.limit
+        return (lambda *parts: deque(make(*parts), limit)), arguments
 
 
 def _real_items(pattern: Pattern, arrays: Iterator[Any], length: int) -> list[Any]:

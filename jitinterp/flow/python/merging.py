@@ -191,6 +191,7 @@ def record_node(
     attrs |= counts
     operands = [*leading, *(recorder.captured[value] for value in outer)]
     recorder.builder.location, recorder.has_structure = host.location(), True
+    recorder.budget.regions += recorder.region is None
     if is_run := host.choices.runs_regions and recorder.region is None:
         examples = _run(host, op, operands, attrs)
     elif op == "scan":
@@ -214,9 +215,7 @@ def dense_example(x: Traced) -> Array:
 def _run(host: StructuredHost, op: str, operands: list[Traced], attrs: dict[str, Graph]) -> Any:
     recorder, inputs = host.recorder, tuple(x.value for x in operands)
     if any(map(recorder.is_guess, operands)):
-        raise Unsupported(
-            "it needs the result of a loop that draws random numbers as a plain value"
-        )
+        raise Unsupported("it needs, as a plain value, the result of a loop that cannot be run yet")
     outputs = tuple(map(Value, infer_types(op, [value.type for value in inputs], attrs)))
     node = Node(op, inputs, outputs, attrs, recorder.builder.location)
     try:

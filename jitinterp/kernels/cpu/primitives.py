@@ -8,6 +8,7 @@ from llvmlite import ir
 
 from ..elementary import FUNCTIONS
 from ..elementary.emit import Float
+from ..elementary.remainders import fmod
 from ..ir import BOOLEAN, FLOAT32, VOID, Pointer, Scalar, Type, Vector
 from ..ir.primitives import IN_LIBM
 from . import vectors
@@ -185,6 +186,7 @@ EMITTERS: dict[str, Emit] = {
     **{f"libm_{name}": partial(_libm, name) for name in IN_LIBM},
     "negative": _by_kind(_instruction("fneg"), _instruction("neg"), _instruction("neg")),
     "divide": _instruction("fdiv"),
+    "fmod": lambda builder, _, x, y: fmod(Float(builder, x), Float(builder, y)).value,
     "floor_divide": lambda *operands: _divmod(*operands)[0],
     "remainder": lambda *operands: _divmod(*operands)[1],
     "left_shift": partial(_shift, True),

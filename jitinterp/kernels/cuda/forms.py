@@ -14,31 +14,6 @@ from ...ops import OPS, Kind
 from .. import expressions
 from ..complexes import Element, has_element
 from ..ir import Builder, Expr, apply, select
-from ..ir.expressions import c_call, symbol
-
-
-def _fmod(out: Builder, x: Expr, y: Expr) -> Expr:
-    return c_call(x.type, symbol("fmod"), x, y)
-
-
-def _rest(out: Builder, x: Expr, y: Expr) -> tuple[Expr, Expr]:
-    """C's remainder, and whether its sign is not the divisor's, as Python's must be."""
-    rest = out.let("rest", _fmod(out, x, y))
-    return rest, out.let("is_opposed", rest.differs(0) & ((y < 0) ^ (rest < 0)))
-
-
-def _remainder(out: Builder, x: Expr, y: Expr) -> Expr:
-    rest, is_opposed = _rest(out, x, y)
-    return select(rest.equals(0), apply("copysign", 0, y), select(is_opposed, rest + y, rest))
-
-
-def _floor_divide(out: Builder, x: Expr, y: Expr) -> Expr:
-    rest, is_opposed = _rest(out, x, y)
-    near = out.let("near", (x - rest) / y)
-    out.assign(near, select(is_opposed, near - 1, near))
-    low = out.let("low", apply("floor", near))
-    whole = select(near - low > 0.5, low + 1, low)
-    return select(y.equals(0), x / y, select(near.equals(0), apply("copysign", 0, x / y), whole))
 
 
 def _clip(out: Builder, x: Expr, low: Expr, high: Expr) -> Expr:
@@ -47,9 +22,6 @@ def _clip(out: Builder, x: Expr, low: Expr, high: Expr) -> Expr:
 
 
 _FURTHER_FLOAT: dict[str, Callable[..., Expr]] = {
-    "fmod": _fmod,
-    "remainder": _remainder,
-    "floor_divide": _floor_divide,
     "clip": _clip,
     "power": lambda out, x, y: apply("power", x, y),
     "fmax": lambda out, x, y: select((x >= y) | y.differs(y), x, y),

@@ -81,7 +81,7 @@ SIGNATURES: dict[str, Signature] = {
     **dict.fromkeys(["minimum", "maximum"], _alike(2, "f")),
     **dict.fromkeys(["min", "max"], _alike(2, "iuf")),
     **dict.fromkeys(["fabs", "sqrt", "floor", "ceil", "trunc", "rint"], _alike(1, "f")),
-    "copysign": _alike(2, "f"),
+    **dict.fromkeys(["copysign", "fmod"], _alike(2, "f")),
     **dict.fromkeys(UNARY_ELEMENTARY, _alike(1, "f")),
     **dict.fromkeys(BINARY_ELEMENTARY, _alike(2, "f")),
     **{f"libm_{name}": _alike(count, "f") for name, count in IN_LIBM.items()},

@@ -34,6 +34,8 @@ def element_function(kernel: LoopKernel, node: Node, operands: Sequence[Item]) -
 
 @form(*(name for name, op in OPS.items() if op.kind is Kind.POINTWISE))
 def pointwise(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
+    if "room" in node.attrs:
+        return [scope.new(node.outputs[0])]
     kernel, function = scope.kernel, element_function(scope.kernel, node, operands)
     if function is None:
         return by_inner_loop(scope, node, operands)

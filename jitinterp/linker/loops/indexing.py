@@ -76,6 +76,14 @@ def _gather(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
     return [Lazy(result.dtype, shape, at, reads)]
 
 
+def _is_copied_first(source: Item, region: View | None) -> bool:
+    """Or else NumPy assigns the vector in one pass, and may read what it has just written."""
+    if not (isinstance(source, View) and region):
+        return False
+    (a,), (b,) = source.strides, region.strides
+    return a == b or (isinstance(a, int) and isinstance(b, int) and a * b < 0)
+
+
 @form("write")
 def _write(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
     kernel, (base, value, *keys) = scope.kernel, operands
@@ -92,10 +100,7 @@ def _write(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
         else None
     )
     is_masked = bool(keys) and node.inputs[2].dtype == bool
-    # NumPy assigns such a vector in one pass, and so may read what it has just written.
-    is_in_one_pass = "source" in node.attrs and not (
-        isinstance(value, View) and region and value.strides == region.strides
-    )
+    is_in_one_pass = "source" in node.attrs and not _is_copied_first(value, region)
     if region is None or is_masked or is_in_one_pass or (combine and step is None):
         return in_python(scope, node, [base, value, *keys])
     if not keys:

@@ -18,7 +18,7 @@ from ..sizes import TYPICAL_SIZE, Sizes, Unlinkable
 from ..steps import UndoStep
 from ..work import Work
 from ..writes import Writer
-from . import draws, elementwise, indexing, sums  # noqa: F401 (they register their forms)
+from . import draws, elementwise, indexing, searches, sums  # noqa: F401 (they register their forms)
 from .control import counter_of, write_loop
 from .independence import own_bands
 from .kernel import Item, LoopKernel

@@ -1,18 +1,22 @@
 """What a loop's kernel calls: NumPy's inner loops and samplers, and Python for any other op."""
 
 import ctypes
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitinterp_ir import Array, Dim, Node
-from jitinterp_ir.dims import evaluate, symbol, symbols_in
+from jitinterp_ir.dims import symbol, symbols_in
 
 from ...kernels.ir import INT32, INT64, Expr, Name, Operand, cast
 from ...kernels.ir.expressions import c_call
-from ...ops import UFUNCS, apply_checked
+from ...ops import OPS, UFUNCS, apply_checked
 from ...ops.complexes import transform_routine
+from ...ops.evaluate import resolve
 from ...vm import abi
 from .. import layout
 from ..layout import View
@@ -21,7 +25,9 @@ from .kernel import Item, LoopKernel, real
 from .scope import Scope, form
 
 _BASE = 8  # ctypes gives no array at address 0
-_MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_BASE))
+_MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_BASE)).cast("B")
+_QUIETLY: Any = np.errstate(all="ignore")(lambda function, *args: function(*args))
+MAX_FRAMES = 256
 
 
 def words_of(kernel: LoopKernel, values: Sequence[Operand]) -> Name:
@@ -109,6 +115,15 @@ def call_matmul(scope: Scope, node: Node, operands: list[Item], result: View) ->
     return [result]
 
 
+class _Frame(NamedTuple):
+    """What follows from the words of a call."""
+
+    function: Callable[..., Any]
+    sizes: dict[str, int]
+    inputs: list[Array]
+    outputs: list[Array]
+
+
 @dataclass(eq=False)
 class _Callback:
     """Runs one node under NumPy. The kernel hands it the address of some words.
@@ -121,38 +136,44 @@ class _Callback:
     names: list[str]
     views: list[View]
     waiting: dict[int, list[Array]] = field(default_factory=dict)  # by the address of the words
+    frames: dict[tuple[int, ...], _Frame] = field(default_factory=dict)
 
     def __call__(self, address: int) -> None:
-        node, count = self.node, len(self.names)
-        words = (
-            _MEMORY[address - _BASE : address - _BASE + 8 * (1 + count + len(self.views))]
-            .cast("B")
-            .cast("q")
-        )
-        sizes, first = dict(zip(self.names, words[1 : 1 + count], strict=True)), len(node.inputs)
-
-        def array(place: int) -> Array:
-            view, offset = self.views[place], words[1 + count + place] - _BASE
-            shape, strides = (
-                [evaluate(dim, sizes) for dim in dims] for dims in (view.shape, view.strides)
-            )
-            return np.ndarray(shape, view.dtype, _MEMORY, max(offset, 0), strides)
-
-        if words[0] == _DELIVER:
-            results = self.waiting.pop(address)
-        else:
-            inputs = [array(place) for place in range(first)]
-            with np.errstate(all="ignore"):  # code from outside may keep its arguments
-                results = apply_checked(
-                    node, [x.copy() for x in inputs] if node.op == "python" else inputs, sizes
-                )
-        if words[0] == _MEASURE:
-            self.waiting[address] = results
-            for place, name in enumerate(self.names):
-                words[1 + place] = sizes[name]
+        node, (phase, *words) = self.node, self.packing.unpack_from(_MEMORY, address - _BASE)
+        if (frame := self.frames.get(key := (phase == _MEASURE, *words))) is None:
+            if len(self.frames) >= MAX_FRAMES:
+                self.frames.clear()
+            frame = self.frames[key] = self._frame(words, has_outputs=phase != _MEASURE)
+        function, sizes, inputs, outputs = frame
+        if node.op == "python":  # code from outside may keep its arguments
+            inputs = [x.copy() for x in inputs] if phase != _DELIVER else []
+        if phase == _MEASURE:
+            sizes = dict(sizes)
+            self.waiting[address] = _QUIETLY(apply_checked, node, inputs, sizes)
+            struct.pack_into(f"{len(sizes)}q", _MEMORY, address - _BASE + 8, *sizes.values())
             return
-        for place, result in enumerate(results, first):
-            array(place)[...] = result
+        results: Any = (
+            self.waiting.pop(address) if phase == _DELIVER else _QUIETLY(function, *inputs)
+        )
+        is_several = phase == _DELIVER or OPS[node.op].multiple
+        for output, result in zip(outputs, results if is_several else [results], strict=True):
+            if result.dtype != output.dtype or result.shape != output.shape:
+                raise ValueError(f"{node.op} has given another type than it did when traced")
+            output[...] = result
+
+    @cached_property
+    def packing(self) -> struct.Struct:
+        return struct.Struct(f"{1 + len(self.names) + len(self.views)}q")
+
+    def _frame(self, words: list[int], *, has_outputs: bool) -> _Frame:
+        node, sizes = self.node, dict(zip(self.names, words, strict=False))
+        count, arrays = len(node.inputs), []
+        views = self.views if has_outputs else self.views[:count]
+        for view, start in zip(views, words[len(sizes) :], strict=False):
+            shape, strides = (resolve(dims, sizes) for dims in (view.shape, view.strides))
+            arrays.append(np.ndarray(shape, view.dtype, _MEMORY, max(start - _BASE, 0), strides))
+        attrs = {key: x if key == "types" else resolve(x, sizes) for key, x in node.attrs.items()}
+        return _Frame(OPS[node.op].function(attrs), sizes, arrays[:count], arrays[count:])
 
 
 _ALL, _MEASURE, _DELIVER = range(3)

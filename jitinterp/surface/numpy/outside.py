@@ -1,16 +1,8 @@
-"""Code from outside that runs inside the graph: pure functions, foreign ufuncs and random draws."""
-
-import copy
-from typing import Any
+"""Code from outside that runs inside the graph: pure functions and foreign ufuncs."""
 
 import numpy as np
 
-from ...calls import generators
-from ...calls.guards import MISSING
-from ...tracing.foreign import record_opaque
-from ...tracing.python.host import Host
-from ...tracing.recording.proxies import Outside
-from ...tracing.recording.rules import FOREIGN, Rule, handles, pure
+from ...tracing.recording.rules import FOREIGN, Rule, pure
 from ...tracing.stops import Unsupported
 from .pointwise import ufunc_rule
 
@@ -44,45 +36,3 @@ def _foreign_ufunc(function: np.ufunc) -> Rule:
 
 
 FOREIGN[np.ufunc] = _foreign_ufunc
-
-_NOT_DRAWS = {"shuffle", "seed", "get_state", "set_state", "spawn", "bytes", "bit_generator"}
-_LEGACY: Any = np.random.mtrand._rand
-
-
-def _draw(host: Host, name: str, generator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Tracing draws from a copy, so it sees the numbers that the compiled run will."""
-    kind = type(generator.object) if isinstance(generator, Outside) else None
-    if kind not in (np.random.Generator, np.random.RandomState):
-        raise Unsupported("it draws from a generator of another class")
-    args, kwargs = host.operand(args), host.operand(kwargs)
-    if (result := host.recorder.draw_in_region(name, generator, args, kwargs)) is not MISSING:
-        return result
-    if host.recorder.region is not None:
-        raise Unsupported(
-            "it draws inside a branch or a loop body", "Draw first, and pass the numbers in"
-        )
-    stand_in = copy.deepcopy(generator.object, host.world.copies)
-    host.world.streams.setdefault(generator.guard, generators.position(stand_in))
-    host.recorder.builder.location = host.location()
-    label = f"{kind.__name__}.{name}"
-    return record_opaque(
-        host, label, getattr(kind, name), (generator, *args), kwargs, stand_in=stand_in
-    )
-
-
-def _define_draw(kind: type, name: str) -> None:
-    @handles(getattr(kind, name))
-    def on_generator(host: Host, _: Any, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return _draw(host, name, generator, args, kwargs)
-
-    if kind is np.random.RandomState and getattr(np.random, name, MISSING) is not MISSING:
-
-        @handles(getattr(np.random, name))
-        def on_module(host: Host, _: Any, /, *args: Any, **kwargs: Any) -> Any:
-            return _draw(host, name, host.world.fixed(_LEGACY, "np.random"), args, kwargs)
-
-
-for _kind in (np.random.Generator, np.random.RandomState):
-    for _name in dir(_kind):
-        if not _name.startswith("_") and _name not in _NOT_DRAWS:
-            _define_draw(_kind, _name)

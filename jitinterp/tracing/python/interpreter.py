@@ -93,6 +93,11 @@ class Interpreter:
         own = (place for place in places if not place.file.startswith(LIBRARY_FOLDERS))
         return next(own, places[0] if places else None)
 
+    @property
+    def keeps_loops(self) -> bool:
+        """Whether a long loop would become one node here."""
+        return False
+
     def positions(self) -> tuple[Position, ...]:
         return tuple(Position(frame.function.code, frame.position - 1) for frame in self.frames)
 

@@ -33,12 +33,17 @@ class LoopStart:
 class Budget:
     def __init__(self) -> None:
         self._ops = self._instructions = self._decisions = 0
+        self.regions = 0  # the loops and branches that have become nodes, outside any other
         self.is_thrifty = False  # falling back is allowed, and better than a trace of many guards
 
     @property
     def spent(self) -> int:
         """In ops, which take about as long as ten instructions."""
         return self._ops + self._instructions // 10
+
+    @property
+    def branches(self) -> int:
+        return self._decisions + self.regions
 
     def spend_op(self, *, is_decision: bool) -> None:
         self._ops += 1
