@@ -26,6 +26,7 @@ from ..flow.python.choices import Choices
 from ..machine.lock import LOCK
 from ..segments.driver import Driver, Gate
 from ..segments.frame import Boundary, Progress, Route
+from ..segments.loops import LoopRoute
 from ..segments.points import Point, Points
 from ..segments.surveys import Barriers, Declined, survey
 from ..tracing.python.decoding import decode
@@ -33,6 +34,7 @@ from ..tracing.python.interpreter import LIBRARY_FOLDERS
 from ..tracing.stops import Position, PythonOnly, Unsupported
 from ..tracing.tracer import Recording
 from ..vm.opcodes import Counter as Count
+from .loop_segments import LoopSegment
 from .specialisation import Specialisation
 from .trace_cache import TraceCache, Verdict
 
@@ -65,9 +67,10 @@ class Split:
         for code, index in stop.frames:
             self.barriers(code).add(index, stop)
 
-    def segments(self) -> Iterator[Segment]:
+    def segments(self) -> Iterator[Segment | LoopSegment]:
         for function in filter(None, list(self.functions.values())):
             yield from function.segments.values()
+            yield from function.loops
 
     def reasons(self) -> Iterator[Unsupported]:
         for function in filter(None, list(self.functions.values())):
@@ -139,6 +142,15 @@ class SplitFunction:
         points, gates = self.driver.points.at, self.driver.gates
         self.segments = {at: Segment(self, points[at], gate) for at, gate in gates.items()}
         self.calls = {at: _Call(split, gate) for at, gate in self.driver.call_gates.items()}
+        self.loops = [
+            LoopSegment(
+                LoopRoute(self.driver, namespace, points[at], self.barriers.reasons),
+                gate,
+                split.fuse,
+                split.on_first_segment,
+            )
+            for at, gate in self.driver.loop_gates.items()
+        ]
         self._starts = sorted(self.segments)
         for segment in self.segments.values():
             if segment.start.starts_block:
@@ -157,7 +169,8 @@ class SplitFunction:
         """Its own, or those of its helpers."""
         seen.add(self)
         helpers = [helper for call in self.calls.values() for helper in call.callees]
-        return any(segment.is_compiled for segment in self.segments.values()) or any(
+        own: list[Segment | LoopSegment] = [*self.segments.values(), *self.loops]
+        return any(segment.is_compiled for segment in own) or any(
             helper.has_segments(seen) for helper in helpers if helper not in seen
         )
 

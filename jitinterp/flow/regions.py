@@ -161,12 +161,17 @@ def _run(host: Host, op: str, operands: Sequence[Traced], attrs: dict[str, Any])
         raise stop from None
 
 
-def run_control(
-    node: Node, arrays: Sequence[Array], sizes: Mapping[str, int], *, fuse: bool = False
-) -> list[Array]:
-    """A loop may be long, so it is compiled."""
+def compiled(
+    node: Node, arrays: Sequence[Array], sizes: Mapping[str, int], *, fuse: bool
+) -> tuple[Code, list[Array]]:
+    """A loop may be long, so the tracer runs it as a Code. This gives that, and its inputs."""
     carriers = [Value(TensorType(np.dtype(bool), (symbol(name), 0)), name) for name in sizes]
     inputs = tuple(Value(value.type, f"x {k}") for k, value in enumerate(node.inputs))
     stage = Stage((*carriers, *inputs), (replace(node, inputs=inputs),), node.outputs)
-    state = InterpreterState(Code(Graph(node.op, (stage,)), fuse=fuse))
-    return state.run_stage(*(np.empty((size, 0), bool) for size in sizes.values()), *arrays)
+    given = [*(np.empty((size, 0), bool) for size in sizes.values()), *arrays]
+    return Code(Graph(node.op, (stage,)), fuse=fuse), given
+
+
+def run_control(node: Node, arrays: Sequence[Array], sizes: Mapping[str, int]) -> list[Array]:
+    code, given = compiled(node, arrays, sizes, fuse=False)
+    return InterpreterState(code).run_stage(*given)

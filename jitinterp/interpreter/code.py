@@ -1,17 +1,19 @@
 """`Code`: a graph, ready to run."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from jitinterp_ir import Graph
+from jitinterp_ir import Array, Graph
 from jitinterp_ir.dims import evaluate, symbols_in
 
 from ..bytecode.instructions import Bytecode, Instruction, Register
 from ..bytecode.lists import ListPool
 from ..bytecode.lowering import compile_graph
 from ..calls.guards import run_guards
+from ..errors import RunError
 from ..graphs import parse, verify
 from ..linker.dispatcher import Outcome
 from ..linker.link import link
@@ -107,6 +109,16 @@ def code_of(graph: Graph, bytecode: Bytecode, *, fuse: bool) -> Code:
     code = Code.__new__(Code)
     code._load(graph, bytecode, (fuse, True, "cpu"), StageRunner)
     return code
+
+
+def try_to_run(code: Code, inputs: Sequence[Array]) -> list[Array] | None:
+    """None if it fails. The reference loop could take minutes to find out where."""
+    stage = code._stages[0]
+    if (results := stage.run_natively(inputs)) is Outcome.DROPPED:
+        return None
+    with suppress(RunError):
+        return stage.advance((), inputs, {})[0] if isinstance(results, Outcome) else list(results)
+    return None
 
 
 def kernel_sources(code: Code) -> list[str]:

@@ -60,14 +60,16 @@ class StageRunner:
         self, carried: Sequence[Array], inputs: Sequence[Array], sizes: Mapping[str, int]
     ) -> Sequence[Array]:
         """The stage's outputs, followed by the values that later stages need."""
-        if self._dispatcher is not None:
-            arguments = self.arguments(carried, inputs, sizes)
-            results = self.run_unchecked(*arguments)
-            if results is Outcome.REFUSED:
-                results = self._dispatcher.run(self._routine, arguments, {})
-            if not isinstance(results, Outcome):
-                return results
-        return self._reference.run((*carried, *inputs), sizes)
+        results = self.run_natively(self.arguments(carried, inputs, sizes))
+        if isinstance(results, Outcome):
+            return self._reference.run((*carried, *inputs), sizes)
+        return results
+
+    def run_natively(self, arguments: Sequence[Array]) -> Sequence[Array] | Outcome:
+        results = self.run_unchecked(*arguments)
+        if results is Outcome.REFUSED and self._dispatcher is not None:
+            results = self._dispatcher.run(self._routine, arguments, {})
+        return results
 
 
 def _positional(inputs: int, outputs: int) -> Binding:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..tracing.python.decoding import VERSION
+from ..tracing.python.decoding import ITERATOR_SLOTS, VERSION
 from ..tracing.python.frame import NULL
 from .assembly import Handler, Instruction, Label, assemble
 from .points import CALL_PREFIXES, CALLS, NULL_COMES_FIRST, Point, Points, Slot, Step, operand_count
@@ -46,6 +46,7 @@ class Driver:
     def __init__(self, points: Points) -> None:
         self.points = points
         self.gates: dict[int, Gate] = {}  # by position
+        self.loop_gates: dict[int, Gate] = {}  # each is for the passes that are left of a loop
         self.call_gates: dict[int, Gate] = {}  # each replaces the callee of a call
         self._exits = {position: k for k, position in enumerate([None, *points.at])}
         self._route_bits = max(len(points.at).bit_length(), 1)
@@ -83,8 +84,11 @@ class Driver:
             point = self.points.at.get(step.position)
             if point and point.label is step.label:
                 self._landings[step.position] = step
-                if point.has_gate:
-                    self._enter(point, own)
+                is_for = own.name == "FOR_ITER"
+                if step.position in self.points.graph.ends and not point.slots:
+                    self.loop_gates[step.position] = self._enter(point, own, is_for=is_for)
+                if point.has_gate and not is_for:
+                    self.gates[step.position] = self._enter(point, own)
             if step.stack is not None and own.name in (*CALL_PREFIXES, *CALLS) and not is_in_call:
                 self._prepare_call(next(x for x in steps[place:] if x.instruction.name in CALLS))
             is_in_call = own.name in CALL_PREFIXES
@@ -119,12 +123,14 @@ class Driver:
 
     # The way into a segment.
 
-    def _enter(self, point: Point, own: Instruction) -> None:
-        gate = self.gates[point.position] = Gate()
+    def _enter(self, point: Point, own: Instruction, *, is_for: bool = False) -> Gate:
+        """At the head of a `for` loop, the first argument is its iterator."""
+        gate = Gate()
         back, declined, count = self._divert(gate, own), Label(), len(point.slots)
         rescues: list[Instruction | Label] = []
         arguments: list[Instruction | Label] = [*self._like(own, *[("COPY", count + 2)] * count)]
-        for depth, index in enumerate(point.passed, point.floor + 2 * count + 2):
+        arguments += self._like(own, *[("COPY", ITERATOR_SLOTS + 2)] * is_for)
+        for depth, index in enumerate(point.passed, point.floor + 2 * count + is_for + 2):
             (load,) = self._like(own, (self._loader(index, index in point.unsure), index))
             arguments.append(load)
             if index in point.unsure:
@@ -141,6 +147,7 @@ class Driver:
         )
         self._stubs += [declined, *self._like(own, ("POP_TOP", 0), ("JUMP_BACKWARD", back))]
         self._stubs += rescues
+        return gate
 
     def _loader(self, index: int, is_unsure: bool) -> str:
         code = self.points.code

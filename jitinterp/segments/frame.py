@@ -123,6 +123,7 @@ class SegmentFrame(StructuredFrame):
             0.0,
         )
         self._has_begun = False
+        self.floor = start.floor  # the places on the stack that it may not touch
 
     def run_segment(self) -> Any:
         route = self.route
@@ -259,7 +260,7 @@ class SegmentFrame(StructuredFrame):
         return super()._at_header(is_repeating=is_repeating)
 
     def step(self, depth: int) -> str:
-        at, floor, stack = self.position, self.route.start.floor, self.stack
+        at, floor, stack = self.position, self.floor, self.stack
         name = super().step(depth)
         if sum(x is _PRIVATE for x in stack) != floor or any(
             x is not _PRIVATE for x in stack[:floor]
@@ -275,7 +276,7 @@ class SegmentFrame(StructuredFrame):
         super().do_next(step)
 
     def do_call(self, count: int) -> None:
-        if len(self.stack) - count - 2 < self.route.start.floor:
+        if len(self.stack) - count - 2 < self.floor:
             raise Boundary
         super().do_call(count)
 

@@ -72,7 +72,7 @@ class Step:
 class Points:
     def __init__(self, code: CodeType) -> None:
         decoded, graph = decode(code), control_graph(code, id(code))
-        self.code, self.names = code, decoded.local_names
+        self.code, self.graph, self.names = code, graph, decoded.local_names
         self.shows_all_locals = not _INTROSPECTION.isdisjoint(code.co_names)
         self._items = list(disassemble(code))
         self._places = {label: place for place, (label, _, _) in enumerate(self._items)}

@@ -56,9 +56,9 @@ class Survey:
 class Declined:
     """Stands for a segment where a function is expected. Calling it does none of the work."""
 
-    def __init__(self, driver: Driver, start: Point) -> None:
+    def __init__(self, driver: Driver, start: Point, leading: Sequence[str] = ()) -> None:
         self.__name__ = driver.points.code.co_name
-        names = [f"operand_{k + 1}" for k in range(len(start.slots))]
+        names = [*leading, *(f"operand_{k + 1}" for k in range(len(start.slots)))]
         names += [driver.points.names[index] for index in start.passed]
         names = [
             x if x.isidentifier() and names.count(x) == 1 else f"_{k}" for k, x in enumerate(names)

@@ -63,7 +63,12 @@ def test_the_standard_library_works_through_drivers(monkeypatch, is_open):
     drivers = {f: Driver(Points(f.__code__)) for module in MODULES for f in functions(module)}
     with monkeypatch.context() as patch:
         for function, driver in drivers.items():
-            for gates, target in ((driver.gates, DECLINES), (driver.call_gates, KEEPS)):
+            kinds = (
+                (driver.gates, DECLINES),
+                (driver.loop_gates, DECLINES),
+                (driver.call_gates, KEEPS),
+            )
+            for gates, target in kinds:
                 for gate in gates.values():
                     gate.is_open, gate.target = is_open, target
             patch.setattr(function, "__code__", driver.code)

@@ -11,10 +11,12 @@ import contextlib
 import random
 import sys
 import warnings
+from unittest import mock
 
 import numpy as np
 
 from jitinterp import jit
+from jitinterp.dispatch import loop_segments
 
 PRELUDE = """
 total = 0.0
@@ -143,8 +145,19 @@ class Writer:
         head = [f"{i} = 0", f"while {i} < {count}:", f"    {i} += 1"]
         if kind == "for":
             head = [f"for {i} in {'progress' if self.is_unknown() else ''}(range({count})):"]
+            if self.random.random() < 0.3:
+                items = self.pick("enumerate(np.arange(N.0))", "zip(range(1, N, 2), np.ones(N))")
+                head = [f"for {i}, s in {items.replace('N', '24')}:"]
         self.counters.append(i)
+        unknowns, is_quiet = self.unknowns, self.random.random() < 0.5
+        self.unknowns *= not is_quiet
         lines = [*head, *body()]
+        if is_quiet and unknowns:  # only some passes have unknown calls
+            self.unknowns = 0.5
+            lines += [f"    if {i} % 7 == 3:", *(f"    {line}" for line in body())]
+            self.unknowns = 0
+            lines += body() * self.random.randint(0, 1)
+        self.unknowns = unknowns
         self.counters.pop()
         self.in_loop = was_in_loop
         return lines
@@ -230,7 +243,8 @@ def run(source, wrap):
 def check(seed):
     """Returns the jitted function."""
     source = Writer(seed).program()
-    with warnings.catch_warnings(record=True) as heard, np.errstate(all="ignore"):
+    eager = mock.patch.multiple(loop_segments, WARM_PASSES=2, ENTRY_PASSES=1)  # loops are short
+    with warnings.catch_warnings(record=True) as heard, np.errstate(all="ignore"), eager:
         warnings.simplefilter("always")
         (want, _), (got, jitted) = run(source, lambda f: f), run(source, jit)
     place = next((k for k, (a, b) in enumerate(zip(got, want, strict=False)) if a != b), -1)
@@ -255,4 +269,8 @@ if __name__ == "__main__":
         else:
             way = "split" if jitted._traces.split else "whole"
             tally[way if jitted.stats.traces else "plain"] += 1
+            segments = jitted._traces.split.segments() if way == "split" else ()
+            tally["loops with exits"] += any(
+                hasattr(x, "route") and x.is_compiled for x in segments
+            )
     print(first, count, dict(tally))

@@ -2,7 +2,8 @@
 
 A *rank* says where a frame will go on, and orders those places so that control only moves forwards.
 Each instruction has one. So has the start of a loop's next pass, which comes just after the loop's
-last instruction, and so has the function's return, which comes last.
+last instruction, and so has the function's return. Last come the places at which a trace hands the
+frame back to CPython.
 """
 
 from collections.abc import Iterator
@@ -48,7 +49,16 @@ class ControlGraph:
         """Of two loops that end together, the inner one has the later header and the lower rank."""
         return self.ends[header] * self._scale + len(self.instructions) - header
 
+    def handing_back(self, position: int) -> int:
+        return self.returned + 2 + position
+
+    def is_over(self, rank: int) -> bool:
+        """Whether the function has returned, or has yielded."""
+        return 0 <= rank - self.returned < 2
+
     def position(self, rank: int) -> int:
+        if rank >= self.handing_back(0):
+            return rank - self.handing_back(0)
         return self._headers.get(rank, rank // self._scale)
 
     def live(self, position: int) -> int:

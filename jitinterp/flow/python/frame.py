@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from inspect import CO_GENERATOR
@@ -85,6 +85,8 @@ class StructuredFrame(Frame):
         self.open_loops: list[OpenLoop] = []
         # For a generator that a builtin drains: it takes each item, and says whether to stop.
         self.consumer: Callable[[Any], Any] | None = None
+        self.exits: Collection[int] = ()  # the positions that are left to CPython
+        self.passes: Traced | None = None  # that the last loop to be rolled has begun
         self._live: int | None = None  # the locals, while the frame is between instructions
         self._regions = 0  # that this frame has open
         self._depth = 0
@@ -123,7 +125,7 @@ class StructuredFrame(Frame):
     def _pause(self, places: Places) -> Places:
         graph, self._live = self.graph, 0
         for rank in places.depths:
-            is_over = rank >= graph.returned
+            is_over = graph.is_over(rank)
             self._live |= 2 << len(self.names) if is_over else graph.live(graph.position(rank))
         del self.stack[max(places.depths.values()) :]
         return places
@@ -163,6 +165,8 @@ class StructuredFrame(Frame):
         while (rank := graph.rank(at := self.position)) < limit:
             while self.open_loops and not self._is_in(self.open_loops[-1].header):
                 self.loop_iterators.pop(self.open_loops.pop().header, None)
+            if at in self.exits:
+                return self._at(graph.handing_back(at))
             self.arrive()
             if at in graph.ends and (places := self._at_header(is_repeating=is_repeating)):
                 return places
@@ -476,7 +480,7 @@ class StructuredFrame(Frame):
         self._live = graph.live(header)
         assigned = list(dict.fromkeys(graph.names_in(header, "store")))
         try:
-            rank = roll(self.host, Loop(counted, run_pass, again, assigned))  # type: ignore[arg-type]
+            rank, self.passes = roll(self.host, Loop(counted, run_pass, again, assigned))  # type: ignore[arg-type]
         finally:
             self._live = None
         depths.pop(again, None)

@@ -18,7 +18,7 @@ def _python(x: Traced) -> Traced:
     return x.in_form(Form.PYTHON)
 
 
-def _stepped(start: Count, step: Count, k: Count) -> Count:
+def stepped(start: Count, step: Count, k: Count) -> Count:
     """An item of a range lies between its ends, so this cannot overflow."""
     if not any(isinstance(x, Traced) for x in (start, step, k)):
         return start + step * k
@@ -42,7 +42,7 @@ def counted_range(host: Host, *args: Any) -> Counted:
 
     def item(k: Count) -> Count:
         if isinstance(k, Traced):
-            return _stepped(start, step, k)
+            return stepped(start, step, k)
         first, by = map(current().concrete, (start, step))  # an unrolled loop has plain indices
         return int(first + by * k)
 
@@ -57,19 +57,19 @@ def as_counted(iterator: Any) -> Counted | None:
         if not done:
             return Counted(iterator.count, iterator.item)
         return Counted(
-            lambda: iterator.count() - done, lambda k: iterator.item(_stepped(done, 1, k))
+            lambda: iterator.count() - done, lambda k: iterator.item(stepped(done, 1, k))
         )
     if kind is _RANGE_ITERATOR:
         _, (whole,), done = iterator.__reduce__()
         rest = whole[done:]
         if max(abs(rest.start), abs(rest.stop), abs(rest.step)) >= _LARGEST:
             return None
-        return Counted(lambda: len(rest), lambda k: _stepped(rest.start, rest.step, k))
+        return Counted(lambda: len(rest), lambda k: stepped(rest.start, rest.step, k))
     if kind is enumerate:
         inner, first = iterator.__reduce__()[1]
         if (counted := as_counted(inner)) is None or abs(first) >= _LARGEST:
             return None
-        return Counted(counted.count, lambda k: (_stepped(first, 1, k), counted.item(k)))
+        return Counted(counted.count, lambda k: (stepped(first, 1, k), counted.item(k)))
     return _zipped(*iterator.__reduce__()[1:]) if kind is zip else None
 
 

@@ -74,8 +74,8 @@ class _Carry:
     sources: dict[int, Traced] = field(default_factory=dict)  # of its loans
 
 
-def roll(host: StructuredHost, loop: Loop) -> int | Traced:
-    """Returns the rank at which the frame goes on. `again` means that a `for` loop ran out."""
+def roll(host: StructuredHost, loop: Loop) -> tuple[int | Traced, Traced]:
+    """The rank at which the frame goes on, and the passes. `again` is for a `for` that ran out."""
     host.recorder.loop_depth += 1
     try:
         return _Roller(host, loop).roll()
@@ -98,7 +98,7 @@ class _Roller:
             return self.loop.again
         return self.live[slot[1]] if slot[0] == LOCALS else self.snapshot.before(slot)
 
-    def roll(self) -> int | Traced:
+    def roll(self) -> tuple[int | Traced, Traced]:
         origins = self.entry.origins(self.snapshot)
         for slot in ((LOCALS, index) for index in self.loop.assigned):  # this saves a round
             leaf = as_leaf(Same(self.initial(slot)), origins)
@@ -229,7 +229,7 @@ class _Roller:
         aliases = {x.value for x in (*known, *arrays) if any(x.root is array for array in arrays)}
         return not any(aliases.intersection(node.inputs) for node in path.nodes)
 
-    def record(self, start: list[Traced], path: Path) -> int | Traced:
+    def record(self, start: list[Traced], path: Path) -> tuple[int | Traced, Traced]:
         host, carry, origins = self.host, self.carry, path.origins(self.snapshot)
         parameters = [x.value for x in self.parameters]
         with at_end_of(host, path):
@@ -259,7 +259,7 @@ class _Roller:
             )
             for slot, item in self.rotation.give_back(host, self.given, passes).items():
                 self.snapshot.assign(slot, item)
-        return rank
+        return rank, results[0]
 
     def test(self, start: list[Traced]) -> Subgraph:
         parameters, loop = self.placeholders(start), self.loop

@@ -11,7 +11,7 @@ import numpy as np
 
 from jitinterp_ir import Array, Dim, Graph, Node, Stage, Value
 
-from ...errors import RunError
+from ...interpreter.code import try_to_run
 from ...ops import infer_types
 from ...passes.rewrite import rename
 from ...tracing.python.host import Host
@@ -19,7 +19,7 @@ from ...tracing.recording.region import Contents, Region
 from ...tracing.recording.shadows import private_copy
 from ...tracing.recording.traced import Form, Traced
 from ...tracing.stops import Unsupported
-from ..regions import run_control
+from ..regions import compiled
 from .choices import Choices
 from .patterns import Origins, in_c_order, in_own_order, leaf_of
 from .state import Loan, Ownership, Slot, Snapshot
@@ -218,9 +218,9 @@ def _run(host: StructuredHost, op: str, operands: list[Traced], attrs: dict[str,
         raise Unsupported("it needs, as a plain value, the result of a loop that cannot be run yet")
     outputs = tuple(map(Value, infer_types(op, [value.type for value in inputs], attrs)))
     node = Node(op, inputs, outputs, attrs, recorder.builder.location)
-    try:
-        return run_control(node, [x.example for x in operands], recorder.known_sizes(), fuse=True)
-    except RunError as error:
-        stop = RegionFailed(f"a loop takes a path that does not compile ({error})"[:300])
+    code, given = compiled(node, [x.example for x in operands], recorder.known_sizes(), fuse=True)
+    if (results := try_to_run(code, given)) is None:
+        stop = RegionFailed("a loop takes a path that does not compile")
         stop.before_raise = True  # that path may be an index out of range
-        raise stop from None
+        raise stop
+    return results

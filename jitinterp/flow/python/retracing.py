@@ -29,6 +29,7 @@ def settled(
     If no trace with structure gets to the end, the last attempt unrolls everything.
     """
     cause: Unsupported | None = None
+    has_failed = False
     for count in range(MAX_ATTEMPTS + 1):
         choices.is_enabled &= count < MAX_ATTEMPTS
         interpreter = make_tracer(choices)
@@ -39,13 +40,14 @@ def settled(
             continue
         if stop is None or isinstance(stop, LeftToNumPy | Unknown):
             return result, stop
+        has_failed |= isinstance(stop, RegionFailed)
         if isinstance(stop, NeedsValues) and not choices.runs_regions:
             choices.runs_regions = True
-        elif isinstance(stop, RegionFailed) and choices.items and choices.room < MAX_ROOM:
-            choices.room *= 16
         elif isinstance(stop, RegionFailed) and choices.is_thrifty and interpreter.skipped:
             _blame(stop, interpreter.skipped)  # so that its loop is split, and not unrolled
             return result, stop
+        elif isinstance(stop, RegionFailed) and choices.items and choices.room < MAX_ROOM:
+            choices.room *= 16  # a list may have been full
         elif (
             choices.may_unroll
             and choices.is_enabled
@@ -60,6 +62,7 @@ def settled(
         else:
             if isinstance(stop, TooLong) and cause and not isinstance(cause, TooLong):
                 _blame(stop, cause)  # which is why it was unrolled
+                stop.before_raise |= has_failed
             return result, stop
     raise AssertionError("a trace without structure is never tried again")
 

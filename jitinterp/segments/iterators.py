@@ -1,0 +1,58 @@
+"""What is left of a running iterator of CPython's, as the arguments of a loop's segment."""
+
+from collections import deque
+from itertools import islice
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..flow.python.iterators import stepped
+from ..tracing.recording.counted import Count
+from ..tracing.recording.traced import Form
+
+# Nested tuples, each with its kind first. The numbers are NumPy's, so no trace takes them as fixed.
+Rest: TypeAlias = tuple[Any, ...]
+
+_OF_A_RANGE, _OF_A_SEQUENCE = type(iter(range(0))), type(iter(np.zeros(0)))
+_LARGEST = 2**62
+
+
+def rest_of(iterator: Any, seen: set[int]) -> tuple[Rest, int]:
+    """A description, and the number of items. That is 0 if they cannot be told in advance."""
+    kind = type(iterator)
+    if kind not in (_OF_A_RANGE, _OF_A_SEQUENCE, enumerate, zip) or id(iterator) in seen:
+        return (), 0
+    seen.add(id(iterator))
+    _, parts, *state = iterator.__reduce__()
+    if kind is zip:
+        found = [rest_of(part, seen) for part in parts]
+        return ("zip", *(rest for rest, _ in found)), min((n for _, n in found), default=0)
+    if kind is enumerate and abs(parts[1]) < _LARGEST:
+        inner, count = rest_of(parts[0], seen)
+        return ("enumerate", np.int64(parts[1]), inner), count
+    if kind is _OF_A_SEQUENCE and type(parts[0]) is np.ndarray and parts[0].ndim:
+        return ("rows", np.int64(state[0]), parts[0]), max(len(parts[0]) - state[0], 0)
+    if kind is _OF_A_RANGE:
+        rest = parts[0][state[0] :]
+        if max(abs(rest.start), abs(rest.stop), abs(rest.step)) < _LARGEST:
+            return ("range", np.int64(rest.start), rest.step), len(rest)
+    return (), 0
+
+
+def advance(iterator: Any, count: int) -> None:
+    if type(iterator) in (_OF_A_RANGE, _OF_A_SEQUENCE):
+        iterator.__setstate__((iterator.__reduce__()[2] or 0) + count)
+    else:
+        deque(islice(iterator, count), 0)
+
+
+def traced_item(rest: Rest, k: Count) -> Any:
+    """The item of pass `k`, where `rest` has become a value of the traced program."""
+    kind, *parts = rest
+    if kind == "zip":
+        return tuple(traced_item(part, k) for part in parts)
+    first, other = parts[0].in_form(Form.PYTHON), parts[1]
+    number = stepped(first, other if kind == "range" else 1, k)
+    if kind == "enumerate":
+        return number, traced_item(other, k)
+    return number if kind == "range" else other[number]
