@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from types import MethodDescriptorType, MethodType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jitinterp_ir import Node
 
 from ..flow.python.choices import Choices, Retrace
@@ -21,14 +23,16 @@ from ..tracing.recording.counted import Counted
 from ..tracing.recording.lazy_examples import LARGE
 from ..tracing.recording.proxies import Assembled, Bound, Function, Outside
 from ..tracing.recording.recorder import Recorder
-from ..tracing.recording.traced import Traced
+from ..tracing.recording.rules import Rule
+from ..tracing.recording.traced import Form, Traced
 from ..tracing.recording.world import World
 from ..tracing.stops import Raised, Unknown, Unsupported
 from .driver import UNCHANGED, Driver, Unbound
 from .points import Point, Slot
 
 # Work is counted in what a small NumPy call costs. Entering and leaving a segment costs about one.
-VIEW_WORK, SCALAR_WORK, LOOP_WORK = 0.25, 0.125, 100.0
+VIEW_WORK, SCALAR_WORK, NUMBER_WORK, LOOP_WORK = 0.25, 0.125, 0.03, 100.0
+GUARD_WORK, FREE_GUARDS = 0.02, 100
 
 _PRIVATE = object()  # on the stack, beneath the floor
 _OPERANDS = {"binary": 2, "is": 2, "contains": 2, "set_attribute": 2, "set_item": 3}
@@ -96,17 +100,29 @@ class SegmentInterpreter(StructuredInterpreter):
         self.route = route
         route.best, route.work, route.makers, route.progress = None, 0.0, {}, []
         self._from_stack: Sequence[int] = ()
+        self.scalar_work = 0.0  # that no frame has counted yet
 
     def enter(self, function: Any, guards: Sequence[int], keywords: Sequence[str]) -> Any:
         self._from_stack = guards[: len(self.route.start.slots)]
         self.make_tails()
         return SegmentFrame(self, guards).run_segment()
 
+    def _apply(self, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Work on scalars is counted by the call, since one on Python's numbers has many nodes."""
+        result = super()._apply(rule, args, kwargs)
+        if isinstance(result, Traced) and not (self._in_rule or result.fixed or result.ndim):
+            is_a_call = rule.name.startswith("np.") and isinstance(rule.function, np.ufunc)
+            work = NUMBER_WORK if result.form is Form.PYTHON else SCALAR_WORK
+            self.scalar_work += 1.0 if is_a_call else work
+        return result
+
     def _is_temporary(self, x: Traced) -> bool | None:
         return None if x.guard in self._from_stack else super()._is_temporary(x)
 
 
 class SegmentFrame(StructuredFrame):
+    host: SegmentInterpreter
+
     def __init__(self, host: SegmentInterpreter, guards: Sequence[int]) -> None:
         route = self.route = host.route
         start, namespace = route.start, host.world.fixed(route.namespace, "globals()")
@@ -122,7 +138,7 @@ class SegmentFrame(StructuredFrame):
             host.recorder.builder.count,
             0.0,
         )
-        self._has_begun = False
+        self._has_begun, self._guards_seen = False, FREE_GUARDS
         self.floor = start.floor  # the places on the stack that it may not touch
 
     def run_segment(self) -> Any:
@@ -313,7 +329,10 @@ class SegmentFrame(StructuredFrame):
     def _count_work(self) -> float:
         recorder = self.host.recorder
         self._work += sum(_work(recorder, x) for x in recorder.builder.nodes[self._nodes_seen :])
-        self._nodes_seen = recorder.builder.count
+        guards = max(len(self.host.world.guards), self._guards_seen)
+        self._work += self.host.scalar_work - GUARD_WORK * (guards - self._guards_seen)
+        self._guards_seen = guards
+        self._nodes_seen, self.host.scalar_work = recorder.builder.count, 0.0
         return self._work
 
 
@@ -327,6 +346,9 @@ def _work(recorder: Recorder, node: Node) -> float:
     if not node.inputs or op.is_opaque:
         return 0.0
     if op.kind is Kind.VIEW or not any(shapes):
-        return VIEW_WORK if any(shapes) else SCALAR_WORK
+        return VIEW_WORK if any(shapes) else 0.0
+    is_a_read = node.op == "gather" and not shapes[-1]
+    if is_a_read or (node.op == "write" and node.inputs[2:] and not any(shapes[1:-1])):
+        return SCALAR_WORK  # of one element
     size = max(math.prod(map(recorder.hint, shape)) for shape in shapes)
     return 2.0 if size >= LARGE and op.kind is not Kind.OTHER else 1.0

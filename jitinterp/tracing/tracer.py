@@ -160,6 +160,8 @@ def tracing(tracer: Interpreter, *, heeds_filters: bool = True) -> Iterator[None
 
 def from_error(error: Exception) -> Unsupported:
     cause = error.error if isinstance(error, Raised) else error
+    if isinstance(cause, RecursionError):
+        return Unsupported("its calls nest too deep to trace", "Use a loop")
     remedy = f"If the function catches it, test for that case instead. The error was: {cause}"
     stop = Unsupported(f"tracing it raised {type(cause).__name__}", remedy.rstrip(". ")[:300])
     stop.__cause__ = cause

@@ -20,6 +20,7 @@ from .merging import (
     surviving,
     trace_path,
 )
+from .packing import has_packed, packed
 from .patterns import (
     ABSENT,
     Origins,
@@ -43,14 +44,20 @@ def fork(host: StructuredHost, flag: Traced, then: Side, otherwise: Side) -> Any
 
     A side that cannot be traced becomes a guard, which leaves such a call to the plain function.
     """
-    snapshot, recorder = Snapshot(host.frames, host.world.pending), host.recorder
+    snapshot = Snapshot(host.frames, host.world.pending)
     if (first := _attempt(host, snapshot, then)) is None:
-        recorder.node("guard", flag, examples=[], expect=False, reason=_NOT_TAKEN)
+        _exclude(host, flag, expect=False)
         return otherwise()
     if (second := _attempt(host, snapshot, otherwise)) is None:
-        recorder.node("guard", flag, examples=[], expect=True, reason=_NOT_TAKEN)
+        _exclude(host, flag, expect=True)
         second = Path(first.region, first.ownership, [], dict.fromkeys(first.changes, ABSENT))
     return _merge(host, snapshot, flag, [first, second])
+
+
+def _exclude(host: StructuredHost, flag: Traced, *, expect: bool) -> None:
+    """This very call may break the guard, as it may one in a region."""
+    host.recorder.node("guard", flag, examples=[], expect=expect, reason=_NOT_TAKEN)
+    host.recorder.has_structure |= host.recorder.is_guess(flag) or bool(flag.example) != expect
 
 
 def _attempt(host: StructuredHost, snapshot: Snapshot, side: Side) -> Path | None:
@@ -69,7 +76,10 @@ def _attempt(host: StructuredHost, snapshot: Snapshot, side: Side) -> Path | Non
 
 def _merge(host: StructuredHost, snapshot: Snapshot, flag: Traced, paths: list[Path]) -> Any:
     def held(path: Path, slot: Slot) -> Any:
-        return path.changes[slot] if slot in path.changes else snapshot.before(slot)
+        if slot in path.changes:
+            return path.changes[slot]
+        is_replaced = any(has_packed(other.changes.get(slot)) for other in paths)
+        return packed(snapshot.before(slot), lambda x: is_replaced and path.may_move(x))
 
     final: dict[Slot, Any] = {}
     patterns: dict[Slot, Pattern] = {}

@@ -7,6 +7,7 @@ a loop is a guard, since only the path that is taken then needs to be traced.
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from ...tracing.stops import Unsupported
 from .patterns import Pattern
 
 Site: TypeAlias = tuple[int, int]  # the id of a code object, and a position in it
@@ -15,8 +16,9 @@ ALWAYS_UNROLLED = 3  # passes, even if they branch on values
 MAX_UNROLLED = 16  # passes of one loop
 MAX_UNROLLED_NEST = 64  # passes of the innermost of several loops, in all
 MAX_UNROLLED_WHEN_RELUCTANT = 200  # where the graph itself is wanted, or is differentiated
-# A loop that cannot be kept as one, and branches on values, would need a trace for each path.
-MAX_BRANCHING_PASSES, MAX_UNROLLED_BRANCHES = 8, 32
+# Python runs a loop that cannot be kept as one, once it has more passes and goes past a limit.
+MIN_LEFT_PASSES, MAX_UNROLLED_BRANCHES = 8, 32
+MAX_UNROLLED_COST = 6000  # as `Budget.spent` counts, which is a few seconds of compiling
 
 
 class Retrace(BaseException):
@@ -29,13 +31,14 @@ class Choices:
     is_reluctant: bool = False
     may_unroll: bool = True  # all of them, if the trace stops
     may_split: bool = False  # so Python can run a loop, and call compiled code in each pass
+    is_last_resort: bool = False  # structure has failed, and a long unrolling is not worth a try
     is_thrifty: bool = False  # see `Budget`
     merges_branches: bool = False  # outside loops too
     runs_regions: bool = False  # while tracing, since the code after them needs their values
     room: int = 1  # a factor on the items that a list is expected to get
     # What earlier attempts at this trace have found out.
     rolled: set[Site] = field(default_factory=set)
-    unrolled: dict[Site, str] = field(default_factory=dict)  # each with the reason
+    unrolled: dict[Site, Unsupported] = field(default_factory=dict)  # each with the reason
     guarded: set[Site] = field(default_factory=set)  # branches whose paths do not merge
     as_python: set[Site] = field(default_factory=set)  # calls of `cond`, `while_loop` and `scan`
     consumed: set[int] = field(default_factory=set)  # generators, by their code's id

@@ -20,7 +20,9 @@ from ...surface.core import BOOL, cast, op
 from ...surface.numpy.changing_indices import calculate
 from ...tracing.python.decoding import Advance, Handler
 from ...tracing.python.frame import NULL, Frame
+from ...tracing.recording.budget import MAX_OPS, TooLong
 from ...tracing.recording.counted import Counted
+from ...tracing.recording.plain import ITERATORS
 from ...tracing.recording.proxies import Cell, Function
 from ...tracing.recording.traced import Form, Traced
 from ...tracing.stops import LoopInPython, NeedsPeeling, NeedsValues, Raised, Unsupported
@@ -66,6 +68,7 @@ class OpenLoop:
 
     header: int
     branches: int  # that the trace had when it began
+    spent: int  # likewise
     count: int | None = None  # of its passes, if that is a constant
     expected: int | None = None  # the same in this call, if the loop says
     passes: int = 0
@@ -365,7 +368,7 @@ class StructuredFrame(Frame):
             if not is_repeating:
                 self.open_loops.pop()
         if not (self.open_loops and self.open_loops[-1].header == header):
-            self.open_loops.append(OpenLoop(header, host.budget.branches))
+            self.open_loops.append(OpenLoop(header, host.budget.branches, host.budget.spent))
         loop, counted = self.open_loops[-1], None
         loop.passes += 1
         if name == "next":
@@ -384,18 +387,28 @@ class StructuredFrame(Frame):
         return self._try_to_roll(loop, counted)
 
     def _check_unrolling(self, loop: OpenLoop) -> None:
-        """Leave a loop to Python if its passes branch, so that one trace of a pass serves all."""
-        host = self.host
-        if not host.choices.may_split or loop.can_roll or host.recorder.region is not None:
+        """Leave a long or branching loop to Python, so that one trace of a pass serves all."""
+        host, recorder = self.host, self.host.recorder
+        if not host.choices.may_split or loop.can_roll or recorder.region or recorder.tapes:
             return
-        if host.recorder.tapes or any(x.function.code.co_flags & CO_GENERATOR for x in host.frames):
+        if loop.passes <= limits.MIN_LEFT_PASSES or not host.may_structure:
             return
-        branches = host.budget.branches - loop.branches
-        if loop.passes > limits.MAX_BRANCHING_PASSES and branches > limits.MAX_UNROLLED_BRANCHES:
-            is_for = self.instructions[loop.header].name == "next"
+        if any(frame.function.code.co_flags & CO_GENERATOR for frame in host.frames):
+            return
+        is_for = self.instructions[loop.header].name == "next"
+        cost = max(frame.forecast(each) for frame in host.frames for each in frame.open_loops)
+        is_long = cost > limits.MAX_UNROLLED_COST and not recorder.lazy.is_waiting
+        if is_long or host.budget.branches - loop.branches > limits.MAX_UNROLLED_BRANCHES:
             self.position = 1 + (loop.header if is_for else self.graph.ends[loop.header])
             refusal = host.choices.unrolled.get(self.site(loop.header))
-            raise LoopInPython(refusal or "it goes through objects, and branches on their values")
+            if refusal and refusal.deserves_a_warning and cost > MAX_OPS:
+                raise TooLong(refusal.cause, refusal.remedy)
+            raise LoopInPython(refusal.cause if refusal else "it goes through objects")
+
+    def forecast(self, loop: OpenLoop) -> int:
+        """What an unrolled loop will have cost at its end, as far as its first passes tell."""
+        left = _passes_left(self.loop_iterators.get(loop.header))
+        return (self.host.budget.spent - loop.spent) * (loop.passes + left) // loop.passes
 
     def _is_worth_rolling(self, loop: OpenLoop, counted: Counted | None) -> bool:
         host, recorder = self.host, self.host.recorder
@@ -456,8 +469,8 @@ class StructuredFrame(Frame):
             if recorder.region is not None and isinstance(count, Traced):
                 raise
             host.refusal = error if isinstance(error, Unsupported) else host.refusal
-            cause = error.cause if isinstance(error, Unsupported) else "a pass may raise an error"
-            host.choices.unrolled[self.site(loop.header)] = cause
+            cause = error if isinstance(error, Unsupported) else Unsupported("a pass may raise")
+            host.choices.unrolled[self.site(loop.header)] = Unsupported(cause.cause, cause.remedy)
             raise Retrace from None
         finally:
             loop.watch = None
@@ -498,3 +511,11 @@ class StructuredFrame(Frame):
         self.open_loops.pop()
         self.loop_iterators.pop(header, None)
         return Places(depths, rank if len(depths) > 1 else min(depths))
+
+
+def _passes_left(iterator: Any) -> int:
+    """As far as that is known without a guard."""
+    if isinstance(iterator, Counted):
+        count = iterator.count()
+        return int(count.example if isinstance(count, Traced) else count) - iterator.done
+    return operator.length_hint(iterator) if type(iterator) in ITERATORS else 0

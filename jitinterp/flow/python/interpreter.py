@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections import deque
@@ -34,9 +35,10 @@ from . import choices as limits
 from .branches import fork
 from .choices import Choices, Retrace, Site
 from .frame import StructuredFrame
-from .iterators import counted_range
+from .iterators import counted_range, grid_for
 from .lists import GrowingDeque, GrowingList
 from .merging import arrays_in
+from .packing import packed, sole_references
 from .patterns import Variant, scalar, types_of
 from .state import Loan, Ownership, References, roots_of
 
@@ -61,6 +63,8 @@ class StructuredInterpreter(Interpreter):
     ) -> None:
         super().__init__(name, make_world, may_fix_sizes)
         self.choices, self.budget.is_thrifty = choices, choices.is_thrifty
+        if choices.is_last_resort:
+            self.budget.max_ops = limits.MAX_UNROLLED_COST
         self.loans: list[Loan] = []
         self.refusal: Unsupported | None = None
         self.skipped: Unsupported | None = None  # why the last path that is a guard is one
@@ -199,8 +203,9 @@ class StructuredInterpreter(Interpreter):
         (given,) = args
         new = [given] if name == "append" else list(self.call(iter, given))
         self._make_room(items, len(new))
+        is_sole = sole_references(self.ownership(items, *new), self.frames)
         for item in new:
-            items.method("append")(item)
+            items.method("append")(packed(item, is_sole))
         return None
 
     def _new_deque(self, iterable: Any = (), maxlen: Any = None) -> GrowingDeque:
@@ -249,6 +254,10 @@ class StructuredInterpreter(Interpreter):
             if function.object is deque and self._has_a_loop_ahead():
                 self.world.pin(function)
                 return self._new_deque(*args, **kwargs)
+            is_a_grid = function.object is np.ndindex or function.object is np.ndenumerate
+            if is_a_grid and self.keeps_loops and self._is_iterated() and not kwargs:
+                if found := grid_for(self.world.pin(function).object, args):
+                    return found
         if isinstance(function, Outside) and class_of(function) is np.ufunc:
             if (variant := next(_variants_in(args), None)) is not None:
                 return self._for_each_option(variant, function, args, kwargs)
@@ -322,6 +331,8 @@ class StructuredInterpreter(Interpreter):
         if function is range and any(isinstance(x, Traced) for x in args) and self._is_iterated():
             self._range = counted_range(self, *args)
             return self._range
+        if function is itertools.product and self._is_iterated() and not kwargs:
+            return grid_for(function, args) or MISSING
         if function is reversed and self._range and first is self._range:
             return self._range.backwards()
         if (

@@ -1,10 +1,17 @@
 """Sees through the iterators of `for` loops, to count their passes and to index their items."""
 
+import itertools
 import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
+from ...surface.core import is_array
 from ...surface.numpy.changing_indices import calculate
+from ...tracing.python.attributes import class_of
 from ...tracing.python.host import Host
 from ...tracing.recording.counted import Count, Counted
 from ...tracing.recording.recorder import current
@@ -47,6 +54,49 @@ def counted_range(host: Host, *args: Any) -> Counted:
         return int(first + by * k)
 
     return Counted(lambda: count, item)
+
+
+def grid(counts: Sequence[Count], make: Callable[[tuple[Count, ...]], Any]) -> Counted:
+    """Goes through all indices below the counts, in C order. Those must not be negative."""
+    total = reduce(operator.mul, counts, 1)
+
+    def item(k: Count) -> Any:
+        indices: list[Count] = []
+        for count in reversed(counts[1:]):
+            k, index = _quotient_and_rest(k, count)
+            indices.append(index)
+        return make((k, *reversed(indices)) if counts else ())
+
+    return Counted(lambda: total, item)
+
+
+def _quotient_and_rest(k: Count, count: Count) -> tuple[Count, Count]:
+    if isinstance(k, int) and isinstance(count, int):
+        return divmod(k, count)
+    quotient = _python(calculate("floor_divide", k, count))
+    return quotient, _python(calculate("subtract", k, calculate("multiply", quotient, count)))
+
+
+def grid_for(function: Any, args: Sequence[Any]) -> Counted | None:
+    """For `itertools.product` of ranges, `np.ndindex` and `np.ndenumerate`."""
+    if function is itertools.product:
+        if not all(type(x) is range and max(abs(x.start), abs(x.stop)) < 2**31 for x in args):
+            return None
+        return grid(
+            list(map(len, args)),
+            lambda ks: tuple(stepped(x.start, x.step, k) for x, k in zip(args, ks, strict=True)),
+        )
+    if function is np.ndenumerate:
+        if len(args) != 1 or not is_array(x := args[0]):
+            return None
+        counted = grid(list(map(current().size, x.shape)), lambda ks: (ks, x[ks]))
+        return replace(counted, sources=(x,))
+    sizes = args[0] if len(args) == 1 and type(args[0]) is tuple else args
+    if not all(class_of(size) is int for size in sizes):
+        return None
+    for size in sizes:
+        current().require(calculate("greater_equal", size, 0), "no size is negative")
+    return grid(sizes, tuple)
 
 
 def as_counted(iterator: Any) -> Counted | None:

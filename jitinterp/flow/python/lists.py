@@ -19,7 +19,7 @@ from ...surface.core import INT64, cast, op, part
 from ...surface.numpy.changing_indices import calculate, integer, wrapped
 from ...tracing.recording.counted import Count, Counted
 from ...tracing.recording.plain import is_atom
-from ...tracing.recording.proxies import Assembled
+from ...tracing.recording.proxies import Assembled, Record
 from ...tracing.recording.recorder import current
 from ...tracing.recording.stores import LISTED
 from ...tracing.recording.traced import Form, Traced
@@ -27,6 +27,7 @@ from ...tracing.stops import Unsupported
 from .choices import Choices, Retrace, Site
 from .merging import arrays_in
 from .patterns import (
+    Items,
     Leaf,
     Origins,
     Pattern,
@@ -52,6 +53,14 @@ def _room(dtype: DType, shape: Shape) -> Traced:
     recorder, zeros = current(), op("broadcast", scalar(0, dtype), shape=shape)
     is_private = recorder.is_for_jit and not recorder.tapes
     return op("copy", zeros, order="C", **{"room": Opaque("room", None)} if is_private else {})
+
+
+def _has_mutable_items(pattern: Pattern) -> bool:
+    return any(
+        x.container.is_mutable or any(map(_has_mutable_items, x.parts))
+        for x in pattern
+        if isinstance(x, Items)
+    )
 
 
 def _plus(a: Count, b: Count) -> Count:
@@ -123,6 +132,8 @@ class GrowingList(Assembled, Changeable):
     def _get(self, place: Count) -> Any:
         if not self.pattern:
             raise IndexError("the list is empty")
+        if _has_mutable_items(self.pattern):
+            raise Unsupported("it reads an object that a loop has put in a list", "Use tuples")
         values = (op("gather", array, integer(_plus(place, self.head))) for array in self.arrays)
         item = unflatten(self.pattern, values, lambda *_: None)
         for x in arrays_in(item):
@@ -224,11 +235,14 @@ class GrowingList(Assembled, Changeable):
         return result
 
     def _table(self) -> Traced:
-        """Of tuples of numbers, each of one dtype."""
-        parts = getattr(self.pattern[0], "parts", ()) if len(self.pattern) == 1 else ()
-        options = [option for each in parts for option in each]
-        is_plain = all(isinstance(x, Leaf) and not x.shape for x in options)
-        if not (parts and is_plain and all(len({x.dtype for x in each}) == 1 for each in parts)):
+        """Of rows of numbers, each of one dtype."""
+        row, *others = self.pattern
+        is_a_row = isinstance(row, Items) and row.container.kind in (tuple, list, Record)
+        parts = row.parts if isinstance(row, Items) and is_a_row and not others else ()
+        dtypes = [
+            {x.dtype if isinstance(x, Leaf) and not x.shape else "" for x in each} for each in parts
+        ]
+        if not parts or any(len(each) > 1 or "" in each for each in dtypes):
             raise Unsupported("it makes an array of a list of mixed items that a loop changes")
         arrays = iter(self._used())
         columns = [[next(arrays) for _ in types_of(each)][-1] for each in parts]
@@ -311,10 +325,10 @@ def _real_items(pattern: Pattern, arrays: Iterator[Any], length: int) -> list[An
                 scalars[option.dtype] if option.dtype in scalars else next(arrays)
             )
             columns.append(array.tolist() if option.form is Form.PYTHON else list(array))
-        elif hasattr(option, "parts"):
-            cls = option.cls.item.object if option.cls else tuple  # type: ignore[union-attr]
+        elif isinstance(option, Items):
             parts = [_real_items(each, arrays, length) for each in option.parts]
-            columns.append([tuple.__new__(cls, [each[k] for each in parts]) for k in range(length)])
+            make = option.container.real
+            columns.append([make([each[k] for each in parts]) for k in range(length)])
         else:
             columns.append([option.item] * length)
     if tags is None:

@@ -32,6 +32,7 @@ from .merging import (
     surviving,
     trace_path,
 )
+from .packing import has_packed, is_an_object, packed, sole_references
 from .patterns import (
     ABSENT,
     Leaf,
@@ -88,6 +89,8 @@ class _Roller:
         self.host, self.loop, self.recorder = host, loop, host.recorder
         self.snapshot, self.carry = Snapshot(host.frames, host.world.pending), _Carry()
         self.entry = Path(Region(), host.ownership())
+        self.entry.may_move = sole_references(self.entry.ownership, host.frames)
+        self.replaced: set[Slot] = set()  # those that a pass leaves with a new container
         self.live = host.frames[-1].live_locals(ABSENT)
         self.parameters: list[Traced] = []
         self.given: dict[Slot, Any] = {}
@@ -96,7 +99,8 @@ class _Roller:
     def initial(self, slot: Slot) -> Any:
         if slot == RESULT:
             return self.loop.again
-        return self.live[slot[1]] if slot[0] == LOCALS else self.snapshot.before(slot)
+        first = self.live[slot[1]] if slot[0] == LOCALS else self.snapshot.before(slot)
+        return packed(first, self.entry.may_move) if slot in self.replaced else first
 
     def roll(self) -> tuple[int | Traced, Traced]:
         origins = self.entry.origins(self.snapshot)
@@ -131,9 +135,10 @@ class _Roller:
         """Put the carry in the state, and return its rank."""
         remaining, self.given = iter(values[1:]), {RESULT: self.loop.again}
         for slot, pattern in self.carry.patterns.items():
-            self.given[slot] = unflatten(pattern, remaining, self.lend)
+            item = unflatten(pattern, remaining, self.lend)
+            self.given[slot] = packed(item, lambda x: not self.snapshot.is_old(x))
             if slot != RESULT:
-                self.snapshot.assign(slot, self.given[slot])
+                self.snapshot.assign(slot, item)
         for root, crossed in zip(self.carry.roots, remaining, strict=True):
             give_contents(self.host, root, crossed)
         rank: int | Traced = self.given[RESULT]
@@ -171,7 +176,12 @@ class _Roller:
         carry, snapshot = self.carry, self.snapshot
         before = dict(carry.patterns), len(carry.roots), len(carry.sources)
         for slot, last in path.changes.items():
+            self.replaced.update([slot] * has_packed(last))
             first, known = self.initial(slot), carry.patterns.get(slot, ())
+            if has_packed(last) and is_an_object(first):
+                raise NeedsPeeling(
+                    "a loop replaces an object that has other names", "Copy it first"
+                )
             if last is ABSENT or (last is first and not known):
                 continue
             pattern = joined(snapshot, [(first, self.entry), (last, path)], known)

@@ -21,6 +21,7 @@ from ...tracing.recording.traced import Form, Traced
 from ...tracing.stops import Unsupported
 from ..regions import compiled
 from .choices import Choices
+from .packing import packed, sole_references
 from .patterns import Origins, in_c_order, in_own_order, leaf_of
 from .state import Loan, Ownership, Slot, Snapshot
 
@@ -48,6 +49,7 @@ class Path:
     nodes: list[Node] = field(default_factory=list)
     changes: dict[Slot, Any] = field(default_factory=dict)
     written: dict[int, Contents] = field(default_factory=dict)  # as the path leaves them
+    may_move: Callable[[Any], bool] = lambda item: False  # for `packed`
 
     def origins(self, snapshot: Snapshot) -> Origins:
         return Origins(snapshot.is_old, self.ownership.shared)
@@ -68,7 +70,10 @@ def trace_path(host: StructuredHost, snapshot: Snapshot, run: Callable[[], Any])
         with recorder.inner_region(region) as nodes:
             result = run()
             path = Path(region, host.ownership(result), nodes)
-            path.changes = snapshot.changes(path.ownership) | {RESULT: result}
+            changes = snapshot.changes(path.ownership) | {RESULT: result}
+            is_sole = sole_references(path.ownership, host.frames)
+            path.may_move = lambda x: is_sole(x) and not snapshot.is_changed(x, changes)
+            path.changes = {slot: packed(x, path.may_move) for slot, x in changes.items()}
             path.written = {key: Contents.of(old.root) for key, old in region.written.items()}
             for x in path.ownership.references.objects.values():
                 if isinstance(x, Traced) and x.region is region:

@@ -19,8 +19,9 @@ from ...calls.guards import same_value
 from ...surface.core import BOOL, INT64, asarray, cast, op, result_type
 from ...tracing.recording.lazy_examples import long_axes, order_of
 from ...tracing.recording.plain import NUMBERS, is_atom
-from ...tracing.recording.proxies import Assembled, Record
+from ...tracing.recording.proxies import Assembled, Instance, Record
 from ...tracing.recording.recorder import current
+from ...tracing.recording.results import real_instance
 from ...tracing.recording.traced import Form, Traced
 from ...tracing.stops import Unsupported
 
@@ -96,12 +97,48 @@ class Same:
         return a is b or (type(a) is type(b) and is_atom(a) and same_value(a, b))
 
 
+class Container(NamedTuple):
+    """What holds the items of an `Items`. `cls` has the class of a named tuple or an instance."""
+
+    kind: type
+    cls: Same | None = None
+    keys: tuple[str, ...] = ()  # of a dict, or an instance's attributes and then its slots
+    slots: int = 0
+
+    @property
+    def is_mutable(self) -> bool:
+        return self.kind not in (tuple, Record)
+
+    def made_of(self, parts: Sequence[Any]) -> Any:
+        """As a value of the traced program."""
+        if self.cls is None:
+            return self.real(parts)
+        record = current().record(self.cls.item, list(parts))
+        if self.kind is Record:
+            return record
+        entries, count = list(zip(self.keys, parts, strict=True)), len(parts) - self.slots
+        return Instance(record.cls, dict(entries[:count]), dict(entries[count:]))
+
+    def real(self, parts: Sequence[Any]) -> Any:
+        if self.cls is None:
+            return self.kind(zip(self.keys, parts, strict=True) if self.kind is dict else parts)
+        if self.kind is Record:
+            return tuple.__new__(self.cls.item, parts)
+        entries, count = list(zip(self.keys, parts, strict=True)), len(parts) - self.slots
+        return real_instance(self.cls.item, dict(entries[:count]), entries[count:])
+
+
+class Packed(NamedTuple):
+    """A list, a dict or an instance that has no other name, and so can cross by value."""
+
+    container: Container
+    items: tuple[Any, ...]
+
+
 @dataclass(frozen=True)
 class Items:
-    """A tuple, or a named tuple of the class `cls`."""
-
     parts: tuple[Pattern, ...]
-    cls: Same | None = None
+    container: Container
 
 
 Option: TypeAlias = Leaf | Same | Items
@@ -131,14 +168,17 @@ def pattern_of(item: Any, origins: Origins) -> Pattern:
         return ()
     if isinstance(item, Variant):
         return join(origins, *(pattern_of(option, origins) for option in item.options))
-    if type(item) is tuple or (isinstance(item, Record) and item.origin is None):
-        parts, cls = (item.items, Same(item.cls)) if isinstance(item, Record) else (item, None)
-        return (Items(tuple(pattern_of(part, origins) for part in parts), cls),)
+    if type(item) is tuple:
+        item = Packed(Container(tuple), item)
+    elif isinstance(item, Record) and item.origin is None:
+        item = Packed(Container(Record, Same(item.cls.object)), item.items)
+    if isinstance(item, Packed):
+        return (Items(tuple(pattern_of(part, origins) for part in item.items), item.container),)
     if origins.is_old(item):
         return (Same(item),)
     if (leaf := as_leaf(Same(item), origins)) is None:
-        kind = type(item).__name__.lower()
-        raise Unsupported(f"a {kind} that a loop or a branch makes is used after it")
+        kind = "object" if isinstance(item, Instance) else type(item).__name__.lower()
+        raise Unsupported(f"the {kind} that a loop or a branch makes is used after it")
     return (leaf,)
 
 
@@ -169,11 +209,10 @@ def join(origins: Origins, *patterns: Pattern) -> Pattern:
 
 def _covering(a: Option, b: Option, origins: Origins) -> Option | None:
     if isinstance(a, Items) and isinstance(b, Items):
-        if (a.cls, len(a.parts)) != (b.cls, len(b.parts)):
+        if (a.container, len(a.parts)) != (b.container, len(b.parts)):
             return None
-        return Items(
-            tuple(join(origins, *pair) for pair in zip(a.parts, b.parts, strict=True)), a.cls
-        )
+        pairs = zip(a.parts, b.parts, strict=True)
+        return Items(tuple(join(origins, *pair) for pair in pairs), a.container)
     if isinstance(a, Same) and a == b:
         return a
     x, y = as_leaf(a, origins), as_leaf(b, origins)
@@ -282,7 +321,7 @@ def unflatten(
             options.append(option.item)
         elif isinstance(option, Items):
             parts = tuple(unflatten(part, values, lend) for part in option.parts)
-            options.append(Record(option.cls.item, parts) if option.cls else parts)
+            options.append(option.container.made_of(parts))
         else:
             options.append(in_own_order(next(values) if owner == place else options[owner], option))
             if option.may_be_shared:

@@ -53,7 +53,7 @@ def settled(
             and choices.is_enabled
             and (interpreter.recorder.has_structure or choices.items or choices.as_python)
         ):
-            choices.is_enabled = False
+            choices.is_enabled, choices.is_last_resort = False, choices.may_split
             cause = (
                 interpreter.skipped
                 if isinstance(stop, RegionFailed) and interpreter.skipped

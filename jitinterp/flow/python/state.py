@@ -85,6 +85,10 @@ def _parts(item: Any) -> Iterable[Any]:
     return vars(item).values() if is_ours or isinstance(item, Emulated) else ()
 
 
+def _crosses_by_value(item: Any) -> bool:
+    return type(item) is tuple or isinstance(item, Record | Variant)
+
+
 class Changeable:
     """An object of the tracer's own, whose attributes are values of the traced program."""
 
@@ -102,6 +106,8 @@ class References:
                 if id(item) not in self.objects:
                     self.objects[id(item)] = item
                     pending += _parts(item)
+                elif self.counts[id(item)] == 2 and _crosses_by_value(item):
+                    pending += _parts(item)  # so its items have a second name too
 
 
 @dataclass
@@ -195,6 +201,10 @@ class Snapshot:
         if isinstance(item, Outside) or (isinstance(item, Record) and item.origin is not None):
             return True
         return id(item) in self._objects or type(item) is object or is_atom(item) or is_known(item)
+
+    def is_changed(self, item: Any, changes: Iterable[Slot]) -> bool:
+        """Whether it is a container from before, which will be put back."""
+        return any(self._owners[number] is item for number, _ in changes if number > PENDING)
 
     def _add_new_places(self) -> None:
         """An outside place that has first been written since then held its old value."""

@@ -20,8 +20,8 @@ from ...kernels.ir import (
 )
 from ...kernels.ir.expressions import Const, c_call
 from ..layout import View
+from .callbacks import in_python, words_of
 from .kernel import Item, LoopKernel, real
-from .outside import in_python, words_of
 from .scope import Scope, form
 
 SETUP_WORDS = 32  # more than a `binomial_t` has

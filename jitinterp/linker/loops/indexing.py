@@ -10,9 +10,9 @@ from ...kernels.schedules.elements import wrapped_index
 from ...ops.registry import broadcast_shapes
 from .. import placement
 from ..layout import View
+from .callbacks import in_python
 from .elementwise import element_function
 from .kernel import Element, Indices, Item, Lazy, Read, reads_of, real
-from .outside import in_python
 from .scope import Scope, form
 
 _UNSIGNED = SCALARS["uint64"]

@@ -11,8 +11,8 @@ from ...kernels.ir import BOOLEAN, INT32, Expr, Name, Operand, apply, as_expr, c
 from ...kernels.ir.expressions import c_call
 from ...vm import abi
 from .. import layout
+from .callbacks import in_python
 from .kernel import Item, LoopKernel, real
-from .outside import in_python
 from .scope import Scope, form
 
 

@@ -16,9 +16,10 @@ from ...ops import REDUCTIONS
 from ...ops.reductions import SEARCHES, reduced_axes
 from .. import layout
 from ..layout import View
+from .callbacks import in_python
 from .elementwise import element_function
 from .kernel import UNROLLED, Indices, Item, LoopKernel, component
-from .outside import call_matmul, in_python
+from .outside import call_matmul
 from .scope import Scope, form
 
 SHORT_ROW = 16  # vectors do not pay for a row of a changing length that is typically below this

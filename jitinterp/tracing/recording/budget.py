@@ -33,6 +33,7 @@ class LoopStart:
 class Budget:
     def __init__(self) -> None:
         self._ops = self._instructions = self._decisions = 0
+        self.max_ops = MAX_OPS
         self.regions = 0  # the loops and branches that have become nodes, outside any other
         self.is_thrifty = False  # falling back is allowed, and better than a trace of many guards
 
@@ -50,8 +51,8 @@ class Budget:
         self._decisions += is_decision
         if self.is_thrifty and self._decisions > MAX_DECISIONS:
             raise TooLong(f"it branches on values more than {MAX_DECISIONS} times", _REMEDY)
-        if self._ops > MAX_OPS:
-            raise TooLong(f"it unrolls to more than {MAX_OPS:,} array operations", _REMEDY)
+        if self._ops > self.max_ops:
+            raise TooLong(f"it unrolls to more than {self.max_ops:,} array operations", _REMEDY)
 
     def spend_instruction(self) -> None:
         self._instructions += 1
@@ -69,7 +70,7 @@ class Budget:
             return
         passes = loop.passes + operator.length_hint(iterator)
         scale = passes / loop.passes
-        if (self._ops - loop.ops) * scale > MAX_OPS or (
+        if (self._ops - loop.ops) * scale > self.max_ops or (
             self._instructions - loop.instructions
         ) * scale > MAX_INSTRUCTIONS:
             raise TooLong("it has a loop that is too long to unroll", _REMEDY)

@@ -38,6 +38,11 @@ class LazyExamples:
         self._owners: set[int] = set()
         self._bytes = 0
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether there are ops on large arrays whose values nothing has needed."""
+        return bool(self._ops)
+
     def holds(self, x: Array) -> bool:
         """Whether the values of `x` are still missing."""
         while isinstance(x.base, np.ndarray):

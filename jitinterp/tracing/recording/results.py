@@ -134,7 +134,7 @@ class _Builder:
             return apply(tuple.__new__, self.part(item.cls), self.part(item.items))
         if isinstance(item, Instance):
             parts = (item.cls, item.attributes, tuple(item.slots.items()))
-            return apply(_instance, *map(self.part, parts))
+            return apply(real_instance, *map(self.part, parts))
         if type(item) is Bound and len(item.args) == 1 and isinstance(item.function, Outside):
             if type(item.function.object) is FunctionType and not item.keywords:
                 return apply(MethodType, *map(self.part, (item.function, *item.args)))
@@ -166,7 +166,7 @@ def _view(op: str, attrs: Mapping[str, Any], names: Sequence[str], x: Array, *si
     return ops.apply(op, attrs, [x], dict(zip(names, sizes, strict=True)))[0]
 
 
-def _instance(cls: type, attributes: dict[str, Any], slots: Sequence[tuple[str, Any]]) -> Any:
+def real_instance(cls: type, attributes: dict[str, Any], slots: Sequence[tuple[str, Any]]) -> Any:
     if cls is SimpleNamespace:
         return SimpleNamespace(**attributes)
     item: Any = object.__new__(cls)
