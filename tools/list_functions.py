@@ -32,6 +32,9 @@ PythonOp. `g.explain(*args)` shows what a given call does. Operators, indexing a
 NumPy's own code in `np.polynomial`, so most of its evaluators compile, whether or not they are
 listed. `np.random.default_rng(seed)` compiles for a constant seed. So do the `flags` of an array
 that tell whether it is writeable, aligned or contiguous.
+
+Outside a gradient, `jit` also compiles these PythonOps: `np.bincount`; `np.histogram` and
+`histogram2d` of more than 16 floats, in equal bins; and `np.median` of rows of up to 512 elements.
 """
 
 

@@ -53,13 +53,13 @@ class LoopSegment:
             return None
         route, given = self.route, args
         if is_for := route.is_for:
-            rest, count = rest_of(args[0], set())
+            rest, count = rest_of(args[0], args[1:], set())
             if count < ENTRY_PASSES:
                 return self._earn(-ENTRY_PASSES // 4)
             given = (rest, np.int64(count), *args[1:])
         if (result := self._call(*given)) is None:
-            self.gate.is_open, self.is_compiled = None, False
-            return None
+            self._entries = 0
+            return self._earn(-FIRST_CREDIT // 4)
         rank, passes, *local = result
         if is_for:
             advance(args[0], passes)
@@ -101,17 +101,20 @@ class _LoopTraces(TraceCache):
     def _record(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], dropped: list[Specialisation]
     ) -> Recording | None:
-        route = self.segment.route
-        if self._attempts >= MAX_TRACES or not self.fuse:
-            return None
+        segment = self.segment
         choices = Choices(is_thrifty=True, merges_branches=True, room=self._room)
-        choices.runs_regions = bool(dropped)
-        recording = trace_loop(self.function, route, args, self.history, choices)
-        if recording:
+        choices.runs_regions, recording = bool(dropped), None
+        if self._attempts < MAX_TRACES and self.fuse:
+            recording = trace_loop(self.function, segment.route, args, self.history, choices)
+        if recording is None or any(known.has_path_of(recording) for known in dropped):
+            segment.gate.is_open = None
+        elif recording.stop is None:
             self._note_room(choices.room, dropped)
-            self.segment.is_compiled = True
-            self.segment.on_trace()
-        return recording
+            segment.is_compiled = True
+            segment.on_trace()
+            return recording
+        self._attempts += 1
+        return None
 
     def _has_earned_a_trace(self) -> bool:
         return True

@@ -1,6 +1,7 @@
 """What is left of a running iterator of CPython's, as the arguments of a loop's segment."""
 
 from collections import deque
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -17,21 +18,25 @@ _OF_A_RANGE, _OF_A_SEQUENCE = type(iter(range(0))), type(iter(np.zeros(0)))
 _LARGEST = 2**62
 
 
-def rest_of(iterator: Any, seen: set[int]) -> tuple[Rest, int]:
-    """A description, and the number of items. That is 0 if they cannot be told in advance."""
+def rest_of(iterator: Any, variables: Sequence[Any], seen: set[int]) -> tuple[Rest, int]:
+    """A description, and the number of items. That is 0 if they cannot be told in advance.
+
+    An array that is one of the `variables` is named by its place, or it would overlap itself.
+    """
     kind = type(iterator)
     if kind not in (_OF_A_RANGE, _OF_A_SEQUENCE, enumerate, zip) or id(iterator) in seen:
         return (), 0
     seen.add(id(iterator))
     _, parts, *state = iterator.__reduce__()
     if kind is zip:
-        found = [rest_of(part, seen) for part in parts]
+        found = [rest_of(part, variables, seen) for part in parts]
         return ("zip", *(rest for rest, _ in found)), min((n for _, n in found), default=0)
     if kind is enumerate and abs(parts[1]) < _LARGEST:
-        inner, count = rest_of(parts[0], seen)
+        inner, count = rest_of(parts[0], variables, seen)
         return ("enumerate", np.int64(parts[1]), inner), count
     if kind is _OF_A_SEQUENCE and type(parts[0]) is np.ndarray and parts[0].ndim:
-        return ("rows", np.int64(state[0]), parts[0]), max(len(parts[0]) - state[0], 0)
+        array = next((str(k) for k, x in enumerate(variables) if x is parts[0]), parts[0])
+        return ("rows", np.int64(state[0]), array), max(len(parts[0]) - state[0], 0)
     if kind is _OF_A_RANGE:
         rest = parts[0][state[0] :]
         if max(abs(rest.start), abs(rest.stop), abs(rest.step)) < _LARGEST:
@@ -46,8 +51,14 @@ def advance(iterator: Any, count: int) -> None:
         deque(islice(iterator, count), 0)
 
 
+def with_arrays(rest: Any, variable: Callable[[int], Any]) -> Any:
+    """`rest` has become a value of the traced program."""
+    if type(rest) is tuple:
+        return tuple(with_arrays(part, variable) for part in rest)
+    return variable(int(rest)) if type(rest) is str and rest.isdigit() else rest
+
+
 def traced_item(rest: Rest, k: Count) -> Any:
-    """The item of pass `k`, where `rest` has become a value of the traced program."""
     kind, *parts = rest
     if kind == "zip":
         return tuple(traced_item(part, k) for part in parts)

@@ -22,9 +22,10 @@ from ..tracing.python.frame import NULL
 from ..tracing.recording.counted import Counted
 from ..tracing.recording.traced import Form, Traced
 from ..tracing.recording.world import History
+from ..tracing.stops import NeedsPlainRun
 from ..tracing.tracer import Recording
 from .frame import Boundary, Route, SegmentFrame, SegmentInterpreter
-from .iterators import traced_item
+from .iterators import traced_item, with_arrays
 from .points import Point, Points
 
 MAX_ROUNDS = 16  # of finding exits
@@ -76,7 +77,10 @@ def trace_loop(
     history: History,
     choices: Choices,
 ) -> Recording | None:
-    """None if the loop is better left to CPython, with a segment for each pass."""
+    """None if the loop is better left to CPython, with a segment for each pass.
+
+    A recording has a stop only if the cause may pass, as an overlap of arrays does.
+    """
     header, choices.may_unroll = route.start.position, False
     choices.rolled.add((id(route.points.code), header))
     for position in (
@@ -90,7 +94,8 @@ def trace_loop(
             return None
         recording = record(function, args, {}, history, choices, partial(_Interpreter, route=route))
         if route.skipped is None:
-            return None if recording.stop else replace(recording, is_final=False)
+            is_over = recording.stop and not isinstance(recording.stop, NeedsPlainRun)
+            return None if is_over else replace(recording, is_final=False)
         if not (
             earlier := [x for x in route.statements_up_to(route.skipped) if x not in route.exits]
         ):
@@ -122,6 +127,7 @@ class _LoopFrame(SegmentFrame):
         self.exits, self._iterator = host.route.exits, None
         if is_for:
             rest, count = map(host.world.value, guards[:2])
+            rest = with_arrays(rest, lambda place: host.world.value(guards[2 + place]))
             count = count.in_form(Form.PYTHON)
             self._iterator = Counted(lambda: count, partial(traced_item, rest), (rest,))
             self.stack[-ITERATOR_SLOTS:] = [self._iterator, *[NULL] * (ITERATOR_SLOTS - 1)]

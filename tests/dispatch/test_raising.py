@@ -1,6 +1,7 @@
 """Calls that raise again and again."""
 
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -30,9 +31,10 @@ def test_a_call_that_keeps_raising_is_not_traced_each_time(x, at, monkeypatch):
         with pytest.raises(expected.type, match=re.escape(str(expected.value))):
             g(x, np.array(at))
     assert len(traced) == 1 + PATIENCE
-    for args in (good, (np.eye(3)[0], good[1])):  # a known path and a new one both compile
-        assert np.array_equal(g(*args), _checked(*args))
-    assert g.stats.fallbacks == 3 * PATIENCE
+    assert np.array_equal(g(*good), _checked(*good)) and g.stats.fallbacks == 3 * PATIENCE
+    for _ in range(3):  # a new path compiles, once a call has returned
+        assert np.array_equal(g(np.eye(3)[0], good[1]), -np.eye(3)[0])
+    assert (g.stats.traces, g.stats.fallbacks) == (2, 3 * PATIENCE + 1)
 
 
 def test_a_path_that_has_only_raised_compiles_once_it_returns():
@@ -42,3 +44,20 @@ def test_a_path_that_has_only_raised_compiles_once_it_returns():
             g(x, np.array([3]))
     assert [g(x, np.array([2])) for _ in range(3)] == [2, 2, 2]
     assert (g.stats.traces, g.stats.fallbacks) == (1, 2 * PATIENCE + 1)
+
+
+def test_calls_that_keep_missing_stop_searching_the_traces(monkeypatch):
+    def hashed(x, h):
+        for value in x:
+            h = h * 31 + int(value)
+        return h % 7
+
+    g, x, searches = jit(hashed), np.arange(40), []
+    with warnings.catch_warnings(action="ignore"):
+        g(np.zeros(40, int), 0), g(np.zeros(40, int), 1 // 2), g(x, 1), g(x, 2)
+        search = trace_cache.TraceCache._compiled_result
+        monkeypatch.setattr(
+            trace_cache.TraceCache, "_compiled_result", lambda *a: searches.append(0) or search(*a)
+        )
+        assert [g(x, h) for h in range(3, 600)] == [hashed(x, h) for h in range(3, 600)]
+    assert len(searches) < 40

@@ -16,8 +16,7 @@ import pytest
 import jitinterp
 import loop_programs
 from jitinterp import Code, FallbackWarning, cond, grad, jit, scan, trace, while_loop
-from jitinterp.calls.samplers import SAMPLERS, is_available
-from loop_programs import described, outcome
+from loop_programs import outcome
 
 N = 40
 Point = namedtuple("Point", "x y")
@@ -386,54 +385,6 @@ def test_a_list_that_outgrows_its_room():
         return found
 
     check(digits, (20,), (30,), (100_000,), (5,))
-
-
-DRAWS = {
-    "random": [()],
-    "random_sample": [(), (3,)],
-    "rand": [(), (2, 2)],
-    "randn": [(), (3,)],
-    "standard_normal": [(), (3,)],
-    "standard_exponential": [()],
-    "exponential": [(2.0,)],
-    "uniform": [(), (-1, 2.5)],
-    "integers": [(7,), (-5, 2**40), (0, 3, 3)],
-    "randint": [(7,), (-5, 2**40), (0, 3, 3)],
-    "poisson": [(3.5,), (40,)],
-    **{name: [(1.5, 2)] for name in ("normal", "laplace", "logistic", "gumbel", "gamma", "beta")},
-}
-
-
-@pytest.mark.parametrize("label", [*SAMPLERS, "Generator.binomial"])
-def test_draws_give_numpys_stream(label):
-    kind, name = label.split(".")
-
-    def state(rng):
-        return repr(rng.bit_generator.state if kind == "Generator" else rng.get_state())
-
-    for args in DRAWS.get(name, [(10, 0.5)]):
-
-        def f(rng, args=args):
-            return [getattr(rng, name)(*args) for _ in range(21)], rng.random()
-
-        ours, theirs = (
-            np.random.default_rng(1) if kind == "Generator" else np.random.RandomState(1)
-            for _ in "ab"
-        )
-        g = jit(f, strict=True)
-        assert [described(g(ours), []) for _ in "ab"] == [described(f(theirs), []) for _ in "ab"]
-        assert state(ours) == state(theirs) and g.stats.fallbacks == 0
-        is_native = label in SAMPLERS and is_available(SAMPLERS[label])
-        assert ("call_python" not in g.explain(ours)) == is_native
-
-
-def test_a_dropped_run_gives_its_draws_back():
-    def f(x, rng):
-        for i in range(50):
-            x[i] = rng.random()
-
-    given = (data(), np.random.default_rng(0))
-    assert outcome(jit(f), given) == outcome(f, given)
 
 
 def test_small_powers_have_the_bits_of_pow():

@@ -168,3 +168,13 @@ def test_extremes_take_the_zero_that_numpy_takes_on_this_machine(dtype):
         return [b.op("negative", b.op(op, x, y)) for op in ("maximum", "minimum")]
 
     check(Code(graph_of(body, *inputs)), inputs)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_remainders_of_floats_are_exact(dtype):
+    rng = np.random.default_rng(0)
+    y = (rng.normal(size=100_000) * 2.0 ** rng.integers(-30, 30, 100_000)).astype(dtype)
+    x = y * np.round(rng.normal(size=len(y)) * 2.0 ** rng.integers(0, 60, len(y))).astype(dtype)
+    x = np.where(rng.random(len(y)) < 0.5, x, np.nextafter(x, rng.choice([-x, 2 * x])))
+    nodes = [(name, 2, {}) for name in ("fmod", "remainder", "floor_divide")]
+    check(Code(graph_of_all(nodes, (x, y, y))), (x, y, y))

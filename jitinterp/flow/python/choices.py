@@ -16,9 +16,7 @@ ALWAYS_UNROLLED = 3  # passes, even if they branch on values
 MAX_UNROLLED = 16  # passes of one loop
 MAX_UNROLLED_NEST = 64  # passes of the innermost of several loops, in all
 MAX_UNROLLED_WHEN_RELUCTANT = 200  # where the graph itself is wanted, or is differentiated
-# Python runs a loop that cannot be kept as one, once it has more passes and goes past a limit.
-MIN_LEFT_PASSES, MAX_UNROLLED_BRANCHES = 8, 32
-MAX_UNROLLED_COST = 6000  # as `Budget.spent` counts, which is a few seconds of compiling
+MAX_UNROLLED_COST = 6000  # as `Budget.spent` counts, if Python could run the loop instead
 
 
 class Retrace(BaseException):

@@ -10,9 +10,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from functools import partial
-from inspect import CO_GENERATOR
 from typing import Any, NamedTuple, Protocol
 
 from ...calls.guards import MISSING
@@ -20,13 +18,12 @@ from ...surface.core import BOOL, cast, op
 from ...surface.numpy.changing_indices import calculate
 from ...tracing.python.decoding import Advance, Handler
 from ...tracing.python.frame import NULL, Frame
-from ...tracing.recording.budget import MAX_OPS, TooLong
 from ...tracing.recording.counted import Counted
-from ...tracing.recording.plain import ITERATORS
 from ...tracing.recording.proxies import Cell, Function
 from ...tracing.recording.traced import Form, Traced
-from ...tracing.stops import LoopInPython, NeedsPeeling, NeedsValues, Raised, Unsupported
+from ...tracing.stops import NeedsPeeling, NeedsValues, Raised, Unsupported
 from . import choices as limits
+from . import unrolling
 from .branches import fork
 from .choices import Retrace, Site
 from .control_graph import control_graph
@@ -37,6 +34,7 @@ from .merging import RegionFailed, StructuredHost
 from .patterns import ABSENT, Variant
 from .state import Resized
 from .stop_flags import Watch
+from .unrolling import OpenLoop as OpenLoop
 
 MAX_PEELED = 2
 _OWN_LOCALS = 2  # after the function's: what a consumer has gathered, and the value to return
@@ -60,20 +58,6 @@ class Places(NamedTuple):
 
     depths: dict[int, int]
     rank: int | Traced  # in this run
-
-
-@dataclass
-class OpenLoop:
-    """A loop that the frame is in."""
-
-    header: int
-    branches: int  # that the trace had when it began
-    spent: int  # likewise
-    count: int | None = None  # of its passes, if that is a constant
-    expected: int | None = None  # the same in this call, if the loop says
-    passes: int = 0
-    can_roll: bool = True
-    watch: Watch | None = None  # while it is being rolled
 
 
 class StructuredFrame(Frame):
@@ -368,7 +352,7 @@ class StructuredFrame(Frame):
             if not is_repeating:
                 self.open_loops.pop()
         if not (self.open_loops and self.open_loops[-1].header == header):
-            self.open_loops.append(OpenLoop(header, host.budget.branches, host.budget.spent))
+            self.open_loops.append(OpenLoop(header, unrolling.Costs.of(host)))
         loop, counted = self.open_loops[-1], None
         loop.passes += 1
         if name == "next":
@@ -378,37 +362,13 @@ class StructuredFrame(Frame):
             counted = as_counted(self.loop_iterators[header])
             loop.can_roll = counted is not None
         if not (loop.can_roll and self._is_worth_rolling(loop, counted)):
-            self._check_unrolling(loop)
+            unrolling.check(self, loop)
             return None
         if self.consumer is None and any(True for _ in self.graph.names_in(header, "yield")):
             self._ask_for_a_consumer(loop)
             return None
         host.roll_a_loop_around() if loop.passes == 1 else None
         return self._try_to_roll(loop, counted)
-
-    def _check_unrolling(self, loop: OpenLoop) -> None:
-        """Leave a long or branching loop to Python, so that one trace of a pass serves all."""
-        host, recorder = self.host, self.host.recorder
-        if not host.choices.may_split or loop.can_roll or recorder.region or recorder.tapes:
-            return
-        if loop.passes <= limits.MIN_LEFT_PASSES or not host.may_structure:
-            return
-        if any(frame.function.code.co_flags & CO_GENERATOR for frame in host.frames):
-            return
-        is_for = self.instructions[loop.header].name == "next"
-        cost = max(frame.forecast(each) for frame in host.frames for each in frame.open_loops)
-        is_long = cost > limits.MAX_UNROLLED_COST and not recorder.lazy.is_waiting
-        if is_long or host.budget.branches - loop.branches > limits.MAX_UNROLLED_BRANCHES:
-            self.position = 1 + (loop.header if is_for else self.graph.ends[loop.header])
-            refusal = host.choices.unrolled.get(self.site(loop.header))
-            if refusal and refusal.deserves_a_warning and cost > MAX_OPS:
-                raise TooLong(refusal.cause, refusal.remedy)
-            raise LoopInPython(refusal.cause if refusal else "it goes through objects")
-
-    def forecast(self, loop: OpenLoop) -> int:
-        """What an unrolled loop will have cost at its end, as far as its first passes tell."""
-        left = _passes_left(self.loop_iterators.get(loop.header))
-        return (self.host.budget.spent - loop.spent) * (loop.passes + left) // loop.passes
 
     def _is_worth_rolling(self, loop: OpenLoop, counted: Counted | None) -> bool:
         host, recorder = self.host, self.host.recorder
@@ -511,11 +471,3 @@ class StructuredFrame(Frame):
         self.open_loops.pop()
         self.loop_iterators.pop(header, None)
         return Places(depths, rank if len(depths) > 1 else min(depths))
-
-
-def _passes_left(iterator: Any) -> int:
-    """As far as that is known without a guard."""
-    if isinstance(iterator, Counted):
-        count = iterator.count()
-        return int(count.example if isinstance(count, Traced) else count) - iterator.done
-    return operator.length_hint(iterator) if type(iterator) in ITERATORS else 0

@@ -104,9 +104,15 @@ class GrowingList(Assembled, Changeable):
             raise Retrace
 
     def _fill(self, items: list[Any]) -> None:
-        if len(self.pattern) == 1 and items and all(type(x) in (bool, int, float) for x in items):
-            first = current().constant(np.array(items, self.arrays[0].dtype))
-            current().write(part(self.arrays[0], 0, 0, len(items)), first)
+        if len(kinds := set(map(type, items))) == 1 and kinds <= {bool, int, float}:
+            values = flatten(items[0], self.pattern, _BY_VALUE)
+            for place, (array, value) in enumerate(zip(self.arrays, values, strict=True)):
+                if value is not None:
+                    is_the_tag = place == 0 and len(self.pattern) > 1
+                    given = (
+                        value if is_the_tag else current().constant(np.array(items, array.dtype))
+                    )
+                    current().write(part(array, 0, 0, len(items)), given)
             return
         for place, item in enumerate(items):
             self._put(place, item)
@@ -183,7 +189,7 @@ class GrowingList(Assembled, Changeable):
     def _used(self) -> list[Traced]:
         head, length = (self._as_size(count) for count in (self.head, self.length))
         current().assume(self.capacity - head - length, "a list has room")
-        return [part(array, 0, head, head + length) for array in self.arrays]
+        return [part(array, 0, head, length) for array in self.arrays]
 
     def _as_size(self, count: Count) -> Dim:
         if isinstance(count, int):

@@ -16,7 +16,9 @@ _REMEDY = "Use jitinterp.scan or while_loop, jit the body of the loop, or work o
 
 
 class TooLong(Unsupported):
-    pass
+    @classmethod
+    def of_a_loop(cls) -> "TooLong":
+        return cls("it has a loop that is too long to unroll", _REMEDY)
 
 
 @dataclass
@@ -73,4 +75,4 @@ class Budget:
         if (self._ops - loop.ops) * scale > self.max_ops or (
             self._instructions - loop.instructions
         ) * scale > MAX_INSTRUCTIONS:
-            raise TooLong("it has a loop that is too long to unroll", _REMEDY)
+            raise TooLong.of_a_loop()

@@ -37,11 +37,7 @@ class LazyExamples:
         self._ops: deque[tuple[Callable[..., Any], Sequence[Array], Array]] = deque()
         self._owners: set[int] = set()
         self._bytes = 0
-
-    @property
-    def is_waiting(self) -> bool:
-        """Whether there are ops on large arrays whose values nothing has needed."""
-        return bool(self._ops)
+        self.count = 0  # of the ops that have ever been put off
 
     def holds(self, x: Array) -> bool:
         """Whether the values of `x` are still missing."""
@@ -62,6 +58,7 @@ class LazyExamples:
         self._ops.append((function, operands, result))
         self._owners.add(id(owner))
         self._bytes += owner.nbytes
+        self.count += 1
         return result
 
     def settle(self) -> None:

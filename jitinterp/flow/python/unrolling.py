@@ -1,0 +1,93 @@
+"""Stops unrolling a loop that cannot be kept as one, if it is long or if its passes branch.
+
+CPython then runs the loop, and one trace of a pass serves all of them.
+"""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+from inspect import CO_GENERATOR
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ...tracing.python.host import Host
+from ...tracing.recording.budget import MAX_OPS, TooLong
+from ...tracing.recording.counted import Counted
+from ...tracing.recording.plain import ITERATORS
+from ...tracing.recording.traced import Traced
+from ...tracing.stops import LoopInPython
+from .choices import MAX_UNROLLED_COST
+from .stop_flags import Watch
+
+if TYPE_CHECKING:
+    from .frame import StructuredFrame
+
+MIN_PASSES, MAX_BRANCHES = 8, 32
+_OF_A_LIST = type(iter([0]))
+
+
+class Costs(NamedTuple):
+    """What a trace has so far."""
+
+    spent: int
+    branches: int
+    large_ops: int
+
+    @classmethod
+    def of(cls, host: Host) -> Costs:
+        return cls(host.budget.spent, host.budget.branches, host.recorder.lazy.count)
+
+
+@dataclass
+class OpenLoop:
+    """A loop that the frame is in."""
+
+    header: int
+    before: Costs
+    count: int | None = None  # of its passes, if that is a constant
+    expected: int | None = None  # the same in this call, if the loop says
+    passes: int = 0
+    can_roll: bool = True
+    watch: Watch | None = None  # while it is being rolled
+
+
+def check(frame: StructuredFrame, loop: OpenLoop) -> None:
+    """Passes on large arrays are worth more, since they fuse."""
+    host = frame.host
+    if loop.can_roll or loop.passes <= MIN_PASSES or not _may_split(frame):
+        return
+    now = Costs.of(host)
+    cost = max(
+        (now.spent - each.before.spent) * (each.passes + _left(owner, each)) // each.passes
+        for owner in host.frames
+        for each in owner.open_loops
+    )
+    is_long = cost > MAX_UNROLLED_COST and now.large_ops == loop.before.large_ops
+    if not (is_long or now.branches - loop.before.branches > MAX_BRANCHES):
+        return
+    iterator = frame.loop_iterators.get(loop.header)
+    frame.position = 1 + (frame.graph.ends[loop.header] if iterator is None else loop.header)
+    if refusal := host.choices.unrolled.get(frame.site(loop.header)):
+        is_endless = is_long and iterator is None
+        if refusal.deserves_a_warning and (is_endless or cost > MAX_OPS):
+            raise TooLong(refusal.cause, refusal.remedy)
+        raise LoopInPython(refusal.cause)
+    if cost > MAX_OPS and type(iterator) is not _OF_A_LIST:
+        raise TooLong.of_a_loop()
+    raise LoopInPython("it goes through Python's own objects")
+
+
+def _may_split(frame: StructuredFrame) -> bool:
+    host = frame.host
+    is_in_a_generator = any(each.function.code.co_flags & CO_GENERATOR for each in host.frames)
+    is_whole = is_in_a_generator or host.recorder.tapes or host.recorder.region
+    return host.choices.may_split and host.may_structure and not is_whole
+
+
+def _left(frame: StructuredFrame, loop: OpenLoop) -> int:
+    """Its passes, as far as that is known without a guard."""
+    iterator: Any = frame.loop_iterators.get(loop.header)
+    if isinstance(iterator, Counted):
+        count = iterator.count()
+        return int(count.example if isinstance(count, Traced) else count) - iterator.done
+    return operator.length_hint(iterator) if type(iterator) in ITERATORS else 0
