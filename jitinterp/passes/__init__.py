@@ -70,7 +70,7 @@ def _form_kernels(graph: Graph, fusable: Fusable) -> Graph:
         "byte tables": tabulate_bytes,
         "whole writes": copy_whole_writes,
         "splits": lambda graph: remove_dead_code(hoist_splits(graph, fusable)),
-        "slices": lambda graph: remove_dead_code(hoist_slices(graph, fusable)),
+        "slices": lambda graph: hoist_slices(graph, fusable),
         "update runs": lambda graph: remove_dead_code(gather_update_runs(graph, fusable)),
         "scalar runs": gather_scalar_runs,
         "tiny products": mark_tiny_products,

@@ -10,16 +10,26 @@ from jitinterp_ir import Graph, Node, Value
 
 from ..ops import OPS, Kind, infer_types
 from ..ops.views import Key, whole
+from .dead_code import remove_dead_code
 from .fusion import Fusable, is_large
 from .rewrite import rewrite, users
 
-MAX_SLICES = 9
+MAX_ROUNDS, MAX_SLICES = 4, 9
 MAX_REPEATED_OPS = 12  # for each element; about what a temporary costs
 _CHEAP = {"add", "subtract", "multiply", "square", "negative", "absolute", "cast", "where"}
 _CHEAP |= {"maximum", "minimum", "less", "less_equal", "greater", "greater_equal", "equal"}
 
 
 def hoist_slices(graph: Graph, fusable: Fusable) -> Graph:
+    """Each round makes new slices, of the operands, and so may dissolve the temporaries before."""
+    for _ in range(MAX_ROUNDS):
+        if (hoisted := _hoist_once(graph, fusable)) is graph:
+            break
+        graph = remove_dead_code(hoisted)
+    return graph
+
+
+def _hoist_once(graph: Graph, fusable: Fusable) -> Graph:
     readers = users(graph)
     stage_of = {node: stage for stage in graph.stages for node in stage.nodes}
     maker = {node.outputs[0]: node for node in graph.nodes if fusable(node)}
@@ -60,7 +70,7 @@ def hoist_slices(graph: Graph, fusable: Fusable) -> Graph:
         *before, last = slicer.nodes
         return [*before, replace(last, outputs=node.outputs)]
 
-    return rewrite(graph, visit)
+    return rewrite(graph, visit) if dissolved else graph
 
 
 class _Slicer:

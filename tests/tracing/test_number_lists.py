@@ -1,5 +1,7 @@
 """One trace serves a list of numbers at every length."""
 
+from collections import deque
+
 import numpy as np
 import pytest
 
@@ -62,3 +64,17 @@ def test_a_list_that_changes_while_it_is_gone_through():
     mine, theirs = [0.5] * 40, [0.5] * 40
     jit(f)(mine), f(theirs)
     assert mine == theirs
+
+
+@pytest.mark.parametrize("kind", [float, np.float64])
+@pytest.mark.parametrize("limit", [None, 1, 20])
+def test_a_window_that_fills_is_not_traced_for_each_length(kind, limit):
+    def push(window, x):
+        before = np.sum(window)
+        window.append(x)
+        return before, np.mean(window), sum(window) / len(window), max(window), np.array(window)
+
+    g, ours, theirs = jit(push, strict=True), deque(maxlen=limit), deque(maxlen=limit)
+    for k in range(60):
+        assert_same(g(ours, kind(k % 7)), push(theirs, kind(k % 7)))
+    assert ours == theirs and g.stats.traces <= 5

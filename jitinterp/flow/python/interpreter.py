@@ -19,7 +19,7 @@ from ...surface.numpy.changing_indices import integer, is_changing, strided_plac
 from ...tracing.python.attributes import class_of
 from ...tracing.python.frame import Frame, Generator
 from ...tracing.python.interpreter import Interpreter
-from ...tracing.python.number_lists import is_numeric_list
+from ...tracing.python.number_lists import is_numeric_list, window_of
 from ...tracing.recording.counted import Counted
 from ...tracing.recording.pending import Resizing
 from ...tracing.recording.proxies import Bound, Function, Internal, Outside
@@ -455,8 +455,11 @@ class StructuredInterpreter(Interpreter):
     def _drain(self, function: Any, items: Any, *start: Any) -> Any:
         if not self.may_structure or self.recorder.tapes:
             return MISSING
+        if window := window_of(self, items):
+            items = window.iterator(self)
         if (
-            isinstance(items, GrowingList)
+            window
+            or isinstance(items, GrowingList)
             or is_numeric_list(self, items)
             or (isinstance(items, Traced) and items.ndim == 1 and self._is_long(items))
         ):

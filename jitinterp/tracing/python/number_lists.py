@@ -4,13 +4,14 @@ That is for a long list, or one whose length has changed. A short one is read it
 lets its numbers be constants.
 """
 
+from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitinterp_ir import SymbolicDim
 
-from ...calls.guards import Read
+from ...calls.guards import Check, Read
 from ..recording.counted import Counted
 from ..recording.proxies import Outside
 from ..recording.rules import Rule
@@ -70,15 +71,47 @@ def as_numbers(host: Host, item: Any) -> Numbers | None:
     return Numbers(array, Form.SCALAR if issubclass(kind, np.generic) else Form.PYTHON)
 
 
+def window_of(host: Host, queue: Any) -> Numbers | None:
+    """As `as_numbers`, for a deque whose length has changed, as it does while a window fills."""
+    world = host.world
+    if not isinstance(queue, Outside) or type(queue.object) is not deque or not queue.object:
+        return None
+    resizing, kind = world.pending.resizings.get(id(queue.object)), type(queue.object[0])
+    tail = resizing.tail if resizing else []
+    if not world.keeps_guards or world.recorder.is_live or world.recorder.region:
+        return None
+    if type(tail) is not list or (resizing and resizing.whole is not None):
+        return None
+    if not world.history.varies((queue.label, "length"), len(queue.object)):
+        return None
+    if kind not in (float, np.float64) or any(type(x) is not kind for x in queue.object):
+        return None
+    if any(not isinstance(x, Traced | kind) or host.call(type, x) is not kind for x in tail):
+        return None
+    label = f"np.array({queue.label})"
+    world.history.changed.add((label, 1, 0))
+    world.pending.writers.append(queue.guard)
+    array = world.get(Read.NUMBERS, world.called(list, queue.guard, label=label), kind, label)
+    limit = world.read(Read.ATTRIBUTE, queue.guard, "maxlen", f"{queue.label}.maxlen")
+    world.check(Check.EQUAL, limit, queue.object.maxlen)
+    if tail:
+        array = host.call(np.concatenate, (array, host.call(np.array, tail, kind)))
+        array = array[-queue.object.maxlen :] if queue.object.maxlen else array
+    return Numbers(array, Form.SCALAR if kind is np.float64 else Form.PYTHON)
+
+
 def as_operand(host: Host, rule: Rule, item: Any, others: tuple[Any, ...]) -> Any:
     """The array that NumPy would make of a list, where it is sure to make just that."""
-    if not rule.checked or not is_numeric_list(host, item):
+    is_a_queue = isinstance(item, Outside) and type(item.object) is deque and bool(item.object)
+    if not rule.checked or not (is_a_queue or is_numeric_list(host, item)):
         return item
     is_integer = not isinstance(item.object[0], float)
     has_dtype = any(isinstance(x, type | np.dtype | str) and x is not float for x in others)
     if has_dtype or (is_integer and not any(rule.function is f for f in _TAKING_INTS)):
         return item
-    if not rule.name.startswith(("np.", "operator.")) or not (numbers := as_numbers(host, item)):
+    if not rule.name.startswith(("np.", "operator.")):
+        return item
+    if not (numbers := window_of(host, item) if is_a_queue else as_numbers(host, item)):
         return item
     if isinstance(numbers.array.shape[0], SymbolicDim) and is_integer:
         host.recorder.at_least(numbers.array.shape[0], 1)  # an empty list makes floats
