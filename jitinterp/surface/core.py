@@ -18,7 +18,7 @@ from ..tracing.recording.plain import NUMBERS
 from ..tracing.recording.recorder import current
 from ..tracing.recording.rules import adopt, leaves, substitute
 from ..tracing.recording.traced import Form, Traced
-from ..tracing.stops import Unsupported
+from ..tracing.stops import Unknown, Unsupported
 
 NO_VALUE: Any = np._NoValue
 INT64, FLOAT64, BOOL = np.dtype(np.int64), np.dtype(np.float64), np.dtype(bool)
@@ -315,3 +315,9 @@ def suits_numpy(elements: int, *arrays: Traced) -> bool:
 def leave_to_numpy_from(elements: int, *arrays: Traced) -> None:
     if suits_numpy(elements, *arrays):
         raise Unsupported("NumPy's own routine is faster")
+
+
+def leave_to_python_from(elements: int, x: Traced, name: str) -> None:
+    """For a method that no op can do as well. The code around it is compiled in segments."""
+    if current().budget.may_split and suits_numpy(elements, x):
+        raise Unknown(f"NumPy's own {name} is faster")

@@ -23,11 +23,12 @@ from .recording.plain import NUMBERS, is_plain
 from .recording.proxies import Outside, Record
 from .recording.rules import METHODS, form_of, is_known
 from .recording.traced import Form, Traced, in_python_form
-from .stops import Unsupported
+from .stops import PythonOnly, Unsupported
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Order = tuple[int, ...] | None  # of an array's axes in memory, unless it is C order
+MANY_RESULTS, MAX_RESULTS = 256, 4096  # from the first on, an unknown call does better
 
 
 def python_op(f: Callable[P, R]) -> Callable[P, R]:
@@ -205,6 +206,8 @@ def record_opaque(
     results, shape = trees.flatten(real, _look_into_result)
     if not _has_plain_keys(shape):
         raise Unsupported(f"{label} returns a dict whose keys are not plain", _PLAIN_KEYS)
+    if len(results) >= (MANY_RESULTS if host.budget.may_split else MAX_RESULTS):
+        raise PythonOnly(f"{label} returns {len(results):,} separate values", "Return an array")
     arrays = [_checked(label, item) for item in results]
     if not may_return_views and any(_shares(array, examples) for array in arrays):
         raise Unsupported(f"{label} gives a view, and has no rule")

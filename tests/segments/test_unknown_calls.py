@@ -354,3 +354,16 @@ def test_an_error_keeps_no_argument_alive():
 @pytest.mark.parametrize("seed", [*range(60), 4146, 12310])
 def test_generated_programs(seed):
     effect_programs.check(seed)
+
+
+def test_a_large_tolist_and_a_sort_in_place_are_left_to_python():
+    def f(x):
+        y = np.sqrt(x * x + 1)
+        y.sort()
+        total = 0.0
+        for value in y.tolist():
+            total = 0.5 * total + value
+        return total
+
+    g = agree(f, np.linspace(-9, 5, 300_000), count=2)
+    assert g.stats.traces == 2

@@ -63,6 +63,7 @@ class StructuredInterpreter(Interpreter):
     ) -> None:
         super().__init__(name, make_world, may_fix_sizes)
         self.choices, self.budget.is_thrifty = choices, choices.is_thrifty
+        self.budget.may_split = choices.may_split
         if choices.is_last_resort:
             self.budget.max_ops = limits.MAX_UNROLLED_COST
         self.loans: list[Loan] = []

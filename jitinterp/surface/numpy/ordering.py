@@ -19,6 +19,7 @@ from ..core import (
     cast,
     convert,
     leave_to_numpy_from,
+    leave_to_python_from,
     only_default,
     op,
     require,
@@ -112,6 +113,7 @@ def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Tr
 
 @method("sort", checked=False)
 def _sort_in_place(a: Traced, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
+    leave_to_python_from(4096, a, "sort in place")
     assign(a, _sorted("sort", a, as_axis(axis, a.ndim), kind, stable))
 
 

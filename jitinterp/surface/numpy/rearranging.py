@@ -65,7 +65,7 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Traced:
         shape = resized(x.shape, axis, x.shape[axis] * count)
         return _stretched(x, range(axis + 1, axis + 2), (count,), shape)
     counts = broadcast_to(cast(asarray(repeats), INT64), (x.shape[axis],))
-    leave_to_numpy_from(256, counts)
+    leave_to_numpy_from(1, counts)
     require(call(np.all, counts >= 0), "no count is negative")
     ends = op("accumulate", counts, combine="add", axis=0)
     return take(x, op("searchsorted", ends, iota(as_dim(call(np.sum, counts))), right=True), axis)

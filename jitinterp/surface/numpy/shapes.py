@@ -16,7 +16,16 @@ from ...tracing.recording.rules import ATTRIBUTES, METHODS, method, rule
 from ...tracing.recording.traced import Traced
 from ...tracing.stops import Raised, Unsupported
 from .. import core
-from ..core import as_axes, as_axis, as_shape, asarray, call, op, with_unit_axes
+from ..core import (
+    as_axes,
+    as_axis,
+    as_shape,
+    asarray,
+    call,
+    leave_to_python_from,
+    op,
+    with_unit_axes,
+)
 
 
 @rule(np.shape, checked=False)
@@ -176,6 +185,7 @@ def _walked(x: Traced, order: Any) -> Traced:
 
 @method("tolist")
 def _tolist(x: Traced) -> Any:
+    leave_to_python_from(256, x, "tolist")
     return [_tolist(row) for row in x] if x.ndim else call(METHODS["item"], x)
 
 

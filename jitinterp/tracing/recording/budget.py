@@ -36,6 +36,7 @@ class Budget:
     def __init__(self) -> None:
         self._ops = self._instructions = self._decisions = 0
         self.max_ops = MAX_OPS
+        self.may_split = False
         self.regions = 0  # the loops and branches that have become nodes, outside any other
         self.is_thrifty = False  # falling back is allowed, and better than a trace of many guards
 
