@@ -61,7 +61,8 @@ def arguments_for(case: Case, size: int, dtype: str) -> tuple[Any, ...] | None:
         if took > LONGEST_SECONDS / 8:
             return arguments
         power = max(math.log2(larger / found), 1)
-        n = math.ceil(n * min((size / found) ** (1 / power), 8 if power > 1.5 or n < 999 else 64))
+        most = min((LONGEST_SECONDS / took) ** (1 / 3), 8)  # the time may be cubic
+        n = math.ceil(n * min((size / found) ** (1 / power), most))
 
 
 def compare(case: Case, arguments: tuple[Any, ...]) -> tuple[float, float]:

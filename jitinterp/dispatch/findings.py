@@ -1,5 +1,6 @@
 """What still runs in Python when a jitted function is called, for `explain` and `report`."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -39,7 +40,13 @@ def fallbacks(traces: FunctionTraces) -> list[Finding]:
 def python_ops(programs: Iterable[Program]) -> list[Finding]:
     notes = (note for program in programs for _, note in program.instructions)
     labels = dict.fromkeys(x.removeprefix(IN_PYTHON) for x in notes if x.startswith(IN_PYTHON))
-    return [Finding(None, f"{label}, which has no native form", AROUND_IT) for label in labels]
+    return list(map(_of_a_python_op, labels))
+
+
+def _of_a_python_op(label: str) -> Finding:
+    found = re.fullmatch(r"(.*?) at (.*):(\d+)", label)
+    name, place = (found[1], Location(found[2], int(found[3]))) if found else (label, None)
+    return Finding(place, f"{name} has no native form", AROUND_IT)
 
 
 def all_findings(traces: FunctionTraces) -> Iterator[Finding]:

@@ -92,7 +92,10 @@ class Report:
     def _repr_html_(self) -> str:
         def line(tag: str, texts: list[str], notes: list[str]) -> str:
             sides = ["left", "left", *["right"] * 4, "left"]
-            contents = [*map(escape, texts), "<br>".join(map(escape, notes))]
+            contents = [
+                *(escape(x).replace(" ", "&nbsp;") for x in texts),
+                "<br>".join(map(escape, notes)),
+            ]
             cells = (
                 f'<{tag} style="text-align:{side};vertical-align:top;padding:.3em .6em">{x}</{tag}>'
                 for side, x in zip(sides, contents, strict=True)

@@ -45,6 +45,10 @@ def _product(*, rows: int, by_rows: bool) -> Function:
         if (minor < 0).any():
             raise IndexError("an index of a sparse matrix is negative")
         targets, sources = (major, minor) if by_rows else (minor, major)
+        if len(targets) < result[0:1].size:  # the loop in Python is the shorter one
+            for target, factor, source in zip(targets, data[used], sources, strict=True):
+                result[target] += factor * x[source]
+            return result
         for column in np.ndindex(x.shape[1:]):
             np.add.at(result[:, *column], targets, data[used] * x[:, *column][sources])
         return result

@@ -4,6 +4,7 @@ import copy
 import gc
 import inspect
 import pickle
+import re
 import sys
 import warnings
 import weakref
@@ -274,7 +275,8 @@ def test_explain_shows_each_part_and_changes_nothing():
     assert g.stats == before
     assert "lacks the argument 'mode'" in g.explain(X)
     assert f"{NOISY_LINE}: it calls print" in jit(noisy).explain(X)
-    assert "np.unwrap at " in jit(lambda x: np.unwrap(x)).explain(X).split("Runs in Python")[1]
+    listed = jit(lambda x: np.unwrap(x)).explain(X).split("Runs in Python")[1]
+    assert re.search(r"test_jit.py:\d+: np.unwrap has no native form", listed)
 
 
 def test_disable_leaves_the_function_to_itself(monkeypatch):

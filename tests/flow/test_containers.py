@@ -144,6 +144,26 @@ def records(x):
 
 
 @compiled
+def history(x):
+    states, copies, y = [x[:2] * 1], [], x[:2] * 2
+    for value in x:
+        y = y * 0.5 + value
+        states.append(y)
+        copies.append(y.copy())
+    return [states, copies]
+
+
+@compiled
+def history_and_state(x):
+    states, copies, y = [], [], x[:2]
+    for value in x:
+        y = y * 0.5 + value
+        states.append(y)
+        copies.append(y.copy())
+    return [y, np.array(states), copies]
+
+
+@compiled
 def grids(x):
     a, total = x.reshape(8, 5), 0.0
     for i, j in itertools.product(range(1, 8), range(4, -1, -2)):
@@ -253,6 +273,55 @@ def empty_queue(x):
     for value in x:
         queue.append(value) if value > 1 else queue.popleft()
     return queue
+
+
+@aliased
+def in_a_list_and_in_a_variable(x):
+    rows, w = [], x[:2] * 1
+    for value in x:
+        w = w + value
+        rows.append({"w": w})
+    print(end="")
+    w += 1
+    return rows[-1]
+
+
+@aliased
+def twice_in_a_list(x):
+    rows, pairs, w = [], [], x[:2] * 1
+    for value in x:
+        w = w + value if value > 0 else w
+        rows.append(w)
+        pairs.append((u := w * 2, u))
+    return [*rows, *pairs[-1]]
+
+
+@aliased
+def read_back_from_a_deque(x):
+    queue, count = deque([x]), 0
+    for _ in range(30):
+        count += queue[0] is x
+    return [queue.popleft(), count]
+
+
+@aliased
+def extended_by_its_own_items(x):
+    items = [0.0]
+    for value in x:
+        items.append(value)
+    items.extend(items[-1] + 1 for _ in range(3))
+    return items
+
+
+@aliased
+def cleared_on_the_way_back(x):
+    items, count = [], 0
+    for value in x:
+        items.append(value)
+    for _ in reversed(items):
+        count += 1
+        items.clear()
+    return count
 
 
 @pytest.mark.parametrize("f", ALIASED)

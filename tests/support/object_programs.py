@@ -36,7 +36,7 @@ class Writer:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.maker, self.number_in, self.array_in = self.random.choice(KINDS)
-        self.sharing = self.random.choice([0, 0.05, 0.2])
+        self.sharing = self.random.choice([0, 0.1, 0.4])
 
     def pick(self, *options, shared=()):
         """Each `{name}` in the chosen text is filled in by the method of that name."""
@@ -71,9 +71,12 @@ class Writer:
             "{name} = {new}", "{name} = {new}", "{name} = renewed({name}, v)", "{n} = {number}",
             "{n} += 1", "{u}[0] = {number}", "a, b = b, a", "rows.append({new})",
             "q.append({number})", "t = q.popleft() if q else v", "t += sum(q)",
+            "arrays.append({array})", "q.extend(len(q) * v for _ in range(2))",
             "heapq.heappush(h, ({number}, k))", "t = heapq.heappop(h)[0] if h else t",
             shared=("{name} = {name}", "b = c = {new}", "rows.append({name})", "w = {u}",
-                    "t += a is b", "{name} = given", "w[1] = v"),
+                    "t += a is b", "{name} = given", "w[1] = v", "arrays.append({u})",
+                    "arrays.extend([w * v, w])", "w = arrays.pop() if arrays else w",
+                    "w = w * 0.5; arrays.append(w)", "t += arrays[-1] is w if arrays else 0"),
         )  # fmt: skip
 
     def block(self, depth):
@@ -92,10 +95,11 @@ class Writer:
         renewed = self.maker.format(
             *(f"{x.format('o')} - v" for x in (self.number_in, self.array_in))
         )
-        results = self.random.sample(["a", "b", "c", "rows", "q", "h", "t", "w"], 5)
+        results = self.random.sample(["a", "b", "c", "rows", "q", "h", "t", "w", "arrays"], 5)
         lines = [
             f"a, b, c = {first}, {first}, {self.pick(first, first, 'given', shared=('given',))}",
             f"rows, h, t, q = [], [], 0.0, deque(maxlen={self.pick('None', '3')})",
+            f"arrays = {self.pick('[]', 'deque()', shared=('[w]',))}",
             "for k, v in enumerate(x):",
             *(f"    {line}" for line in self.block(0)),
             f"return {', '.join(results)}",

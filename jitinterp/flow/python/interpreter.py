@@ -14,7 +14,7 @@ import numpy as np
 
 from ...calls.guards import MISSING
 from ...passes.element_reads import reads_by_place
-from ...surface.core import BOOL, op
+from ...surface.core import BOOL, asarray, op
 from ...surface.numpy.changing_indices import integer, is_changing, strided_places
 from ...tracing.python.attributes import class_of
 from ...tracing.python.frame import Frame, Generator
@@ -30,7 +30,7 @@ from ...tracing.recording.world import World
 from ...tracing.stops import Unsupported
 from .. import plain
 from ..flags import MayBeStopped
-from . import builtins, draws, elements, functions, ordering, tables
+from . import aliases, builtins, draws, elements, functions, ordering, tables
 from . import choices as limits
 from .branches import fork
 from .choices import Choices, Retrace, Site
@@ -72,6 +72,7 @@ class StructuredInterpreter(Interpreter):
         self.recorder.before_write = self._check_loans
         self.recorder.draw_in_region = self._draw
         self._lists: dict[int, tuple[list[Any], Site]] = {}  # where each was made, by its id
+        self._growing: list[GrowingList] = []
         self._leases: dict[int, draws.Lease] = {}
         self._range: Counted | None = None  # the last that stands for a range
 
@@ -83,7 +84,7 @@ class StructuredInterpreter(Interpreter):
         for site in [
             site for site in self.choices.items if site[1] == TAIL and self.choices.is_enabled
         ]:
-            self.world.pending.tails[site[0]] = GrowingList(self.choices, site, [], [])
+            self.world.pending.tails[site[0]] = self._new_list(GrowingList, site, [])
 
     def new_frame(self, function: Function, arguments: list[Any]) -> Frame:
         kind = StructuredFrame if self.choices.is_enabled else Frame
@@ -144,9 +145,8 @@ class StructuredInterpreter(Interpreter):
         if self.recorder.has_structure and self.recorder.has_watches:
             raise Unsupported("it has a loop, and an np.errstate block that raises")
         seen = References([result, *(x for _, x in self.world.pending.effects())]).objects
-        for items in (x for x in seen.values() if isinstance(x, GrowingList)):
-            items.has_shared_arrays |= not seen.keys().isdisjoint(items.sources)
         returned = [loan for loan in self.loans if id(loan.array) in seen]
+        aliases.check_results(seen, self._lists_of_arrays(), returned)
         for loan in returned:
             has_twin = any(other is not loan and _are_related(loan, other) for other in returned)
             if has_twin or any(
@@ -155,6 +155,23 @@ class StructuredInterpreter(Interpreter):
                 self._refuse_sharing(loan)
 
     # Lists.
+
+    def _lists_of_arrays(self) -> list[GrowingList]:
+        return [x for x in self._growing if any(kind.shape for kind in types_of(x.pattern))]
+
+    def _new_list(self, kind: Any, site: Site, items: list[Any], *options: Any) -> Any:
+        loops = [loop for frame in self.frames for loop in frame.open_loops]
+        arrays = [x for item in items for x in arrays_in(item)]
+        lent = list(map(self.ownership(*arrays).loan_of, arrays)) if arrays else []
+        self._growing.append(new := kind(self.choices, site, items, loops, *options))
+        self._note_names(new, bool(arrays), lent)
+        return new
+
+    def _note_names(self, items: GrowingList, is_named: bool, lent: list[Loan | None]) -> None:
+        items.aliases.has_named |= is_named
+        for loan in filter(None, lent):
+            either = op("logical_or", loan.is_shared, asarray(items.has_lent_arrays))
+            items.has_lent_arrays = either.in_form(Form.PYTHON)
 
     def note_list(self, frame: StructuredFrame, site: Site) -> None:
         """The list on top of the stack was made at this site, unless it has been seen before."""
@@ -165,8 +182,7 @@ class StructuredInterpreter(Interpreter):
         ):
             if References(roots_of(self.frames, self.world.pending)).counts[id(items)] > 1:
                 raise Unsupported("a loop changes a list that a builtin has made inside another")
-            loops = [loop for each in self.frames for loop in each.open_loops]
-            frame.stack[-1] = GrowingList(self.choices, site, items, loops)
+            frame.stack[-1] = self._new_list(GrowingList, site, items)
 
     def make_dynamic(self, items: list[Any]) -> None:
         """Start again with this list as a GrowingList, if that has not been tried."""
@@ -202,20 +218,32 @@ class StructuredInterpreter(Interpreter):
         if name not in ("append", "extend"):
             return items.method(name)(*args)
         (given,) = args
-        new = [given] if name == "append" else list(self.call(iter, given))
-        self._make_room(items, len(new))
-        is_sole = sole_references(self.ownership(items, *new), self.frames)
-        for item in new:
-            items.method("append")(packed(item, is_sole))
+        new = [given] if name == "append" else self.call(iter, given)
+        if name == "append" or isinstance(given, tuple | list | Traced | GrowingList):
+            self._make_room(items, len(new := list(new)))
+        for count, item in enumerate(new):
+            if type(new) is not list:  # the items may be made of what the list has so far
+                self._make_room(items, 1 << count.bit_length())
+            self._append(items, item, given if name == "extend" else None)
         return None
 
-    def _new_deque(self, iterable: Any = (), maxlen: Any = None) -> GrowingDeque:
+    def _append(self, items: GrowingList, item: Any, holder: Any) -> None:
+        """`holder` is what the item was in, which may have a name."""
+        ownership = self.ownership(items, item if holder is None else holder)
+        is_sole = sole_references(ownership, self.frames)
+        has_no_name = holder is None or (type(holder) in (tuple, list) and is_sole(holder))
+        item = packed(item, lambda x: has_no_name and is_sole(x))
+        arrays = list(arrays_in(item))
+        is_named = not all(has_no_name and ownership.is_owned(x) for x in arrays)
+        self._note_names(items, is_named, list(map(ownership.loan_of, arrays)))
+        items.method("append")(item)
+
+    def _new_deque(self, iterable: Any = (), maxlen: Any = None) -> Any:
         frame, items = self.frames[-1], list(self.call(iter, iterable))
         site = frame.site(frame.position - 1)
         self.choices.items.setdefault(site, ())
         self.choices.capacities.setdefault(site, 0)
-        loops = [loop for each in self.frames for loop in each.open_loops]
-        return GrowingDeque(self.choices, site, items, loops, self.recorder.concrete(maxlen))
+        return self._new_list(GrowingDeque, site, items, self.recorder.concrete(maxlen))
 
     def _has_a_loop_ahead(self) -> bool:
         frame = self.frames[-1]
@@ -302,6 +330,7 @@ class StructuredInterpreter(Interpreter):
                 )
         if any(function is test for test in _IDENTITY_TESTS):
             arrays = [x for x in args if isinstance(x, Traced) and x.form is Form.ARRAY]
+            aliases.check_identity_test(arrays if len(arrays) == len(args) else (), self._growing)
             for x in arrays if len(arrays) == len(args) else ():
                 self._check_loans(x.root)
         if (
@@ -419,7 +448,7 @@ class StructuredInterpreter(Interpreter):
             if function is len:
                 return first.length
             if function is iter or function is reversed:
-                return first.iterator() if function is iter else first.iterator().backwards()
+                return first.iterator() if function is iter else first.backwards()
             if any(function is f for f in (bool, operator.truth, operator.not_)):
                 return self.call(function, first.length)
             if any(function is f for f in builtins.CONSUMERS) and not kwargs:

@@ -21,9 +21,9 @@ from ...tracing.recording.counted import Count, Counted
 from ...tracing.recording.plain import is_atom
 from ...tracing.recording.proxies import Assembled, Record
 from ...tracing.recording.recorder import current
-from ...tracing.recording.stores import LISTED
 from ...tracing.recording.traced import Form, Traced
 from ...tracing.stops import Unsupported
+from .aliases import Aliases
 from .choices import Choices, Retrace, Site
 from .merging import arrays_in
 from .patterns import (
@@ -73,15 +73,15 @@ def _plus(a: Count, b: Count) -> Count:
 class GrowingList(Assembled, Changeable):
     """Its items lie from `head` on. The attributes that are not slots cross loops and branches."""
 
-    __slots__ = ("choices", "demands", "has_shared_arrays", "made_in", "pattern", "site", "sources")
+    __slots__ = ("aliases", "choices", "demands", "made_in", "pattern", "site")
 
     def __init__(
         self, choices: Choices, site: Site, items: list[Any], made_in: Sequence[object]
     ) -> None:
         """`made_in` has the loops that are open."""
         self.made_in = made_in
-        self.choices, self.site, self.has_shared_arrays = choices, site, False
-        self.sources: dict[int, Traced] = {}  # the arrays that were put in it outside any loop
+        self.choices, self.site, self.aliases = choices, site, Aliases()
+        self.has_lent_arrays: Traced | bool = False  # in this run, ones that had another name
         self.demands: dict[Hashable, int] = {}  # the items to expect from each call that adds some
         self.pattern: Pattern = choices.items[site]
         self._admit(*items)
@@ -125,12 +125,8 @@ class GrowingList(Assembled, Changeable):
 
     def _put(self, place: Count, item: Any) -> None:
         self._admit(item)
-        for x in arrays_in(item):  # the list has a copy, which would not see a write
-            x.root.why_read_only = LISTED
-            root, depth = x.root, current().loop_depth
-            is_older = depth > (root.region.loop_depth if root.region else 0)
-            self.has_shared_arrays |= is_older or root.guard is not None or id(root) in self.sources
-            self.sources |= {} if depth else {id(root): root}
+        for x in arrays_in(item):
+            self.aliases.note_put(x)
         for array, value in zip(self.arrays, flatten(item, self.pattern, _BY_VALUE), strict=True):
             if value is not None:
                 current().write(array, value, integer(_plus(place, self.head)))
@@ -143,7 +139,7 @@ class GrowingList(Assembled, Changeable):
         values = (op("gather", array, integer(_plus(place, self.head))) for array in self.arrays)
         item = unflatten(self.pattern, values, lambda *_: None)
         for x in arrays_in(item):
-            x.why_read_only = LISTED
+            self.aliases.note_taken(x)
         return item
 
     def _place(self, index: Any) -> Traced:
@@ -185,6 +181,16 @@ class GrowingList(Assembled, Changeable):
 
     def iterator(self) -> Counted:
         return Counted(lambda: self.length, self._get, (self,))
+
+    def backwards(self) -> Counted:
+        forwards, length = self.iterator(), self.length
+
+        def count() -> Count:
+            if forwards.count() is not length:
+                raise Unsupported("it resizes a list while it goes through it backwards")
+            return length
+
+        return Counted(count, forwards.backwards().item, (self,))
 
     def _used(self) -> list[Traced]:
         head, length = (self._as_size(count) for count in (self.head, self.length))
@@ -257,8 +263,6 @@ class GrowingList(Assembled, Changeable):
         return op("copy", op("stack", *(cast(x, dtype) for x in columns), axis=1), order="C")
 
     def recipe(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        if self.has_shared_arrays:
-            raise Unsupported("it keeps a list, built by a loop, of arrays that have other names")
         pattern = self.pattern
         return (lambda length, *arrays: _real_items(pattern, iter(arrays), length)), (
             self.length,

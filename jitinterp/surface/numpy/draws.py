@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from jitinterp_ir.dims import product
+
 from ...calls import generators
 from ...calls.guards import MISSING
 from ...tracing.foreign import record_opaque
@@ -77,12 +79,13 @@ def _vector(a: Any) -> Traced:
 
 def _permutation(draw: Draw, _: bool, /, x: Any, *more: Any, **options: Any) -> Any:
     """Of the rows of an array, it is one of their numbers."""
-    if more or options or not is_array(x) or not x.ndim:
+    if more or options or not is_array(x) or not x.ndim or not x.layout.size:
         raise _NotThisCall
     if x.layout.size > MAX_SHUFFLED and not current().loop_depth:
         raise _NotThisCall
     if x.ndim > 1 and not x.layout.flags.c_contiguous:
         raise _NotThisCall
+    current().assume(product(x.shape) - 1, "there is something to permute")
     current().reads_layout |= x.ndim > 1
     return x[draw("permutation", call(len, x))]
 
