@@ -150,7 +150,7 @@ def interrupt(*_):
         raise KeyboardInterrupt
     signal.setitimer(signal.ITIMER_REAL, 0.0002)
 signal.signal(signal.SIGALRM, interrupt)
-for f in (looped, unrolled(lambda x: np.sort(x)[::-1]), unrolled(lambda x: np.fmod(x, 7e6))):
+for f in (looped, unrolled(lambda x: np.sort(x)[::-1]), unrolled(lambda x: np.nextafter(x, 7e6))):
     h, checks, y = jit(f, strict=True), [], x[:300_000]
     first = h(y, 2.0)
     with pytest.raises(KeyboardInterrupt):

@@ -120,7 +120,9 @@ def test_a_kernel_has_all_its_lines():
 
 def test_a_compiled_loop_counts_its_calls():
     report = profile(
-        lambda x: scan(lambda c, r: (np.sin(np.sort(c) + r), None), x[:2], x)[0], X, runs=2
+        lambda x: scan(lambda c, r: (np.sin(np.correlate(c, c, "same") + r), None), x[:2], x)[0],
+        X,
+        runs=2,
     )
     assert {op.calls.mean for op in report.ops if "sin" in op.name} == {100}
     assert 0 < report.timer_cost < sum(op.time.mean for op in report.ops) < report.total.mean

@@ -27,7 +27,7 @@ def test_a_python_op_is_called_as_it_is():
 
     g = check(f, (X, 1.5), (-X, 1.25))
     assert g.stats.traces == 1
-    assert ": describe has no native form" in g.explain(X, 1.5).split("Runs in Python")[1]
+    assert "describe has no native form" in g.explain(X, 1.5).split("Runs in Python")[1]
     assert describe.__name__ == "describe"
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import operator
 from dataclasses import dataclass
 from inspect import CO_GENERATOR
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ...tracing.python.host import Host
 from ...tracing.recording.budget import MAX_OPS, TooLong
@@ -16,11 +16,9 @@ from ...tracing.recording.counted import Counted
 from ...tracing.recording.plain import ITERATORS
 from ...tracing.recording.traced import Traced
 from ...tracing.stops import LoopInPython
-from .choices import MAX_UNROLLED_COST
+from .choices import MAX_UNROLLED_COST, Site
+from .control_graph import ControlGraph
 from .stop_flags import Watch
-
-if TYPE_CHECKING:
-    from .frame import StructuredFrame
 
 MIN_PASSES, MAX_BRANCHES = 8, 32
 _OF_A_LIST = type(iter([0]))
@@ -51,7 +49,19 @@ class OpenLoop:
     watch: Watch | None = None  # while it is being rolled
 
 
-def check(frame: StructuredFrame, loop: OpenLoop) -> None:
+class LoopingFrame(Protocol):
+    """A frame, as far as this module knows."""
+
+    position: int
+    graph: ControlGraph
+    loop_iterators: dict[int, Any]
+
+    @property
+    def host(self) -> Any: ...
+    def site(self, position: int) -> Site: ...
+
+
+def check(frame: LoopingFrame, loop: OpenLoop) -> None:
     """Passes on large arrays are worth more, since they fuse."""
     host = frame.host
     if loop.can_roll or loop.passes <= MIN_PASSES or not _may_split(frame):
@@ -77,14 +87,14 @@ def check(frame: StructuredFrame, loop: OpenLoop) -> None:
     raise LoopInPython("it goes through Python's own objects")
 
 
-def _may_split(frame: StructuredFrame) -> bool:
+def _may_split(frame: LoopingFrame) -> bool:
     host = frame.host
     is_in_a_generator = any(each.function.code.co_flags & CO_GENERATOR for each in host.frames)
     is_whole = is_in_a_generator or host.recorder.tapes or host.recorder.region
-    return host.choices.may_split and host.may_structure and not is_whole
+    return bool(host.choices.may_split and host.may_structure and not is_whole)
 
 
-def _left(frame: StructuredFrame, loop: OpenLoop) -> int:
+def _left(frame: LoopingFrame, loop: OpenLoop) -> int:
     """Its passes, as far as that is known without a guard."""
     iterator: Any = frame.loop_iterators.get(loop.header)
     if isinstance(iterator, Counted):

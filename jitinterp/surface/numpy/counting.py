@@ -28,7 +28,7 @@ _INTEGERS = (int, np.int64)
 def _applies(host: Host, *arrays: Any) -> bool:
     recorder = host.recorder
     is_free = recorder.is_for_jit and not (recorder.tapes or recorder.is_live or recorder.filtered)
-    return is_free and host.keeps_loops and all(is_array(x) and x.ndim for x in arrays)
+    return is_free and all(is_array(x) and x.ndim for x in arrays)
 
 
 def _is_long(x: Traced) -> bool:
@@ -43,7 +43,9 @@ def count_indices(indices: Any, weights: Any, totals: Any) -> None:
 @handles(np.bincount)
 def _bincount(host: Host, _: Any, x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     given = [x] if weights is None else [x, weights]
-    if not _applies(host, *given) or any(y.ndim != 1 or y.dtype.kind == "c" for y in given):
+    if not (host.keeps_loops and _applies(host, *given)):
+        return MISSING
+    if any(y.ndim != 1 or y.dtype.kind == "c" for y in given):
         return MISSING
     if x.dtype.kind not in "iu" or x.dtype == np.uint64 or class_of(minlength) not in _INTEGERS:
         return MISSING
@@ -104,7 +106,9 @@ def _is_a_range(ends: Any, dtype: Any) -> bool:
 
 def _can_count(host: Host, samples: list[Any], counts: Any, ranges: Any, weights: Any) -> bool:
     given = samples if weights is None else [*samples, weights]
-    if not _applies(host, *given) or len({x.shape for x in given}) > 1 or not _is_long(given[0]):
+    if not (host.keeps_loops and _applies(host, *given)):
+        return False
+    if len({x.shape for x in given}) > 1 or not _is_long(given[0]):
         return False
     if weights is not None and weights.dtype != FLOAT64:
         return False
@@ -198,6 +202,8 @@ def _median(host: Host, _: Any, /, a: Any, axis: Any = None, *more: Any, **optio
     if not 0 < rows.layout.shape[-1] <= MAX_SORTED or rows.ndim > 2:
         return MISSING
     ordered, count = call(np.sort, rows), host.recorder.size(rows.shape[-1])
+    if not host.recorder.loop_depth:
+        host.recorder.assume(MAX_SORTED - rows.shape[-1], "a row is short enough to sort")
     host.recorder.assume(rows.shape[-1] - 1, "there is something to take the median of")
     dtype = a.dtype if a.dtype.kind == "f" else FLOAT64
     low, high = (cast(ordered[..., k], dtype) for k in ((count - 1) // 2, count // 2))
