@@ -120,7 +120,7 @@ def test_a_kernel_has_all_its_lines():
 
 def test_a_compiled_loop_counts_its_calls():
     report = profile(
-        lambda x: scan(lambda c, r: (np.sin(np.correlate(c, c, "same") + r), None), x[:2], x)[0],
+        lambda x: scan(lambda c, r: (np.sin(c + np.correlate(c[0], r)), None), x[:2], x)[0],
         X,
         runs=2,
     )
