@@ -27,10 +27,11 @@ class Kernel:
 
     text: str
     function: Function = field(compare=False)
+    is_wide: bool = True  # or else its rows are short and unaligned, as in a user's loop
 
     @classmethod
-    def of(cls, function: Function) -> "Kernel":
-        return cls(text_of(function), function)
+    def of(cls, function: Function, *, is_wide: bool = True) -> "Kernel":
+        return cls(text_of(function), function, is_wide)
 
 
 def has_room_for(kernel: Kernel, *, is_needed: bool = False) -> bool:
@@ -50,7 +51,7 @@ def optimised(kernel: Kernel) -> compiler.Module:
     verify(kernel.function)
     function = _with_call_block(kernel.function)
     module = compiler.lower_kernel(lambda module: render(module, [function])[0])
-    compiler.optimise(module, [compiler.KERNEL], vectorise=True)
+    compiler.optimise(module, [compiler.KERNEL], vectorise=True, is_wide=kernel.is_wide)
     if declared := [f.name for f in module.functions if f.name.startswith(rare.PREFIX)]:
         compiler.inline(module, rare.definitions(declared), [compiler.KERNEL])
     return module

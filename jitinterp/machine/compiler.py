@@ -25,14 +25,16 @@ def parsed(module: ir.Module) -> Module:
     return llvm().parse_assembly(str(module))
 
 
-def optimise(module: Module, names: Collection[str], *, vectorise: bool) -> None:
+def optimise(
+    module: Module, names: Collection[str], *, vectorise: bool, is_wide: bool = True
+) -> None:
     """Only the named functions stay visible."""
     kept = [item.name for item in module.global_variables if item.name.startswith(KEPT_PREFIX)]
     _strip(module, [*names, *kept])
     options = llvm().create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization = options.loop_interleaving = vectorise
     options.slp_vectorization = options.loop_unrolling = vectorise
-    builder = llvm().create_pass_builder(target_machine(), options)
+    builder = llvm().create_pass_builder(target_machine(is_wide=is_wide), options)
     builder.getModulePassManager().run(module, builder)
     if kept:
         _strip(module, names)

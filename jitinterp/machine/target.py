@@ -42,11 +42,11 @@ def has_fma() -> bool:
 
 
 @cache
-def target_machine() -> Any:
+def target_machine(*, is_wide: bool = True) -> Any:
     triple, name, features = processor()
     if has_feature("avx2"):  # microcode has made these several times slower than LLVM believes
         features += ",+prefer-no-gather,+prefer-no-scatter"
-    if has_feature("avx512f"):  # LLVM would use half the width on Intel's, which is slower
+    if is_wide and has_feature("avx512f"):  # on Intel's, LLVM would use half the width
         features += ",-prefer-256-bit"
     # Constants near their code are operands of the instructions. The default loads each address.
     model = {"reloc": "pic", "codemodel": "small"} if HAS_JITLINK else {}

@@ -19,8 +19,10 @@ LARGE = 1 << 17  # elements, from which threads pay
 WORTH_FUSING = 1 << 14  # elements, from which a launch costs nothing beside a pass over memory
 _IN_LINE = set(
     """constant size guard assume dimension iota gather write matmul solve accumulate cond
-    while sort argsort searchsorted compress nonzero""".split()  # noqa: SIM905
+    while""".split()  # noqa: SIM905
 )
+_SEARCHES = ("sort", "argsort", "compress", "nonzero")
+_IN_LINE |= {*_SEARCHES, "searchsorted"}
 _NATIVE_IN_THE_VM_ALONE = set(  # A loop's kernel would call Python for these.
     """cho_factor cho_solve solve_triangular multiply_triangular invert_triangular lu_factor
     solve_banded expm sparse_matmul""".split()  # noqa: SIM905
@@ -42,6 +44,7 @@ def _suits_a_kernel(loop: Node) -> bool:
         return False
     computing = [node for node in nodes if OPS[node.op].kind in (Kind.POINTWISE, Kind.REDUCTION)]
     computing = [node for node in computing if "room" not in node.attrs]
+    computing += [node for node in nodes if node.op in _SEARCHES]
     counts = [product(value.shape) for node in computing for value in node.inputs]
     if any(isinstance(count, int) and count >= LARGE for count in counts):
         return False

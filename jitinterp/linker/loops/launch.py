@@ -44,9 +44,8 @@ def schedule_loop(work: Work, writer: Writer, node: Node, operands: Sequence[Vie
         _write_in_order(kernel, node, operands, results)
     function, views, words = kernel.finish()
     geometry = (total if rows is None else rows, parts, Mode.LONG_LOOP, words)
-    if not launch_kernel(
-        work, KernelPlan(Kernel.of(function), *geometry, True, kernel.owners), views, is_needed=True
-    ):
+    plan = KernelPlan(Kernel.of(function, is_wide=False), *geometry, True, kernel.owners)
+    if not launch_kernel(work, plan, views, is_needed=True):
         raise Unlinkable
     return results
 

@@ -32,7 +32,7 @@ def _sort(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
     with kernel.each(tuple(rows)) as indices, kernel.out.when(count > 1):
         starts = [kernel.address(view, [*indices, 0]) for view in views]
         kernel.fail_if(c_call(INT32, function, *starts, count, 0) < 0)
-        kernel.out.assign(kernel.fuel, kernel.fuel - count)
+        kernel.out.assign(kernel.fuel, kernel.fuel - 16 * count)
     return views[-1:]
 
 
