@@ -6,7 +6,7 @@ import numpy as np
 
 # Relative to the largest element. These leave room for a reordered sum, but not for float32
 # arithmetic on float64 data.
-TOLERANCE = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-10}
+TOLERANCE = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-10, np.dtype(complex): 1e-10}
 
 
 class WrongAnswer(Exception):

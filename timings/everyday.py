@@ -7,7 +7,6 @@ import contextlib
 import heapq
 import io
 import math
-import time
 from collections import deque
 from typing import Any
 
@@ -92,7 +91,7 @@ def histogram(x: Any) -> Any:
 def main() -> None:
     x = np.random.default_rng(0).random(1_000_000)
     grid = x[:6400].reshape(80, 80)
-    rows = [["Program", "jitinterp ms", "Over plain", "First call s"]]
+    rows = [["Program", "jitinterp ms", "Over plain"]]
     cases: dict[Any, tuple[Any, ...]] = {
         heat_with_progress: (x[:100],),
         chain_with_progress: (),
@@ -105,13 +104,11 @@ def main() -> None:
     }
     with contextlib.redirect_stdout(io.StringIO()):
         for function, arguments in cases.items():
-            jitted, start = jit(function), time.perf_counter()
-            answer = jitted(*arguments)
-            first = time.perf_counter() - start
-            check(answer, function(*arguments), same_types=True)
+            jitted = jit(function)
+            check(jitted(*arguments), function(*arguments), same_types=True)
             calls = {f: Call(f, arguments) for f in (function, jitted)}
             plain, ours = interleave(calls, rounds=5, sample=0.05).values()
-            rows.append([function.__name__, *map(figure, (1e3 * ours, plain / ours, first))])
+            rows.append([function.__name__, *map(figure, (1e3 * ours, plain / ours))])
     print_table("Everyday loops", rows)
 
 
