@@ -193,7 +193,7 @@ def test_it_is_one_kernel_with_no_python(f):
         assert outcome(g, (data(seed),)) == outcome(f, (data(seed),))
     text = g.explain(data(0))
     assert g.stats.fallbacks == 0 and "while[one kernel]" in text
-    assert "call_python" not in text or np.__version__ >= "2.5"  # whose search may differ
+    assert "call_python" not in text
 
 
 @pytest.mark.parametrize("f", [heap_sort, heap_of_numbers, orders, searches, window])

@@ -1,13 +1,13 @@
 """Sorts, searches and selections by a mask, inside a loop's kernel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
 
-from jitinterp_ir import Node
+from jitinterp_ir import Array, Node
 
-from ...kernels.ir import BOOLEAN, INT32, Expr, Name, Operand, apply, as_expr, cast
+from ...kernels.ir import BOOLEAN, INT32, Expr, Name, Operand, apply, as_expr, cast, select
 from ...kernels.ir.expressions import c_call
 from ...vm import abi
 from .. import layout
@@ -41,37 +41,53 @@ def _is_before(a: Expr, b: Expr) -> Expr:
     return (a < b) | (b.differs(b) & a.equals(a))
 
 
-@cache
-def _bisects_plainly() -> bool:
-    """Whether NumPy takes the steps that a kernel does, which shows if a table is out of order."""
-    table, keys = np.arange(37) * 11 % 37, np.arange(37) * 5 % 37
-    low, high, last, found = 0, len(table), keys[0], []
+def _narrows(table: Array, keys: Array) -> Iterator[int]:
+    """NumPy's search before 2.5. Each starts from what the one before has found."""
+    low, high, last = 0, len(table), keys[0]
     for key in keys:
         low, high = (low, len(table)) if last < key else (0, min(high + 1, len(table)))
         while low < high:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if table[middle] < key else (low, middle)
         last = key
-        found.append(low)
-    return bool(table.searchsorted(keys).tolist() == found)
+        yield low
+
+
+def _halves(table: Array, keys: Array) -> Iterator[int]:
+    """NumPy's search from 2.5 on."""
+    for key in keys:
+        low, count = 0, len(table)
+        while half := count // 2:
+            low, count = low + half * (table[low + half] < key), count - half
+        yield low + (table[low] < key)
+
+
+@cache
+def _numpys_search() -> Callable[[Array, Array], Iterator[int]] | None:
+    """Its steps show where a table is out of order."""
+    table, keys = np.arange(37) * 11 % 37, np.arange(37) * 5 % 37
+    found = table.searchsorted(keys).tolist()
+    return next((way for way in (_narrows, _halves) if list(way(table, keys)) == found), None)
 
 
 @form("searchsorted")
 def _searchsorted(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
-    """Each search starts from what the one before has found."""
     kernel, out = scope.kernel, scope.kernel.out
-    if node.inputs[0].dtype.kind not in "iuf" or not _bisects_plainly():
+    if node.inputs[0].dtype.kind not in "iuf" or _numpys_search() is None:
         return in_python(scope, node, operands)
     table, result = scope.view(operands[0], node.inputs[0]), scope.new(node.outputs[0])
 
     def goes_right(item: Expr, key: Expr) -> Expr:
         return ~_is_before(key, item) if node.attrs["right"] else _is_before(item, key)
 
+    def is_left_of(place: Expr, key: Expr) -> Expr:
+        return out.let("is_left", goes_right(real(kernel.load(table, [place])), key))
+
     length = out.let("length", kernel.dim(table.shape[0]))
     low, high = out.let("low", 0), out.let("high", length)
     last = out.let("last", real(kernel.number(0, table.dtype)))
-    with kernel.each(result.shape, compact=True) as indices:
-        key = real(kernel.element(operands[1], indices))
+
+    def narrow(key: Expr) -> None:
         with out.when(goes_right(last, key)):
             out.assign(high, length)
         with out.otherwise():
@@ -80,9 +96,23 @@ def _searchsorted(scope: Scope, node: Node, operands: list[Item]) -> Sequence[It
         out.assign(last, key)
         with out.repeat(low < high):
             middle = out.let("middle", apply("right_shift", low + high, 1))
-            is_right = out.let("is_right", goes_right(real(kernel.load(table, [middle])), key))
-            out.assign(low, apply("select", is_right, middle + 1, low))
-            out.assign(high, apply("select", is_right, high, middle))
+            is_left = is_left_of(middle, key)
+            out.assign(low, select(is_left, middle + 1, low))
+            out.assign(high, select(is_left, high, middle))
+
+    def halve(key: Expr) -> None:
+        out.assign(low, 0)
+        count = out.let("count", length)
+        with out.repeat(count > 1):
+            half = out.let("half", apply("right_shift", count, 1))
+            out.assign(low, select(is_left_of(low + half, key), low + half, low))
+            out.assign(count, count - half)
+        with out.when(count > 0):
+            out.assign(low, low + cast(is_left_of(low, key), low.type))
+
+    with kernel.each(result.shape, compact=True) as indices:
+        key = real(kernel.element(operands[1], indices))
+        (narrow if _numpys_search() is _narrows else halve)(key)
         kernel.store(result, indices, low)
     return [result]
 
