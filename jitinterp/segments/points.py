@@ -16,6 +16,7 @@ NULL_COMES_FIRST = VERSION < (3, 13)  # beneath a callable, and not above it
 CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
 CALL_PREFIXES = ("KW_NAMES", "PRECALL")
 
+_INSEPARABLE = ("END_FOR", "SET_FUNCTION_ATTRIBUTE")
 _ENDINGS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
 _PASSIVE = {"load", "take", "constant", "null", "load_global", "load_cell", "copy", "swap"}
 _NO_GATE: tuple[list[str], ...] = (
@@ -106,9 +107,9 @@ class Points:
         self.stored: list[int] = sorted(set(stores))
 
     def _may_precede(self, place: int) -> bool:
-        """CPython skips some instructions by their distance, so nothing may come between."""
+        """CPython skips some instructions by their distance, and no function may be half made."""
         name, before = (self._items[max(k, 0)][2].name for k in (place, place - 1))
-        return before not in (*CALL_PREFIXES, "END_FOR") and name != "END_FOR"
+        return before not in (*CALL_PREFIXES, "END_FOR") and name not in _INSEPARABLE
 
     def _pushes_null(self, place: int) -> bool:
         name = self._items[place][2].name

@@ -74,3 +74,13 @@ def test_the_standard_library_works_through_drivers(monkeypatch, is_open):
             patch.setattr(function, "__code__", driver.code)
         got = [exercise() for _ in range(20)]  # so that CPython specialises them
     assert got == [want] * 20
+
+
+def test_no_segment_begins_with_a_function_that_is_half_made():
+    def f(x):
+        return map(lambda u, scale=2: scale * u + x, x * x + 1)
+
+    points = Points(f.__code__)
+    names = [points.graph.instructions[position].name for position in points.at]
+    assert "binary" in names or "constant" in names
+    assert "function_part" not in names
