@@ -297,6 +297,16 @@ def twice_in_a_list(x):
 
 
 @aliased
+def an_argument_on_some_paths(x):
+    rows = []
+    for value in x:
+        rows.append(x * 2 if value > 0 else x)
+    print(end="")
+    x += 1
+    return rows
+
+
+@aliased
 def read_back_from_a_deque(x):
     queue, count = deque([x]), 0
     for _ in range(30):
