@@ -22,7 +22,7 @@ from ..segments.loops import LoopRoute, trace_loop
 from ..segments.surveys import Declined
 from ..tracing.tracer import Recording
 from .specialisation import Specialisation
-from .trace_cache import TraceCache, Verdict
+from .trace_cache import PartTraces
 
 WARM_PASSES = 64  # that CPython runs first
 ENTRY_PASSES = 16
@@ -92,7 +92,7 @@ class LoopSegment:
         self._call = call
 
 
-class _LoopTraces(TraceCache):
+class _LoopTraces(PartTraces):
     def __init__(self, segment: LoopSegment) -> None:
         route, self.segment = segment.route, segment
         plain = Declined(route.driver, route.start, ("items", "count") * route.is_for)
@@ -116,12 +116,5 @@ class _LoopTraces(TraceCache):
         self._attempts += 1
         return None
 
-    def _has_earned_a_trace(self) -> bool:
-        return True
-
     def _run_plain(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """The segments of each pass take over, so this is no fallback."""
-
-    def _settle(self, verdict: Verdict, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        if verdict.recording is None:  # a fault, of which the user should hear
-            super()._settle(verdict, args, kwargs)

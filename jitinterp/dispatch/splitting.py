@@ -36,7 +36,7 @@ from ..tracing.tracer import Recording
 from ..vm.opcodes import Counter as Count
 from .loop_segments import LoopSegment
 from .specialisation import Specialisation
-from .trace_cache import TraceCache, Verdict
+from .trace_cache import PartTraces
 
 MAX_SEGMENTS = 400  # that are surveyed for one jitted function, with the functions that it calls
 MAX_SEGMENT_TRACES = 12
@@ -233,7 +233,7 @@ class Segment:
         self.run = call
 
 
-class SegmentTraces(TraceCache):
+class SegmentTraces(PartTraces):
     """The traces of one segment. Its plain function declines, and the driver then does the work."""
 
     def __init__(self, segment: Segment) -> None:
@@ -310,9 +310,6 @@ class SegmentTraces(TraceCache):
         self.segment.function.go_on_after(self.segment.start.position)
         self.forget(self.kept)
 
-    def _has_earned_a_trace(self) -> bool:
-        return True
-
     def _run_plain(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Only a segment that is compiled can be said to fall back."""
         counters = self.dispatcher.counters
@@ -320,7 +317,3 @@ class SegmentTraces(TraceCache):
         if counters[Count.FALLBACKS] > max(TRIAL_FALLBACKS, counters[Count.CALLS] // 2):
             with LOCK:
                 self._retire()
-
-    def _settle(self, verdict: Verdict, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        if verdict.recording is None:  # a fault, of which the user should hear
-            super()._settle(verdict, args, kwargs)

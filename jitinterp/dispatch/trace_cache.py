@@ -300,3 +300,14 @@ def _stopped(recording: Recording, stop: Unsupported, was_dropped: bool) -> Verd
     # been dropped, that one is tried first, and this can serve the rest.
     is_general = recording.is_certain or was_dropped
     return Verdict(stop, recording, recording.raised or stop.before_raise, is_general)
+
+
+class PartTraces(TraceCache):
+    """The traces of a part of a split function, whose driver does the work that they leave."""
+
+    def _has_earned_a_trace(self) -> bool:
+        return True
+
+    def _settle(self, verdict: Verdict, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        if verdict.recording is None:  # a fault, of which the user should hear
+            super()._settle(verdict, args, kwargs)

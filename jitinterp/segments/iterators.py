@@ -7,15 +7,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..flow.python.iterators import stepped
+from ..flow.python.iterators import LARGEST, RANGE_ITERATOR, stepped
 from ..tracing.recording.counted import Count
 from ..tracing.recording.traced import Form
 
 # Nested tuples, each with its kind first. The numbers are NumPy's, so no trace takes them as fixed.
 Rest: TypeAlias = tuple[Any, ...]
 
-_OF_A_RANGE, _OF_A_SEQUENCE = type(iter(range(0))), type(iter(np.zeros(0)))
-_LARGEST = 2**62
+_SEQUENCE_ITERATOR = type(iter(np.zeros(0)))
 
 
 def rest_of(iterator: Any, variables: Sequence[Any], seen: set[int]) -> tuple[Rest, int]:
@@ -24,28 +23,28 @@ def rest_of(iterator: Any, variables: Sequence[Any], seen: set[int]) -> tuple[Re
     An array that is one of the `variables` is named by its place, or it would overlap itself.
     """
     kind = type(iterator)
-    if kind not in (_OF_A_RANGE, _OF_A_SEQUENCE, enumerate, zip) or id(iterator) in seen:
+    if kind not in (RANGE_ITERATOR, _SEQUENCE_ITERATOR, enumerate, zip) or id(iterator) in seen:
         return (), 0
     seen.add(id(iterator))
     _, parts, *state = iterator.__reduce__()
     if kind is zip:
         found = [rest_of(part, variables, seen) for part in parts]
         return ("zip", *(rest for rest, _ in found)), min((n for _, n in found), default=0)
-    if kind is enumerate and abs(parts[1]) < _LARGEST:
+    if kind is enumerate and abs(parts[1]) < LARGEST:
         inner, count = rest_of(parts[0], variables, seen)
         return ("enumerate", np.int64(parts[1]), inner), count
-    if kind is _OF_A_SEQUENCE and type(parts[0]) is np.ndarray and parts[0].ndim:
+    if kind is _SEQUENCE_ITERATOR and type(parts[0]) is np.ndarray and parts[0].ndim:
         array = next((str(k) for k, x in enumerate(variables) if x is parts[0]), parts[0])
         return ("rows", np.int64(state[0]), array), max(len(parts[0]) - state[0], 0)
-    if kind is _OF_A_RANGE:
+    if kind is RANGE_ITERATOR:
         rest = parts[0][state[0] :]
-        if max(abs(rest.start), abs(rest.stop), abs(rest.step)) < _LARGEST:
+        if max(abs(rest.start), abs(rest.stop), abs(rest.step)) < LARGEST:
             return ("range", np.int64(rest.start), rest.step), len(rest)
     return (), 0
 
 
 def advance(iterator: Any, count: int) -> None:
-    if type(iterator) in (_OF_A_RANGE, _OF_A_SEQUENCE):
+    if type(iterator) in (RANGE_ITERATOR, _SEQUENCE_ITERATOR):
         iterator.__setstate__((iterator.__reduce__()[2] or 0) + count)
     else:
         deque(islice(iterator, count), 0)

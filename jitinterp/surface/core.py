@@ -308,7 +308,7 @@ def suits_numpy(elements: int, *arrays: Traced) -> bool:
     """Whether one is so large that NumPy's own routine beats its ops, and nothing needs those."""
     recorder = current()
     is_inside = recorder.region or recorder.loop_depth or recorder.is_speculating
-    is_free = recorder.is_for_jit and not (is_inside or recorder.tapes or recorder.is_live)
+    is_free = recorder.only_runs and not is_inside
     return is_free and any(x.layout.size >= elements and not x.fixed for x in arrays)
 
 

@@ -40,12 +40,16 @@ def truth_of(host: FrameHost, item: Any) -> Traced | bool:
     return item.in_form(Form.PYTHON) if isinstance(item, Traced) else bool(item)
 
 
+def pick(flag: Traced | bool, yes: Any, no: Any) -> Any:
+    return choose(flag, yes, no) if isinstance(flag, Traced) else yes if flag else no
+
+
 def extreme(host: FrameHost, function: Callable[..., Any], best: Any, item: Any) -> Any:
     """One step of `min` or `max`, whose result keeps the type of the item that it is."""
     if not (is_number(best) and is_number(item)):
         raise Unsupported(f"a loop takes the {function.__name__} of something other than numbers")
     wins = truth_of(host, host.call(operator.lt if function is min else operator.gt, item, best))
-    return choose(wins, item, best) if isinstance(wins, Traced) else item if wins else best
+    return pick(wins, item, best)
 
 
 class _Summing:

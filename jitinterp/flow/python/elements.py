@@ -16,10 +16,10 @@ from ...tracing.recording.recorder import current
 from ...tracing.recording.traced import Form, Traced
 from .patterns import Variant
 
-_COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 # On floats these never raise, and Python and NumPy give the same bits.
 _TOTAL = (operator.add, operator.sub, operator.mul, operator.neg, operator.abs, abs)
-OPERATORS = (*_COMPARISONS, *_TOTAL, *IN_PLACE, *IN_PLACE.values())
+OPERATORS = (*COMPARISONS, *_TOTAL, *IN_PLACE, *IN_PLACE.values())
 
 
 def plain_key(key: Any) -> Any:
@@ -84,7 +84,7 @@ def on_variants(function: Any, operands: tuple[Any, ...]) -> Any:
         )
         return call(function, *values) if is_wide else MISSING
     function = IN_PLACE.get(function, function)
-    is_total = function in _COMPARISONS or (function in _TOTAL and dtype == FLOAT64)
+    is_total = function in COMPARISONS or (function in _TOTAL and dtype == FLOAT64)
     if not is_total or not all(_is_exact_in(dtype, x) for x in others):
         return MISSING
     result = call(function, *values)

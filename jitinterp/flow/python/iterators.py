@@ -17,8 +17,8 @@ from ...tracing.recording.counted import Count, Counted
 from ...tracing.recording.recorder import current
 from ...tracing.recording.traced import Form, Traced
 
-_RANGE_ITERATOR = type(iter(range(0)))
-_LARGEST = 2**62
+RANGE_ITERATOR = type(iter(range(0)))
+LARGEST = 2**62
 
 
 def _python(x: Traced) -> Traced:
@@ -109,15 +109,15 @@ def as_counted(iterator: Any) -> Counted | None:
         return Counted(
             lambda: iterator.count() - done, lambda k: iterator.item(stepped(done, 1, k))
         )
-    if kind is _RANGE_ITERATOR:
+    if kind is RANGE_ITERATOR:
         _, (whole,), done = iterator.__reduce__()
         rest = whole[done:]
-        if max(abs(rest.start), abs(rest.stop), abs(rest.step)) >= _LARGEST:
+        if max(abs(rest.start), abs(rest.stop), abs(rest.step)) >= LARGEST:
             return None
         return Counted(lambda: len(rest), lambda k: stepped(rest.start, rest.step, k))
     if kind is enumerate:
         inner, first = iterator.__reduce__()[1]
-        if (counted := as_counted(inner)) is None or abs(first) >= _LARGEST:
+        if (counted := as_counted(inner)) is None or abs(first) >= LARGEST:
             return None
         return Counted(counted.count, lambda k: (stepped(first, 1, k), counted.item(k)))
     return _zipped(*iterator.__reduce__()[1:]) if kind is zip else None

@@ -13,14 +13,13 @@ from ...calls.guards import MISSING
 from ...tracing.recording.rules import handles
 from ...tracing.recording.traced import Traced
 from ...tracing.stops import NoRule
-from .branches import choose
-from .builtins import is_number, truth_of
+from .builtins import is_number, pick, truth_of
+from .elements import COMPARISONS
 from .frame import FrameHost
 from .lists import GrowingList
 from .patterns import Variant
 
 MAX_SORTED = 8
-_COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 
 
 def call(host: FrameHost, function: Any, args: tuple[Any, ...]) -> Any:
@@ -30,7 +29,7 @@ def call(host: FrameHost, function: Any, args: tuple[Any, ...]) -> Any:
         if type(first) is list or type(first) is GrowingList:
             written = _ON_HEAPS[function]
             return host.call(host.world.known(written, written.__name__), *args)
-    elif any(function is f for f in _COMPARISONS):
+    elif any(function is f for f in COMPARISONS):
         if all(type(x) is tuple for x in args) and _are_changing(host, sum(args, ())):
             return _compare(host, function, *args)
     elif function is sorted and len(args) == 1 and host.recorder.loop_depth:
@@ -62,10 +61,6 @@ def _refuse_nans(host: FrameHost, items: tuple[Any, ...]) -> None:
             host.recorder.require(is_equal, "an item is not NaN")
 
 
-def _pick(flag: Traced | bool, yes: Any, no: Any) -> Any:
-    return choose(flag, yes, no) if isinstance(flag, Traced) else yes if flag else no
-
-
 def _compare(host: FrameHost, function: Any, a: tuple[Any, ...], b: tuple[Any, ...]) -> Any:
     """The first items that differ decide, and else the lengths."""
     _refuse_nans(host, a + b)
@@ -73,7 +68,7 @@ def _compare(host: FrameHost, function: Any, a: tuple[Any, ...], b: tuple[Any, .
     for x, y in reversed(list(zip(a, b, strict=False))):
         is_a_test = function is operator.eq or function is operator.ne
         decided = function is operator.ne if is_a_test else host.call(function, x, y)
-        result = _pick(truth_of(host, host.call(operator.eq, x, y)), result, decided)
+        result = pick(truth_of(host, host.call(operator.eq, x, y)), result, decided)
     return result
 
 
@@ -85,7 +80,7 @@ def _sorted(host: FrameHost, given: tuple[Any, ...]) -> list[Any]:
         for k in range(end, 0, -1):
             left, right = items[k - 1 : k + 1]
             swaps = truth_of(host, host.call(operator.lt, right, left))
-            items[k - 1 : k + 1] = _pick(swaps, right, left), _pick(swaps, left, right)
+            items[k - 1 : k + 1] = pick(swaps, right, left), pick(swaps, left, right)
     return items
 
 

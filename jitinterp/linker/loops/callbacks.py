@@ -117,6 +117,11 @@ def _function_of_floats(node: Node) -> Callable[..., float] | None:
     )
 
 
+def _call_back(kernel: LoopKernel, callback: Callable[[int], None], buffer: Name) -> None:
+    outcome = kernel.call_vm("call_python", kernel.address_word(id(callback)), cast(buffer, INT64))
+    kernel.fail_if(outcome.equals(0))
+
+
 def _call_on_floats(
     kernel: LoopKernel, function: Callable[..., float], operands: list[Item]
 ) -> Expr:
@@ -130,8 +135,7 @@ def _call_on_floats(
         write(_MEMORY, address - _BASE, function(*read(_MEMORY, address - _BASE)))
 
     kernel.owners.append(callback)
-    outcome = kernel.call_vm("call_python", kernel.address_word(id(callback)), cast(numbers, INT64))
-    kernel.fail_if(outcome.equals(0))
+    _call_back(kernel, callback, numbers)
     return out.let("found", numbers[0])
 
 
@@ -160,14 +164,8 @@ def in_python(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
         ],
     )
 
-    def call() -> None:
-        outcome = kernel.call_vm(
-            "call_python", kernel.address_word(id(callback)), cast(words, INT64)
-        )
-        kernel.fail_if(outcome.equals(0))
-
     if binds:
-        call()
+        _call_back(kernel, callback, words)
         typical = node.attrs.get("typical", ())
         for place, name in enumerate(binds):
             kernel.bind(name, kernel.out.let("found", words[1 + place]), typical[place : place + 1])
@@ -176,5 +174,5 @@ def in_python(scope: Scope, node: Node, operands: list[Item]) -> Sequence[Item]:
     callback.views += outputs
     for place, view in enumerate(outputs, 1 + len(names) + len(inputs)):
         kernel.out.store(words, place, kernel.address(view))
-    call()
+    _call_back(kernel, callback, words)
     return outputs

@@ -27,7 +27,7 @@ _INTEGERS = (int, np.int64)
 
 def _applies(host: Host, *arrays: Any) -> bool:
     recorder = host.recorder
-    is_free = recorder.is_for_jit and not (recorder.tapes or recorder.is_live or recorder.filtered)
+    is_free = recorder.only_runs and not recorder.filtered
     return is_free and all(is_array(x) and x.ndim for x in arrays)
 
 

@@ -17,7 +17,7 @@ from ...tracing.foreign import record_opaque
 from ...tracing.python.attributes import class_of
 from ...tracing.python.host import Host
 from ...tracing.recording.proxies import Outside
-from ...tracing.recording.recorder import Recorder, current
+from ...tracing.recording.recorder import current
 from ...tracing.recording.rules import handles
 from ...tracing.recording.traced import Traced
 from ...tracing.stops import NoRule, Unsupported
@@ -32,10 +32,6 @@ _NEARLY_ONE = 1.4e-8  # NumPy takes probabilities whose sum is within 1.49e-8 of
 
 class _NotThisCall(Exception):
     """The generator's own method must make it. Nothing has been drawn."""
-
-
-def _may_compose(recorder: Recorder) -> bool:
-    return recorder.is_for_jit and not (recorder.tapes or recorder.is_live)
 
 
 def _choice(
@@ -107,7 +103,7 @@ def _draw(host: Host, name: str, generator: Any, args: Any, kwargs: dict[str, An
     if name == "shuffle" and not (args and is_array(args[0])):
         raise NoRule(f"{kind.__name__}.shuffle")
     args, kwargs = host.operand(args), host.operand(kwargs)
-    if name in _COMPOSITES and _may_compose(host.recorder):
+    if name in _COMPOSITES and host.recorder.only_runs:
         with suppress(_NotThisCall):
             draw = partial(_basic_draw, host, generator)
             return _COMPOSITES[name](draw, kind is np.random.RandomState, *args, **kwargs)

@@ -109,6 +109,11 @@ class Recorder:
         self._dimensions: dict[Value, Dim] = {}
         self._caught_up: list[Traced] = []
 
+    @property
+    def only_runs(self) -> bool:
+        """Whether the nodes are just for `jit` to run later, so any way to the result will do."""
+        return self.is_for_jit and not (self.tapes or self.is_live)
+
     def node(
         self, op: str, /, *operands: Traced, examples: Sequence[Array] | None = None, **attrs: Any
     ) -> list[Traced]:
