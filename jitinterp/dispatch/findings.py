@@ -1,12 +1,10 @@
 """What still runs in Python when a jitted function is called, for `explain` and `report`."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from jitinterp_ir import Location
 
-from ..linker.forms import IN_PYTHON
 from ..linker.link import Program
 from ..tracing.stops import Unsupported
 from .function_traces import FunctionTraces
@@ -38,15 +36,8 @@ def fallbacks(traces: FunctionTraces) -> list[Finding]:
 
 
 def python_ops(programs: Iterable[Program]) -> list[Finding]:
-    notes = (note for program in programs for _, note in program.instructions)
-    labels = dict.fromkeys(x.removeprefix(IN_PYTHON) for x in notes if x.startswith(IN_PYTHON))
-    return list(map(_of_a_python_op, labels))
-
-
-def _of_a_python_op(label: str) -> Finding:
-    found = re.fullmatch(r"(.*?) at (.*):(\d+)", label)
-    name, place = (found[1], Location(found[2], int(found[3]))) if found else (label, None)
-    return Finding(place, f"{name} has no native form", AROUND_IT)
+    calls = dict.fromkeys(call for program in programs for call in program.in_python)
+    return [Finding(place, f"{name} has no native form", AROUND_IT) for name, place in calls]
 
 
 def all_findings(traces: FunctionTraces) -> Iterator[Finding]:

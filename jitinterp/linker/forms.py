@@ -7,32 +7,30 @@ NumPy does but runs no Python. An op with no form has its reference called, in P
 
 import math
 import operator
+import sys
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from jitinterp_ir import Array, Node
+from jitinterp_ir import Array, Graph, Node
 from jitinterp_ir.dims import product
 
-from ..calls import generators
-from ..calls.binding import Found
 from ..kernels.expressions import fusable
+from ..machine.target import has_feature
 from ..ops import OPS, REDUCTIONS, UFUNCS, apply
 from ..ops.libraries import ELEMENTARY, function_name
-from ..passes.fusion import WORTH_A_CALL, stops_early
+from ..passes.fusion import WORTH_A_CALL, fuse, stops_early
+from ..passes.tied_zeros import may_tie, reporting_ties
 from . import layout, placement
 from .layout import View
-from .listed_calls import call_of
 from .nests.groups import schedule_alone, schedule_group
-from .steps import Call, CallStep, DefineStep, GuardStep, UndoStep
+from .steps import Call, DefineStep, GuardStep
 from .work import Work
 
 Form: TypeAlias = Callable[[Work, Node, list[View]], list[View]]
 FORMS: dict[str, Form] = {}
 FRESH_PAGES = 1 << 25  # bytes, from which the C library never reuses a freed block
-IN_PYTHON = "Python: "  # starts the note of a step that runs Python
 
 
 def form(*ops: str) -> Callable[[Form], Form]:
@@ -56,7 +54,7 @@ def in_python(work: Work, node: Node, inputs: list[View]) -> list[View]:
         return results if OPS[node.op].multiple else results[0]
 
     call = Call(run, *work.as_arrays(inputs))
-    return work.adopt(node, call, note=IN_PYTHON + node.describe())
+    return work.adopt(node, call, note=work.python_note(node))
 
 
 @form("fused")
@@ -64,13 +62,37 @@ def _fused(work: Work, node: Node, inputs: list[View]) -> list[View]:
     body = node.attrs["body"]
     if len(nodes := list(body.nodes)) == 1 and (zeros := _untouched_zeros(work, nodes[0], inputs)):
         return zeros
-    is_better_unfused = [function_name(inner) for inner in nodes] == ["gammaln"]
-    if not is_better_unfused and (outputs := schedule_group(work, body, inputs)) is not None:
-        return outputs
-    views = dict(zip(body.inputs, inputs, strict=True))
-    for inner in body.nodes:
-        (views[inner.outputs[0]],) = schedule_node(work, inner, [views[v] for v in inner.inputs])
-    return [views[value] for value in body.outputs]
+    if len(nodes) == 1 and _is_better_in_numpy(nodes[0]):
+        return _one_by_one(work, body, inputs)
+    if any(map(may_tie, nodes)):
+        return _unless_zeros_tie(work, body, inputs)
+    return schedule_group(work, body, inputs) or _one_by_one(work, body, inputs)
+
+
+def _is_better_in_numpy(node: Node) -> bool:
+    """With nothing to fuse it with. On Linux with AVX-512, NumPy's `power` is Intel's."""
+    if node.op == "power" and node.outputs[0].dtype == np.float64 and node.inputs[1].shape:
+        return sys.platform == "linux" and has_feature("avx512f") and "library" not in node.attrs
+    return function_name(node) == "gammaln" or may_tie(node)
+
+
+def _one_by_one(work: Work, graph: Graph, inputs: list[View]) -> list[View]:
+    views = dict(zip(graph.inputs, inputs, strict=True))
+    for node in graph.nodes:
+        results = schedule_node(work, node, [views[value] for value in node.inputs])
+        views.update(zip(node.outputs, results, strict=True))
+    return [views[value] for value in graph.outputs]
+
+
+def _unless_zeros_tie(work: Work, group: Graph, inputs: list[View]) -> list[View]:
+    (checked, to_flag), count = reporting_ties(group), len(group.outputs)
+    careful = fuse(group, fusable, checks_ties=False)
+    if (outputs := schedule_group(work, checked, inputs)) is None:
+        return _one_by_one(work, careful, inputs)
+    with work.only_if(*_one_by_one(work, to_flag, outputs[count:])):
+        for result, output in zip(_one_by_one(work, careful, inputs), outputs, strict=False):
+            work.copy(result, output)
+    return outputs[:count]
 
 
 # Ops that were not fused. These give NumPy's very bits.
@@ -238,51 +260,3 @@ def _dimension(work: Work, node: Node, inputs: list[View]) -> list[View]:
     work.sizes.define(node.attrs["binds"], node.attrs.get("typical", ()))
     work.steps.append(DefineStep((inputs[0],), node.attrs["binds"][0], node.attrs.get("sign", 1)))
     return []
-
-
-# Selection, and code from outside.
-
-
-@form("gather", "compress")
-def _select(work: Work, node: Node, inputs: list[View]) -> list[View]:
-    x, *indices = work.as_arrays(inputs)
-    selected = Call(operator.getitem, x, tuple(indices))
-    if not node.attrs.get("is_lookup"):
-        return work.adopt(node, selected, watch=None)
-    (out,) = placement.allocate(node, inputs, work.sizes)
-    work.call(node, Call(operator.setitem, out, ..., selected), watch=None)
-    return [out]
-
-
-@form("nonzero")
-def _nonzero(work: Work, node: Node, inputs: list[View]) -> list[View]:
-    return work.adopt(node, Call(np.ndarray.nonzero, inputs[0]), watch=None, can_fail=False)
-
-
-@form("python", "draw")
-def _python(work: Work, node: Node, inputs: list[View]) -> list[View]:
-    function, found = (
-        node.attrs["function"],
-        [Found(guard) for guard in node.attrs.get("sources", ())],
-    )
-    note = f"{IN_PYTHON}{function.label} at {node.location}"
-    if node.op == "draw" and found:
-        lease = Call(generators.Lease, found[0])
-        restore = CallStep(Call(generators.Lease.restore, lease), note)
-        work.steps.append(UndoStep(CallStep(lease, note, can_fail=True), restore))
-    options: dict[str, Any]
-    if direct := node.attrs.get("direct"):
-        drawn = Call(direct.object, *found)
-        options = {"note": f"{direct.label} at {node.location}", "can_fail": False, "watch": None}
-        part = drawn if node.outputs[0].shape else Call(np.asarray, drawn)
-        return work.adopt(node, drawn, parts=[part], **options)
-    inputs = work.as_arrays(inputs)
-    if function.spelling and (listed := call_of(function.spelling, inputs)):
-        options = {"note": note, "is_checked": True, "is_ours": False}
-        return work.adopt(node, listed[0], parts=listed[1], **options)
-    lent = [replace(view, writeable=False) for view in inputs]
-    # A draw whose arguments never change has worked once, and so cannot fail.
-    can_fail = node.op == "python" or bool(inputs or work.watched)
-    options = {"note": note, "lends": True, "can_fail": can_fail, "is_ours": node.op == "draw"}
-    options["fails_late"] = node.op == "draw"  # some check their arguments only after drawing
-    return work.adopt(node, Call(function.object, *lent, *found), **options)

@@ -11,16 +11,17 @@ from jitinterp_ir import Dim, DType, Node, Shape
 from jitinterp_ir.dims import product
 
 from ..kernels.build import Kernel
+from ..kernels.ir import scalar_of
 from ..kernels.schedules.exponentials import expm_kernel
 from ..kernels.schedules.routines import Passed, fortran_kernel, pivot_order_kernel
-from ..ops.lapack import INT32, INT64, expm, scipy_linalg
+from ..ops.lapack import INT32, expm, scipy_linalg
 from ..ops.views import whole
 from ..vm.opcodes import Mode
 from . import launches, layout, placement
 from .forms import form, in_python
 from .layout import View
 from .nests.groups import launch_kernel
-from .steps import Call, ControlStep
+from .steps import Call
 from .work import Work
 
 LONG_CALL = 1 << 12  # elements, from which other threads get the GIL meanwhile
@@ -176,23 +177,16 @@ def _solve_banded(work: Work, node: Node, inputs: list[View]) -> list[View]:
 def _expm(work: Work, node: Node, inputs: list[View]) -> list[View]:
     """A kernel takes tiny matrices of a moderate norm, and SciPy the rest."""
     (a,), n = inputs, inputs[0].shape[-1]
-    if not node.attrs.get("tiny") or a.dtype != np.float64 or work.watched or _is_empty(work, a):
+    if not node.attrs.get("tiny") or a.dtype.kind != "f" or work.watched or _is_empty(work, a):
         return in_python(work, node, inputs)
     assert isinstance(n, int)
     a = a if a.is_c_contiguous else work.dense_copy(a)
-    (result,), doubtful = (
-        placement.allocate(node, inputs, work.sizes),
-        layout.allocate(INT64, (), ()),
-    )
-    work.put_size(0, doubtful)
-    plan = launches.KernelPlan(
-        Kernel.of(expm_kernel(n)), product(a.shape[:-2]), 1, Mode.HOLD_GIL, ()
-    )
+    (result,), doubtful = placement.allocate(node, inputs, work.sizes), work.new_flag()
+    kernel = Kernel.of(expm_kernel(scalar_of(a.dtype), n))
+    plan = launches.KernelPlan(kernel, product(a.shape[:-2]), 1, Mode.HOLD_GIL, ())
     if not launch_kernel(work, plan, [a, result, doubtful]):
         return in_python(work, node, inputs)
-    end = -len(work.steps)  # a label that no instruction of the bytecode has
-    work.steps += [ControlStep("enter", end), ControlStep("jump_unless", end, (doubtful,), to=end)]
-    note = f"{node.describe()}, by SciPy if the norm is large"
-    work.call(node, Call(operator.setitem, result, ..., Call(expm, a)), note=note)
-    work.steps.append(ControlStep("leave", end))
+    with work.only_if(doubtful):
+        note = f"{node.describe()}, by SciPy if the norm is large"
+        work.call(node, Call(operator.setitem, result, ..., Call(expm, a)), note=note)
     return [result]

@@ -6,18 +6,21 @@ from dataclasses import replace
 import numpy as np
 from numpy.linalg import _umath_linalg
 
-from jitinterp_ir import Dim, Node
+from jitinterp_ir import Dim, Node, TensorType, Value
+from jitinterp_ir.dims import product
 
 from ..calls import errstate
 from ..kernels.build import Kernel
 from ..kernels.ir import Function
 from ..kernels.schedules.products import Core, product_kernel, solve_kernel
+from ..passes.fusion import WORTH_A_CALL
+from ..passes.rewrite import Nodes
 from ..vm.opcodes import Mode
 from . import launches, layout, placement
 from .forms import form
 from .layout import View
-from .nests.groups import launch_kernel
-from .steps import ControlStep
+from .nests.groups import launch_kernel, schedule_in_order
+from .nests.loop_nests import SHORT
 from .work import Work
 
 SHARED_MULTIPLICATIONS = 400_000  # from here on, waking a worker pays
@@ -30,11 +33,34 @@ MAX_LANES = 1024  # a longer column is shared out by rows, with no kernel for ea
 def _matmul(work: Work, node: Node, inputs: list[View]) -> list[View]:
     (result,) = placement.allocate(node, inputs, work.sizes)
     a, b, out = layout.as_matrices(inputs[0], inputs[1], result)
-    if 0 not in out.shape and not (_is_tiny(work, node) and _tiny_product(work, a, b, out)):
+    if 0 in out.shape or (_is_tiny(work, node) and _tiny_product(work, a, b, out)):
+        return [result]
+    if not (out.dtype.kind in "iu" and _integer_product(work, node, a, b, out)):
         core = (*a.shape[-2:], b.shape[-1])
         step = launches.gufunc_launch(np.matmul, [a, b, out], (2, 2, 2), core, work.sizes)
         work.steps.append(replace(step, watch=work.watched))
     return [result]
+
+
+def _integer_product(work: Work, node: Node, a: View, b: View, out: View) -> bool:
+    """BLAS has no integers, and NumPy's loop no vectors. This is a sum over products that fuse."""
+    rank, sizes = len(out.shape), work.sizes
+    shape = (*out.shape[:-1], a.shape[-1], out.shape[-1])
+    if sizes.is_data_dependent(shape) or not sizes.at_least(product(shape), WORTH_A_CALL):
+        return False
+    factors = [
+        layout.with_unit_axes(a, [len(a.shape)]),
+        layout.with_unit_axes(b, [len(b.shape) - 2]),
+    ]
+    group, inputs = Nodes(node), [Value(TensorType(x.dtype, x.shape)) for x in factors]
+    terms = group.add("multiply", *inputs)
+    total = group.add("sum", terms, axes=(rank - 1,))
+    order, (down, across) = list(range(rank + 1)), map(sizes.hint, _steps(b)[-2:])
+    if abs(down) < abs(across) or not sizes.at_least(out.shape[-1], 2 * SHORT):
+        order[-2:] = rank, rank - 1  # each element is a dot product
+    views = dict(zip(inputs, factors, strict=True))
+    views |= {terms: layout.allocate(out.dtype, shape, order), total: out}
+    return schedule_in_order(work, group.graph("kernel", inputs, [total]), views)
 
 
 @form("solve")
@@ -51,13 +77,8 @@ def _solve(work: Work, node: Node, inputs: list[View]) -> list[View]:
         work.steps.append(lapack)
         return [result]
     # Whether a matrix is singular depends on rounding, so LAPACK has the last word.
-    end = -len(work.steps)  # a label that no instruction of the bytecode has
-    work.steps += [
-        ControlStep("enter", end),
-        ControlStep("jump_unless", end, (doubtful,), to=end),
-        replace(lapack, note=f"{lapack.note}, if the matrix may be singular"),
-        ControlStep("leave", end),
-    ]
+    with work.only_if(doubtful):
+        work.steps.append(replace(lapack, note=f"{lapack.note}, if the matrix may be singular"))
     return [result]
 
 
@@ -89,8 +110,7 @@ def _tiny_solve(work: Work, a: View, b: View, out: View) -> View | None:
     stack, left, right = _stack([a, b, out]), _core(a), _core(b)
     if out.dtype != np.float64 or stack is None or left is None or right is None:
         return None
-    doubtful = layout.allocate(np.dtype(np.int64), (), ())
-    work.put_size(0, doubtful)
+    doubtful = work.new_flag()
     cost = 4 * left.rows**2 * (left.rows + right.columns)
     plan = _plan(work, solve_kernel(left, right), stack[0], cost, stack[1])
     return doubtful if launch_kernel(work, plan, [a, b, out, doubtful]) else None

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from jitinterp_ir import Array, Dim, TensorType
+from jitinterp_ir import Array, Dim, Location, TensorType
 
 from .. import settings
 from ..bytecode.instructions import Bytecode
@@ -64,6 +64,7 @@ class Program:
     instructions: Sequence[tuple[Opcode | None, str]]
     kernels: Sequence[str]
     arena_bytes: Dim
+    in_python: Sequence[tuple[str, Location | None]]  # the calls that have no native form
 
     def listing(self) -> str:
         return "\n".join(
@@ -129,6 +130,7 @@ def link(routine: Routine, objects: Sequence[Any], finish: Finish | None = None)
         handle = [out.finish(), None, out.referenced]
     except OverflowError:  # a size that no machine could allocate
         raise Unlinkable from None
-    program = Program(routine, handle, out.listing, list(work.kernels), body.memory.arena_bytes)
+    contents = (out.listing, list(work.kernels), body.memory.arena_bytes, work.in_python)
+    program = Program(routine, handle, *contents)
     settings.debug("native", routine.bytecode.graph.name, program.listing)
     return program

@@ -28,8 +28,8 @@ def call_of(spelling: Spelling, inputs: Sequence[View]) -> tuple[Call, list[Call
     name, arguments, keywords, result = spelling
     if name not in _COPY_WHAT_IS_READ_ONLY:
         inputs = [replace(view, writeable=False) for view in inputs]
-    function, given = listed.functions()[name], [_argument(term, inputs) for term in arguments]
-    named = {key: _argument(term, inputs) for key, term in keywords}
+    function, given = listed.functions()[name], [argument_of(term, inputs) for term in arguments]
+    named = {key: argument_of(term, inputs) for key, term in keywords}
     for key in positional_names(name)[len(given) :] if named else ():
         if key not in named:
             break
@@ -48,7 +48,7 @@ def _is_constant(item: Any) -> bool:
     )
 
 
-def _argument(term: Any, inputs: Sequence[View]) -> Any:
+def argument_of(term: Any, inputs: Sequence[View]) -> Any:
     if type(term) is not tuple:
         return term
     match term:
@@ -60,7 +60,7 @@ def _argument(term: Any, inputs: Sequence[View]) -> Any:
             return Call(np.ndarray.item, inputs[place])
         case "constant", value:
             return value.item()
-    tag, items = term[0], tuple(_argument(part, inputs) for part in term[1:])
+    tag, items = term[0], tuple(argument_of(part, inputs) for part in term[1:])
     return items if tag == "tuple" else Call(_MAKERS[tag], *((items,) if tag == "list" else items))
 
 

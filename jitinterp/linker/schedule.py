@@ -11,6 +11,7 @@ from ..bytecode.instructions import Bytecode, Register
 from ..bytecode.jumps import CONTROL
 from ..ops import OPS, Kind
 from . import layout, placement
+from . import python_calls as python_calls
 from . import routines as routines
 from . import transforms as transforms
 from .forms import schedule_node

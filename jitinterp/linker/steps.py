@@ -83,6 +83,16 @@ class Call:
         self.function, self.arguments = function, arguments
 
 
+class TypedCall(Call):
+    """A call that drops the run unless its result is of just this class, and of this length."""
+
+    def __init__(
+        self, kind: type, function: Any, *arguments: Any, length: int | None = None
+    ) -> None:
+        super().__init__(function, *arguments)
+        self.kind, self.length = kind, length
+
+
 def views_in(argument: Any) -> Iterator[View]:
     if isinstance(argument, View):
         yield argument

@@ -10,7 +10,7 @@ from ..ops.complexes import transform_routine
 from ..ops.selection import INT64
 from ..vm.opcodes import Mode
 from . import launches, layout, placement
-from .forms import IN_PYTHON, form
+from .forms import form
 from .layout import View
 from .sizes import Sizes
 from .steps import Call
@@ -54,7 +54,7 @@ def _of_any_length(work: Work, node: Node, inputs: list[View]) -> list[View]:
     points = layout.allocate(INT64, (), ())
     work.put_size(node.attrs["points"], points)
     call = Call(transform, *work.as_arrays(inputs), points)
-    return work.adopt(node, call, note=IN_PYTHON + node.describe())
+    return work.adopt(node, call, note=work.python_note(node))
 
 
 @form("fft")

@@ -1,20 +1,30 @@
 """The list of steps that a stage becomes, and the ways of adding the plainest ones."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from jitinterp_ir import Dim, Node, SymbolicDim
+from jitinterp_ir import Dim, Location, Node, SymbolicDim
 
 from ..kernels.build import Kernel
 from ..ops import OPS
 from . import launches, layout
 from .layout import Buffer, View
 from .sizes import Sizes
-from .steps import Call, CallStep, CheckStep, CopyStep, LaunchStep, NativeStep, SizeStep
+from .steps import (
+    Call,
+    CallStep,
+    CheckStep,
+    ControlStep,
+    CopyStep,
+    LaunchStep,
+    NativeStep,
+    SizeStep,
+)
 
 
 class Work:
@@ -25,6 +35,7 @@ class Work:
         self.marks: list[tuple[int, Node]] = []  # each instruction, after the count of steps so far
         self.reserved: set[Kernel] = set()  # the kernels that may have to be compiled
         self.kernels: dict[str, int] = {}  # each kernel's text, and its number in listings
+        self.in_python: list[tuple[str, Location | None]] = []  # the calls that run Python
         sizes.check_later = lambda dim: self.steps.append(CheckStep(dim))
 
     def ufunc(self, ufunc: np.ufunc, views: Sequence[View], can_fail: bool = False) -> None:
@@ -55,6 +66,24 @@ class Work:
         self.steps.append(
             SizeStep((target,), dim, self.sizes.is_data_dependent(dim) and is_calculated)
         )
+
+    def new_flag(self) -> View:
+        """A word that is 0 until a kernel sets it."""
+        self.put_size(0, flag := layout.allocate(np.dtype(np.int64), (), ()))
+        return flag
+
+    @contextmanager
+    def only_if(self, flag: View) -> Iterator[None]:
+        """The steps that are added inside run only if the flag is set."""
+        end = -len(self.steps)  # a label that no instruction of the bytecode has
+        self.steps += [ControlStep("enter", end), ControlStep("jump_unless", end, (flag,), to=end)]
+        yield
+        self.steps.append(ControlStep("leave", end))
+
+    def python_note(self, node: Node, name: str = "") -> str:
+        """Note that a step runs Python for `node`, and give what a listing says of it."""
+        self.in_python.append((name := name or node.op, node.location))
+        return f"Python: {name}" + f" at {node.location}" * bool(node.location)
 
     def as_arrays(self, views: Sequence[View]) -> list[View]:
         """The same values, in memory that an array object may point to."""

@@ -16,6 +16,7 @@ from ..ops.updates import Path
 from ..passes.fusion import WORTH_A_CALL
 from . import layout, placement
 from .layout import Buffer, View
+from .selections import count_rows, write_rows
 from .sparse import add_at
 from .steps import Call, CallStep, NativeStep, UndoStep
 from .work import Work
@@ -105,13 +106,20 @@ class Writer:
         return is_meant and x.strides != value.strides and self._overlap(value, x)
 
     def _scatter(self, node: Node, x: View, value: View, *indices: View) -> None:
+        combine, counted, mask = node.attrs.get("combine"), None, indices[0]
+        has_rows = bool(value.shape) and value.shape[1:] == x.shape[len(mask.shape) :]
+        if mask.dtype == bool and has_rows and value.is_c_contiguous:
+            is_plain = not (combine or self.aliased)
+            counted = count_rows(self.work, x, mask, is_write=True) if is_plain else None
         if x.buffer in self.stored:
             saved, note = Call(operator.getitem, x, indices), node.describe()
             restore = CallStep(Call(operator.setitem, x, indices, saved), note)
             self.work.steps.append(UndoStep(CallStep(saved, note, can_fail=True), restore))
             # The log needs these indices as they are now. An input's are restored before it.
             self.frozen[-1].update(i.buffer for i in indices if i.buffer not in self.stored)
-        combine = node.attrs.get("combine")
+        if counted:
+            write_rows(self.work, counted, x, value)
+            return
         if combine == "add" and len(indices) == 1 and x.buffer not in self.stored:
             if add_at(self.work, x, value, indices[0]):
                 return

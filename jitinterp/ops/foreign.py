@@ -1,6 +1,7 @@
 """Ops that call code from outside: a Python function, another library's ufunc, a random draw."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,11 +14,26 @@ from .pointwise import loop_outputs
 from .registry import Function, Kind, Op, always, broadcast_shapes, check_binds, define, require
 
 
+class PlainCall(NamedTuple):
+    """A call with flat arguments and results, in enough detail for the VM to make it itself.
+
+    An argument is a kind and a place: an "array", a "scalar" or a "number" among the inputs, an
+    "object" among the sources, or a "value" among the constants.
+    """
+
+    function: Callable[..., Any]
+    arguments: tuple[tuple[str, int], ...]
+    constants: tuple[Any, ...]
+    keywords: dict[str, Any]
+    result: type | tuple[type, ...]  # of an array or a number, or of each item of a tuple
+
+
 def _infer_call(
     *operands: TensorType,
     function: Opaque,
     types: tuple[Any, ...],
     direct: Opaque | None = None,
+    plain: Opaque | None = None,
     sampler: str | None = None,
     sources: tuple[int, ...] = (),
     binds: tuple[str, ...] = (),
@@ -28,6 +44,7 @@ def _infer_call(
     After the inputs it is given the objects that the guards in `sources` have found. It returns
     a tuple of C-ordered arrays. They may be shared, so nothing writes to them.
     `direct` takes the same arguments, and returns the one result as it is, with no Python between.
+    `plain` holds the `PlainCall` that `function` wraps.
     `sampler` names the entry of `calls.samplers` by which a kernel can make the same draw.
     """
     require(isinstance(function, Opaque), "needs a Python function, which text cannot hold")
@@ -39,7 +56,8 @@ def _infer_call(
     require(sizes.issuperset(map(symbol, binds)), "binds a name that is no size of an output")
     if function.spelling:
         require(
-            not (direct or sampler) and type(sources) is tuple and not sources, "takes no objects"
+            not (direct or plain or sampler) and type(sources) is tuple and not sources,
+            "takes no objects",
         )
         check_call(function.spelling, operands, outputs)
     return outputs

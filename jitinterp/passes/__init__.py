@@ -22,6 +22,7 @@ from .scalar_runs import gather_scalar_runs
 from .slices import hoist_slices
 from .splits import hoist_splits
 from .subgraphs import expand_scans, has_op, in_subgraphs
+from .tied_zeros import expand_extremes_without_ties
 from .tiny_products import mark_tiny_products
 from .update_runs import gather_update_runs
 from .whole_loops import mark_whole_loops
@@ -87,6 +88,7 @@ def _make_fusable(graph: Graph, fusable: Fusable) -> Graph:
         ),
         "masked updates": lambda graph: blend_masked_updates(graph, fusable),
         "constant divisors": shift_constant_divisors,
+        "extremes": expand_extremes_without_ties,
         "constant powers": expand_constant_powers,
         "complex parts": lambda graph: fuse_complex_parts(graph, fusable),
     }

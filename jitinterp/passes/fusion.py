@@ -15,6 +15,7 @@ from jitinterp_ir.dims import product
 from ..ops import OPS, Kind
 from ..ops.reductions import reduced_axes
 from .rewrite import rename, rewrite, users
+from .tied_zeros import may_tie
 
 Fusable: TypeAlias = Callable[[Node], bool]
 
@@ -42,6 +43,7 @@ class _Group:
     axes: tuple[int, ...] | None = None  # that its reductions are over
     ends: int = 0  # its reductions and joins
     pieces: set[Value] = field(default_factory=set)  # of the concatenations that it reads
+    has_ties: bool = False  # so it gets a reduction that looks for them
 
     def add(self, node: Node) -> None:
         self.nodes.append(node)
@@ -49,6 +51,7 @@ class _Group:
         kind = OPS[node.op].kind
         if kind is Kind.JOIN and len(self.nodes) > 1:
             self.pieces.update(node.inputs)
+        self.has_ties |= may_tie(node)
         self.ends += kind in (Kind.REDUCTION, Kind.JOIN)
         if kind is Kind.REDUCTION:
             self.axes = reduced_axes(node)
@@ -62,9 +65,10 @@ class _Group:
             return False
         if node.op == "concatenate":
             is_read = result in self.pieces or result.shape in self.shapes
-            is_simple = len(node.inputs) <= MAX_PIECES and not (self.axes is not None or self.whole)
+            reduces = self.axes is not None or self.has_ties
+            is_simple = len(node.inputs) <= MAX_PIECES and not (reduces or self.whole)
             return is_read and is_simple and is_large(result.shape)
-        if result in self.pieces or (node.op == "gather" and self.pieces):
+        if result in self.pieces or (self.pieces and (node.op == "gather" or may_tie(node))):
             return False
         if OPS[node.op].kind is Kind.REDUCTION:
             agrees = not self.ends or self.axes == reduced_axes(node)
@@ -77,11 +81,17 @@ def _shape(node: Node) -> Shape:
     return (node.inputs if OPS[node.op].kind is Kind.REDUCTION else node.outputs)[0].shape
 
 
-def fuse(graph: Graph, fusable: Fusable) -> Graph:
+def fuse(graph: Graph, fusable: Fusable, *, checks_ties: bool = True) -> Graph:
+    """With `checks_ties`, groups also hold the `fmax` and `fmin` that `tied_zeros` is for."""
+
+    def joins(node: Node) -> bool:
+        is_checked = checks_ties and may_tie(node) and is_large(node.outputs[0].shape, WORTH_A_CALL)
+        return is_checked or fusable(node)
+
     readers = users(graph)
     group_of: dict[Node | None, _Group] = {}
     for stage in graph.stages:
-        group_of |= _form_groups(stage, readers, fusable)
+        group_of |= _form_groups(stage, readers, joins)
 
     def visit(node: Node) -> list[Node]:
         group = group_of.get(node)

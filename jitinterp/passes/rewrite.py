@@ -3,10 +3,27 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from jitinterp_ir import Graph, Node, Value
+from jitinterp_ir import Graph, Node, Stage, Value
 
-from ..ops import OPS, Kind
+from ..ops import OPS, Kind, infer_types
+
+
+class Nodes(list[Node]):
+    """New nodes, which stand for an old one and have its place in the source."""
+
+    def __init__(self, old: Node) -> None:
+        super().__init__()
+        self.location = old.location
+
+    def add(self, op: str, *inputs: Value, **attrs: Any) -> Any:
+        outputs = tuple(map(Value, infer_types(op, [value.type for value in inputs], attrs)))
+        self.append(Node(op, inputs, outputs, attrs, self.location))
+        return outputs[0] if outputs else None
+
+    def graph(self, name: str, inputs: Sequence[Value], outputs: Sequence[Value]) -> Graph:
+        return Graph(name, (Stage(tuple(inputs), tuple(self), tuple(outputs)),))
 
 
 def users(graph: Graph) -> Mapping[Value, list[Node | None]]:

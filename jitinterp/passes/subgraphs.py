@@ -1,18 +1,17 @@
 """Applies a pass inside branches and loops, and turns each `scan` into a `while`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from jitinterp_ir import Graph, Node, Stage, Value
+from jitinterp_ir import Graph, Node, Value
 from jitinterp_ir.builder import frozen
 from jitinterp_ir.dims import symbol
 
-from ..ops import infer_types
 from ..ops.views import whole
-from .rewrite import instantiate, rewrite
+from .rewrite import Nodes, instantiate, rewrite
 
 
 def _height(node: Node) -> int:
@@ -54,24 +53,10 @@ def expand_scans(graph: Graph) -> Graph:
     return rewrite(graph, lambda node: _as_while(node) if node.op == "scan" else [node])
 
 
-class _Nodes(list[Node]):
-    def __init__(self, scan: Node) -> None:
-        super().__init__()
-        self.location = scan.location
-
-    def add(self, op: str, *inputs: Value, **attrs: Any) -> Any:
-        outputs = tuple(map(Value, infer_types(op, [value.type for value in inputs], attrs)))
-        self.append(Node(op, inputs, outputs, attrs, self.location))
-        return outputs[0] if outputs else None
-
-    def graph(self, name: str, inputs: Sequence[Value], outputs: Sequence[Value]) -> Graph:
-        return Graph(name, (Stage(tuple(inputs), tuple(self), tuple(outputs)),))
-
-
 def _as_while(scan: Node) -> list[Node]:
     """The loop carries a counter, the scan's own carry, and the outputs, filled row by row."""
     carried, scanned = scan.attrs["carried"], scan.attrs["scanned"]
-    outer, test, body = _Nodes(scan), _Nodes(scan), _Nodes(scan)
+    outer, test, body = Nodes(scan), Nodes(scan), Nodes(scan)
     start = [outer.add("constant", value=frozen(np.int64(0))), *scan.inputs[:carried]]
     for output in scan.outputs[carried:]:
         zero = outer.add("constant", value=frozen(0, output.dtype))

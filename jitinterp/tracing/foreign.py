@@ -5,6 +5,7 @@ import operator
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from inspect import getclosurevars
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..calls import trees
 from ..machine.lock import unlocked
 from ..ops import listed, named
 from ..ops.derivatives import DIFFERENTIABLE_CALLS
+from ..ops.foreign import PlainCall
 from .python.host import Host
 from .recording.lazy_examples import order_of
 from .recording.plain import NUMBERS, is_plain
@@ -219,6 +221,7 @@ def record_opaque(
     twins = [_shares(a, arrays[:k] + arrays[k + 1 :]) for k, a in enumerate(arrays)]
     forms_out = list(map(form_of, results))
     arrays = [_in_c_order(a, order).copy() for a, (_, order) in zip(arrays, kinds, strict=True)]
+    is_plain_result = all(x.flags.carray for x in results if type(x) is np.ndarray)
     del real, results
 
     attrs = _result_types(host, label, arrays, [*inputs.values()], sized_by_values)
@@ -228,6 +231,10 @@ def record_opaque(
         attrs["direct"] = Opaque(
             label, operator.methodcaller(function.__name__, *args[1:], **kwargs)
         )
+    spelling = () if found else _spelling(label, caller)
+    is_unwrapped = is_plain_result and world.keeps_guards and not (stand_in or spelling)
+    if is_unwrapped and (plain := _plain_call(caller)):
+        attrs["plain"] = Opaque(label, plain)
     if found and world.keeps_guards:
         attrs["sources"] = tuple(x.guard for x in found.values())
     elif found:
@@ -236,7 +243,7 @@ def record_opaque(
         "draw" if stand_in else "python",
         *inputs.values(),
         examples=arrays,
-        function=Opaque(label, call, () if found else _spelling(label, caller)),
+        function=Opaque(label, call, spelling),
         **attrs,
     )
     values = [
@@ -253,6 +260,27 @@ def record_opaque(
 
 
 _FORM_NAMES = {Form.ARRAY: "array", Form.SCALAR: "scalar", Form.PYTHON: "number"}
+
+
+def _plain_call(caller: _Caller) -> PlainCall | None:
+    """None if an argument or a result is nested, or if what is passed by name may change."""
+    assert caller.expected is not None
+    (structure, kinds), names = caller.expected, caller.keywords
+    if names is None or structure.kind not in (None, tuple):
+        return None
+    count, constants = len(caller.arguments) - len(names), tuple(caller.arguments)
+    if any(part.kind for part in structure.children) or any(k >= count for k in caller.forms):
+        return None
+    arguments = {place: ("value", place) for place in range(count)}
+    inputs = {place: form for place, form in caller.forms.items() if form is not None}
+    objects = (place for place in caller.forms if place not in inputs)
+    arguments |= {place: (_FORM_NAMES[form], k) for k, (place, form) in enumerate(inputs.items())}
+    arguments |= {place: ("object", k) for k, place in enumerate(objects)}
+    keywords = dict(zip(names, constants[count:], strict=True))
+    result = tuple(kind for kind, _ in kinds) if structure.kind else kinds[0][0]
+    is_marked = getattr(caller.function, "__code__", None) == MARKED_CODE
+    function = getclosurevars(caller.function).nonlocals["f"] if is_marked else caller.function
+    return PlainCall(function, tuple(arguments.values()), constants, keywords, result)
 
 
 def _spelling(name: str, caller: _Caller) -> named.Spelling:

@@ -79,3 +79,22 @@ def test_a_long_reduceat_is_numpys():
     same(f, rng.random((3, 400)), np.array([0, 7, 3, 399]))
     with pytest.raises(IndexError):
         jit(f)(rng.random((3, 400)), np.array([0, 400]))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64"])
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((70, 33), (33, 41)), ((2, 300, 3), (3, 2)), ((2000,), (2000,)), ((40,), (5, 40, 30))],
+)
+@pytest.mark.parametrize("order", "CF")
+def test_an_integer_product_is_a_kernel_that_wraps(dtype, left, right, order):
+    a, b = (rng.integers(0, np.iinfo(dtype).max, shape, dtype) for shape in (left, right))
+    listing = same(lambda a, b: a @ b, a, np.asarray(b, order=order))
+    assert "wrapping_multiply" in listing
+
+
+@pytest.mark.parametrize("k", [0, 2, -3])
+def test_a_long_diagonal_is_written_to_zeros(k):
+    x = rng.random(300)
+    same(lambda x: np.diag(x, k), x)
+    np.testing.assert_array_equal(grad(lambda x: np.diag(x, k).sum())(x), np.ones(300))

@@ -206,3 +206,40 @@ def test_a_dict_with_objects_as_keys_falls_back():
     for f in (lambda x: gives(x).get(side.LEFT, 0), lambda x: takes({side.LEFT: x})):
         with pytest.warns(FallbackWarning, match="keys are not plain"):
             assert jit(f)(2.0) == 2.0
+
+
+def test_a_flat_call_runs_no_python_of_ours():
+    model = types.SimpleNamespace(gain=2.0)
+
+    @python_op
+    def parts(x, owner, k, first, word, *, shift):
+        assert (type(k), type(first), word) == (float, np.float64, "a")
+        return x * owner.gain + shift, float(k), first, len(x)
+
+    f = lambda x, k: parts(x + 1, model, k, x[0], "a", shift=3)  # noqa: E731
+    g = check(f, (X, 1.5), (-X, 2.5))
+    model.gain = 5.0
+    assert_same(g(X, 0.5), f(X, 0.5))
+    assert python_calls(g, X, 0.5) == ["parts"]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda x: (x, 1.0),
+        lambda x: (x[::-1], 1.0),
+        lambda x: (x * 2, np.float64(1)),
+        lambda x: (x * 2, 1),
+        lambda x: (np.ma.masked_less(x, 0), 1.0),
+        lambda x: (x * 2, 1.0, 2.0),
+        lambda x: [x * 2, 1.0],
+    ],
+)
+@pytest.mark.filterwarnings("ignore::jitinterp.FallbackWarning")
+def test_a_flat_call_may_come_to_return_something_else(other):
+    changing = python_op(lambda x: (x * 2, 1.0) if x[0] > 0 else other(x))
+    f = lambda x: changing(x + 0)  # noqa: E731
+    g = jit(f)
+    results = [(g(x), f(x)) for x in (abs(X), abs(X), -abs(X), -abs(X) - 1, abs(X))]
+    for got, want in results:
+        assert_same(got, want)

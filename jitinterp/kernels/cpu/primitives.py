@@ -160,6 +160,12 @@ def _prefetch(builder: ir.IRBuilder, _: Type, pointer: ir.Value, index: ir.Value
     return builder.call(declared(builder.module, "llvm.prefetch.p0", ir.VoidType(), values), values)
 
 
+def _true_bits(builder: ir.IRBuilder, _: Type, pointer: ir.Value, index: ir.Value) -> ir.Value:
+    kind = ir.VectorType(BYTE, WORD.width)
+    flags = builder.load(builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer()), align=1)
+    return builder.bitcast(builder.icmp_unsigned("!=", flags, kind(None)), WORD)
+
+
 def _word_at(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     return builder.inttoptr(address, WORD.as_pointer())
 
@@ -203,6 +209,9 @@ EMITTERS: dict[str, Emit] = {
     "add_lanes": _add_lanes,
     "offset": lambda builder, _, pointer, index: builder.gep(pointer, [index]),
     "prefetch": _prefetch,
+    "true_bits": _true_bits,
+    "count_ones": _intrinsic("ctpop"),
+    "trailing_zeros": lambda builder, _, x: builder.cttz(x, ir.IntType(1)(0)),
     "transpose_block": lambda builder, _, *values: vectors.transpose_block(builder, *values),
     "atomic_load": lambda builder, _, at: builder.load_atomic(_word_at(builder, at), "seq_cst", 8),
     "atomic_swap": partial(_atomic, "xchg"),

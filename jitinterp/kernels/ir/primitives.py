@@ -91,6 +91,8 @@ SIGNATURES: dict[str, Signature] = {
     "add_lanes": _add_lanes,
     "offset": _on_memory(1, None),  # the pointer to an element
     "prefetch": _on_memory(1, VOID),  # the element may lie outside its array
+    "true_bits": _on_memory(1, INT64),  # of the 64 booleans from there on, the first the lowest
+    **dict.fromkeys(["count_ones", "trailing_zeros"], _alike(1, "iu")),
     # (to, step, from, step): eight runs of eight elements become the columns of eight rows.
     "transpose_block": _transpose_block,
     # On the word at an address. `atomic_swap` and `atomic_add` give the value from before.

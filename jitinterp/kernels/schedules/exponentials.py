@@ -6,7 +6,20 @@ as often. Each row of a matrix is one vector.
 
 from math import comb, perm
 
-from ..ir import FLOAT64, INT64, Builder, Expr, Function, Name, Pointer, Vector, apply, cast, load
+from ..ir import (
+    FLOAT64,
+    INT64,
+    Builder,
+    Expr,
+    Function,
+    Name,
+    Pointer,
+    Scalar,
+    Vector,
+    apply,
+    cast,
+    load,
+)
 from ..spec import new_kernel
 
 DEGREE = 13
@@ -66,18 +79,18 @@ class _Matrices:
                     out.store(matrix, i * n, self.scaled(factor, top, self.row(matrix, i)))
 
 
-def expm_kernel(n: int) -> Function:
+def expm_kernel(element: Scalar, n: int) -> Function:
     """The range counts dense matrices. It sets a flag, and stops, at a norm that is too large."""
     out = new_kernel()
     _, begin, end = out.function.parameters
-    sources = out.parameter("sources", Pointer(FLOAT64, "source"))
-    results = out.parameter("results", Pointer(FLOAT64, "target 0"))
+    sources = out.parameter("sources", Pointer(element, "source"))
+    results = out.parameter("results", Pointer(element, "target 0"))
     doubtful, m = out.parameter("doubtful", Pointer(INT64, "target 1")), _Matrices(out, n)
     a, a2, a4, a6, odd, even, s, t = map(m.new, ["a", "a2", "a4", "a6", "odd", "even", "s", "t"])
+    source, result = m.new("source"), m.new("result")
     with out.loop("item", begin, end) as item:
-        source, result = (
-            out.let("at", apply("offset", p, item * n * n)) for p in (sources, results)
-        )
+        with out.loop("i", 0, n * n) as i:
+            out.store(source, i, cast(sources[item * n * n + i], FLOAT64))
         norm = out.let("norm", 0.0)
         with out.loop("i", 0, n, compact=True) as i:
             size = out.let("size", 0.0)
@@ -107,5 +120,7 @@ def expm_kernel(n: int) -> Function:
         with out.loop("squaring", 0, squarings, compact=True):
             m.combine(t, (1, result))
             m.multiply(result, t, t)
+        with out.loop("i", 0, n * n) as i:
+            out.store(results, item * n * n + i, cast(result[i], element))
     out.give(0)
     return out.function

@@ -34,6 +34,7 @@ from ..steps import (
     LaunchStep,
     NativeStep,
     SizeStep,
+    TypedCall,
     UndoStep,
 )
 from .assembler import Assembler
@@ -209,6 +210,10 @@ class BodyEncoder:
                     setting = out.address(abi.errstate_setting())
             operands = (out.address(call.function), arguments, step.may_fail, setting)
             self._built[call] = out.make(Opcode.CALL, *operands, note=step.note, is_undo=is_undo)
+            if isinstance(call, TypedCall):
+                out.emit(Opcode.CHECK_TYPE, self._built[call], out.address(call.kind))
+                if call.length is not None:
+                    out.emit(Opcode.CHECK_LENGTH, self._built[call], call.length)
         return self._built[call]
 
     def _argument(self, item: Any, step: CallStep) -> int:

@@ -102,6 +102,11 @@ def schedule_alone(
     )
 
 
+def schedule_in_order(work: Work, group: Graph, views: dict[Value, View]) -> bool:
+    """A kernel for a group of one shape, whose values have their layouts already."""
+    return _schedule_body(work, split_into_bodies(group)[0], views, {}, {})
+
+
 def _schedule_body(
     work: Work,
     body: Body,

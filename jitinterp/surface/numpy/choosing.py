@@ -176,9 +176,9 @@ def _place(arr: Any, mask: Any, vals: Any) -> None:
         raise ValueError("the mask and the array differ in size")
     if not np.can_cast(new.dtype, x.dtype) or not current().at_least(new.shape[0], 1):
         raise Unsupported("np.place has no rule for no values, or for those of a wider dtype")
-    turns = (call(np.cumsum, chosen) - 1) % current().size(new.shape[0])
-    picked = op("reshape", cast(new, x.dtype)[turns], shape=x.shape)
-    assign(x, where(op("reshape", chosen, shape=x.shape), picked, x))
+    count, length = call(np.count_nonzero, chosen), current().size(new.shape[0])
+    repeated = call(np.tile, cast(new, x.dtype), (count + length - 1) // length)
+    setitem(x, op("reshape", chosen, shape=x.shape), repeated[:count])
 
 
 @rule(np.put_along_axis, checked=False)

@@ -33,8 +33,11 @@ from ..core import (
 from .creation import zeros
 from .indexing import nonzero
 from .joining import concatenate
+from .mutation import setitem
 from .reductions import reduce, totalled_in
 from .shapes import flatten, moveaxis
+
+LONG_DIAGONAL = 256  # from here on, writing it to zeros beats a test of each element
 
 
 def maker(function: Callable[..., Any]) -> Callable[[F], F]:
@@ -96,11 +99,11 @@ def _linspace(
     gaps = size - 1 if endpoint else size
     if first.ndim or last.ndim:
         raise Unsupported("np.linspace has no rule for arrays as its ends")
-    index, span = cast(iota(size), kind), last - first
+    index, span = cast(places := iota(size), kind), last - first
     if current().at_least(gaps, 1):
         step = span / current().size(gaps)
         points = where(step == 0, index / current().size(gaps) * span, index * step) + first
-        points = concatenate([points[:-1], last[None]]) if endpoint else points
+        points = where(places == current().size(gaps), last, points) if endpoint else points
     else:
         points = index * span + first
     dtype = kind if dtype is None else np.dtype(dtype)
@@ -226,6 +229,11 @@ def _diag(v: Any, k: Any = 0) -> Traced:
 @rule(np.diagflat)
 def _diagflat(v: Any, k: Any = 0) -> Traced:
     x, k = flatten(asarray(v)), k.__index__()
+    if current().at_least(x.shape[0], LONG_DIAGONAL):
+        size, places = current().size(x.shape[0] + abs(k)), iota(x.shape[0])
+        result = zeros((size, size), x.dtype)
+        setitem(result, (places + max(-k, 0), places + max(k, 0)), x)
+        return result
     gap = zeros(abs(k), x.dtype)
     row = concatenate([gap, x] if k > 0 else [x, gap]) if k else x
     return where(offsets(row.shape[0], row.shape[0]) == k, row, convert(0, x.dtype))

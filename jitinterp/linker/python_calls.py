@@ -1,0 +1,66 @@
+"""The native forms of a PythonOp and a draw. If it can, the VM calls with no wrapper."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jitinterp_ir import Node
+
+from ..calls import generators
+from ..calls.binding import Found
+from ..ops.foreign import PlainCall
+from .forms import form
+from .layout import View
+from .listed_calls import argument_of, call_of
+from .steps import Call, CallStep, TypedCall, UndoStep
+from .work import Work
+
+
+@form("python", "draw")
+def _python(work: Work, node: Node, inputs: list[View]) -> list[View]:
+    function, found = node.attrs["function"], list(map(Found, node.attrs.get("sources", ())))
+    if node.op == "draw" and found:
+        lease, note = Call(generators.Lease, found[0]), f"the state of {function.label}"
+        restore = CallStep(Call(generators.Lease.restore, lease), note)
+        work.steps.append(UndoStep(CallStep(lease, note, can_fail=True), restore))
+    options: dict[str, Any]
+    if direct := node.attrs.get("direct"):
+        drawn = Call(direct.object, *found)
+        options = {"note": f"{direct.label} at {node.location}", "can_fail": False, "watch": None}
+        part = drawn if node.outputs[0].shape else Call(np.asarray, drawn)
+        return work.adopt(node, drawn, parts=[part], **options)
+    inputs = work.as_arrays(inputs)
+    options = {"note": work.python_note(node, function.label), "is_ours": node.op == "draw"}
+    if function.spelling and (listed := call_of(function.spelling, inputs)):
+        return work.adopt(node, listed[0], parts=listed[1], is_checked=True, **options)
+    lent = [replace(view, writeable=False) for view in inputs]
+    if plain := node.attrs.get("plain"):
+        call, parts = _unwrapped(plain.object, lent, found)
+        return work.adopt(node, call, parts=parts, is_checked=True, lends=True, **options)
+    # A draw whose arguments never change has worked once, and so cannot fail.
+    options["can_fail"] = node.op == "python" or bool(inputs or work.watched)
+    options["fails_late"] = node.op == "draw"  # some check their arguments only after drawing
+    return work.adopt(node, Call(function.object, *lent, *found), lends=True, **options)
+
+
+def _unwrapped(
+    plain: PlainCall, inputs: Sequence[View], found: Sequence[Found]
+) -> tuple[Call, list[Call]]:
+    """The call, and what takes each output from its result."""
+    constants = {"object": found, "value": plain.constants}
+    arguments = [
+        constants[kind][place] if kind in constants else argument_of((kind, place), inputs)
+        for kind, place in plain.arguments
+    ]
+    function = plain.function
+    function = functools.partial(function, **plain.keywords) if plain.keywords else function
+    if isinstance(plain.result, tuple):
+        call = TypedCall(tuple, function, *arguments, length=len(plain.result))
+        parts = [TypedCall(kind, operator.getitem, call, k) for k, kind in enumerate(plain.result)]
+    else:
+        parts = [call := TypedCall(plain.result, function, *arguments)]
+    return call, [x if x.kind is np.ndarray else Call(np.asarray, x) for x in parts]
