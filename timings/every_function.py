@@ -2,8 +2,9 @@
 
 usage: python every_function.py [--sizes 10,10000] [--dtypes float64,bool] [PART OF A NAME ...]
 
-It lists the rows that take over 1.15 times NumPy's time plus 1 µs. Such a row is measured again,
-for longer, before it is listed. The table is that of the tests, so pytest's extras are needed.
+It lists the rows that take over 1.15 times NumPy's time plus 1 µs. Such a row is measured again
+before it is listed, for longer and with the other side's threads idle. The table is that of the
+tests, so pytest's extras are needed.
 """
 
 import argparse
@@ -19,6 +20,8 @@ import numpy as np
 
 from jitinterp import jit
 from jitinterp.dispatch import sharing
+from jitinterp.kernels import build
+from timer import Call, interleave
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from function_cases import CASES, Case, Source
@@ -66,19 +69,22 @@ def arguments_for(case: Case, size: int, dtype: str) -> tuple[Any, ...] | None:
 
 
 def compare(case: Case, arguments: tuple[Any, ...]) -> tuple[float, float]:
-    """NumPy's best time and ours, from alternating samples."""
+    """NumPy's time and ours: the best of two samples each, or else the medians of longer ones."""
     jitted = jit(lambda *args: case.function(*args))
     plain = jitted.__wrapped__
     for _ in range(3):
         jitted(*arguments)
     calls = max(1, min(int(3e-4 / seconds(plain, arguments)), 200))
-    best = np.full(2, np.inf)
-    for rounds in (2, 10):
-        for _ in range(rounds):
-            best = np.minimum(best, [seconds(f, arguments, calls) for f in (plain, jitted)])
-        if best[1] <= RATIO * best[0] + EXTRA_SECONDS:
-            break
-    return best[0], best[1]
+    best = np.min([[seconds(f, arguments, calls) for f in (plain, jitted)] for _ in range(2)], 0)
+    if not is_over(*best):
+        return best[0], best[1]
+    calm = {f: Call(f, arguments) for f in (plain, jitted)}
+    found = interleave(calm, rounds=7, sample=0.02)
+    return found[plain], found[jitted]
+
+
+def is_over(plain: float, ours: float) -> bool:
+    return ours > RATIO * plain + EXTRA_SECONDS
 
 
 def main() -> int:
@@ -87,7 +93,8 @@ def main() -> int:
     parser.add_argument("--dtypes", default=",".join(DTYPES))
     parser.add_argument("names", nargs="*")
     options = parser.parse_args()
-    sharing.OWN_WRAPPERS = sys.maxsize  # each row is timed as a function of its own would be
+    # Each row is timed as it would be in a process of its own.
+    sharing.OWN_WRAPPERS = build.MAX_KERNELS_IN_PROCESS = sys.maxsize
     warnings.simplefilter("ignore")
     cases = [x for x in CASES if not options.names or any(y in x.name for y in options.names)]
     total = 0
@@ -101,7 +108,7 @@ def main() -> int:
             if arguments is not None:
                 plain, ours = compare(case, arguments)
                 ratios.append(plain / ours)
-                if ours > RATIO * plain + EXTRA_SECONDS:
+                if is_over(plain, ours):
                     over += 1
                     row = f"{case.name} #{CASES.index(case)}"
                     times = f"{plain * 1e6:10.1f} µs, ours {ours * 1e6:10.1f} µs"

@@ -54,7 +54,7 @@ def _power(xp: Any, x: Any, y: Any, **attrs: object) -> Any:
     return xp.power(x, y)
 
 
-def _fft(xp: Any, x: Any, factor: Any, *, kind: str, axis: int, points: int) -> Any:
+def _fft(xp: Any, x: Any, factor: Any, *, kind: str, axis: int, points: int, **hints: Any) -> Any:
     unscaled = "forward" if kind.startswith("i") else "backward"
     result = getattr(xp.fft, kind)(x, points, axis, unscaled)
     # A complex product would turn the other part of an infinity into NaN.

@@ -19,6 +19,7 @@ from ..ops.views import whole
 from ..vm.opcodes import Mode
 from . import launches, layout, placement
 from .forms import form, in_python
+from .large_products import wakes_blas
 from .layout import View
 from .nests.groups import launch_kernel
 from .steps import Call
@@ -60,6 +61,7 @@ def _call(work: Work, name: str, batch: Shape, *arguments: View | Dim | str | Pa
     if address is None or not all(work.sizes.at_least(LARGEST_INTEGER, n) for n in integers):
         return False
     count = product(batch)
+    work.wakes_blas |= wakes_blas(work, views[0])
     steps = [view.strides[len(batch) - 1] if batch else 0 for view in views]
     is_long = work.sizes.at_least(product(views[0].shape) + product(views[-1].shape), LONG_CALL)
     mode, kernel = Mode.RELEASE_GIL if is_long else Mode.HOLD_GIL, fortran_kernel(dtype, kinds)

@@ -6,21 +6,18 @@ from dataclasses import replace
 import numpy as np
 from numpy.linalg import _umath_linalg
 
-from jitinterp_ir import Dim, Node, TensorType, Value
-from jitinterp_ir.dims import product
+from jitinterp_ir import Dim, Node
 
 from ..calls import errstate
 from ..kernels.build import Kernel
 from ..kernels.ir import Function
 from ..kernels.schedules.products import Core, product_kernel, solve_kernel
-from ..passes.fusion import WORTH_A_CALL
-from ..passes.rewrite import Nodes
 from ..vm.opcodes import Mode
 from . import launches, layout, placement
 from .forms import form
+from .large_products import launch_product, stack_of, steps_of, wakes_blas
 from .layout import View
-from .nests.groups import launch_kernel, schedule_in_order
-from .nests.loop_nests import SHORT
+from .nests.groups import launch_kernel
 from .work import Work
 
 SHARED_MULTIPLICATIONS = 400_000  # from here on, waking a worker pays
@@ -35,32 +32,10 @@ def _matmul(work: Work, node: Node, inputs: list[View]) -> list[View]:
     a, b, out = layout.as_matrices(inputs[0], inputs[1], result)
     if 0 in out.shape or (_is_tiny(work, node) and _tiny_product(work, a, b, out)):
         return [result]
-    if not (out.dtype.kind in "iu" and _integer_product(work, node, a, b, out)):
-        core = (*a.shape[-2:], b.shape[-1])
-        step = launches.gufunc_launch(np.matmul, [a, b, out], (2, 2, 2), core, work.sizes)
-        work.steps.append(replace(step, watch=work.watched))
+    core = (*a.shape[-2:], b.shape[-1])
+    step = launches.gufunc_launch(np.matmul, [a, b, out], (2, 2, 2), core, work.sizes)
+    launch_product(work, node, replace(step, watch=work.watched))
     return [result]
-
-
-def _integer_product(work: Work, node: Node, a: View, b: View, out: View) -> bool:
-    """BLAS has no integers, and NumPy's loop no vectors. This is a sum over products that fuse."""
-    rank, sizes = len(out.shape), work.sizes
-    shape = (*out.shape[:-1], a.shape[-1], out.shape[-1])
-    if sizes.is_data_dependent(shape) or not sizes.at_least(product(shape), WORTH_A_CALL):
-        return False
-    factors = [
-        layout.with_unit_axes(a, [len(a.shape)]),
-        layout.with_unit_axes(b, [len(b.shape) - 2]),
-    ]
-    group, inputs = Nodes(node), [Value(TensorType(x.dtype, x.shape)) for x in factors]
-    terms = group.add("multiply", *inputs)
-    total = group.add("sum", terms, axes=(rank - 1,))
-    order, (down, across) = list(range(rank + 1)), map(sizes.hint, _steps(b)[-2:])
-    if abs(down) < abs(across) or not sizes.at_least(out.shape[-1], 2 * SHORT):
-        order[-2:] = rank, rank - 1  # each element is a dot product
-    views = dict(zip(inputs, factors, strict=True))
-    views |= {terms: layout.allocate(out.dtype, shape, order), total: out}
-    return schedule_in_order(work, group.graph("kernel", inputs, [total]), views)
 
 
 @form("solve")
@@ -74,6 +49,7 @@ def _solve(work: Work, node: Node, inputs: list[View]) -> list[View]:
     lapack = replace(step, watch=errstate.FLAGS["invalid"])
     doubtful = _tiny_solve(work, a, b, out) if _is_tiny(work, node) else None
     if doubtful is None:
+        work.wakes_blas |= wakes_blas(work, a)
         work.steps.append(lapack)
         return [result]
     # Whether a matrix is singular depends on rounding, so LAPACK has the last word.
@@ -87,7 +63,7 @@ def _is_tiny(work: Work, node: Node) -> bool:
 
 
 def _tiny_product(work: Work, a: View, b: View, out: View) -> bool:
-    if out.dtype not in (np.float32, np.float64) or (stack := _stack([a, b, out])) is None:
+    if out.dtype not in (np.float32, np.float64) or (stack := stack_of([a, b, out])) is None:
         return False
     (items, steps), left, right = stack, _core(a), _core(b)
     if right and left and right.columns == 1 and left.row_step == 1 and left.rows <= MAX_LANES:
@@ -95,7 +71,7 @@ def _tiny_product(work: Work, a: View, b: View, out: View) -> bool:
         a, b, left, right = b, a, _transposed(right), _transposed(left)
         steps = [steps[1], steps[0], steps[2]]
     elif items == 1:
-        row, column = _steps(a)[-2:]
+        row, column = steps_of(a)[-2:]
         items, steps = a.shape[-2], [row, 0, out.shape[-1]]
         left = _static(1, a.shape[-1], 0, column)
     if left is None or right is None:
@@ -107,7 +83,7 @@ def _tiny_product(work: Work, a: View, b: View, out: View) -> bool:
 
 def _tiny_solve(work: Work, a: View, b: View, out: View) -> View | None:
     """Returns the flag that the kernel sets if it gives up, or None if there is no kernel."""
-    stack, left, right = _stack([a, b, out]), _core(a), _core(b)
+    stack, left, right = stack_of([a, b, out]), _core(a), _core(b)
     if out.dtype != np.float64 or stack is None or left is None or right is None:
         return None
     doubtful = work.new_flag()
@@ -125,23 +101,8 @@ def _plan(
     return launches.KernelPlan(Kernel.of(kernel), items, parts, mode, tuple(steps))
 
 
-def _stack(views: Sequence[View]) -> tuple[Dim, list[Dim]] | None:
-    """The number of matrices and each view's step between them, if one loop reaches them all."""
-    batch = views[-1].shape[:-2]
-    strides = [view.steps_over(batch + view.shape[-2:])[:-2] for view in views]
-    axes = launches.merge_axes(batch, range(len(batch)), strides)
-    if not axes:
-        return 1, [0] * len(views)
-    steps = [stride // views[-1].dtype.itemsize for stride in axes[0].strides]
-    return (axes[0].size, steps) if len(axes) == 1 else None
-
-
-def _steps(view: View) -> list[Dim]:
-    return [stride // view.dtype.itemsize for stride in view.steps_over(view.shape)]
-
-
 def _core(view: View) -> Core | None:
-    return _static(*view.shape[-2:], *_steps(view)[-2:])
+    return _static(*view.shape[-2:], *steps_of(view)[-2:])
 
 
 def _static(*dims: Dim) -> Core | None:

@@ -103,6 +103,9 @@ def link(routine: Routine, objects: Sequence[Any], finish: Finish | None = None)
     taken += len(stages[routine.stage - 1].kept) if routine.stage else 0
     arguments = views[len(views) - taken :]
     results = schedule_stage(work, routine.bytecode, routine.stage, arguments, routine.aliased)
+    if work.wakes_blas and work.spares_blas:
+        work = Work(sizes, routine.watched, prefers_blas=True)
+        results = schedule_stage(work, routine.bytecode, routine.stage, arguments, routine.aliased)
     outputs = work.as_arrays(results)
     if may_fail_late(binding.result):
         work.steps.append(CheckStep(0))  # so that every write has its undo

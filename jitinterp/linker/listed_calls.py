@@ -19,7 +19,7 @@ from .layout import View
 from .steps import Call
 
 # These never write to an input or give a view of one.
-_COPY_WHAT_IS_READ_ONLY = ("np.interp", "np.repeat", "np.bincount", "np.digitize")
+_COPY_WHAT_IS_READ_ONLY = ("np.interp", "np.repeat", "np.bincount", "np.digitize", "np.polymul")
 _MAKERS = {"list": list, "slice": slice, "range": range}
 
 

@@ -14,6 +14,7 @@ from ..calls import generators
 from ..calls.binding import Found
 from ..ops.foreign import PlainCall
 from .forms import form
+from .large_products import wakes_blas
 from .layout import View
 from .listed_calls import argument_of, call_of
 from .steps import Call, CallStep, TypedCall, UndoStep
@@ -34,6 +35,9 @@ def _python(work: Work, node: Node, inputs: list[View]) -> list[View]:
         part = drawn if node.outputs[0].shape else Call(np.asarray, drawn)
         return work.adopt(node, drawn, parts=[part], **options)
     inputs = work.as_arrays(inputs)
+    work.wakes_blas |= "linalg" in function.label and any(
+        wakes_blas(work, x) for x in inputs if x.shape
+    )
     options = {"note": work.python_note(node, function.label), "is_ours": node.op == "draw"}
     if function.spelling and (listed := call_of(function.spelling, inputs)):
         return work.adopt(node, listed[0], parts=listed[1], is_checked=True, **options)

@@ -16,6 +16,7 @@ from . import launches, layout, placement
 from . import linear_algebra as linear_algebra
 from . import sparse as sparse
 from .forms import form
+from .large_products import wakes_blas
 from .layout import View
 from .steps import Call
 from .work import Work
@@ -84,6 +85,7 @@ def _lapack(work: Work, node: Node, inputs: list[View]) -> list[View]:
     batch = layout.common_order(len(a.shape) - 2, [a.steps_over(a.shape)[:-2]], work.sizes)
     order = [*batch, *range(len(batch), len(batch) + rank)]
     outputs = [layout.allocate(v.dtype, work.sizes.settle(v.shape), order) for v in node.outputs]
+    work.wakes_blas |= wakes_blas(work, a)
     if 0 not in outputs[0].shape:
         routine, ranks = getattr(_umath_linalg, name), (2, *[rank] * len(outputs))
         step = launches.gufunc_launch(routine, [a, *outputs], ranks, a.shape[-1:], work.sizes)

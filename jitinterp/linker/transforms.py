@@ -6,7 +6,7 @@ from jitinterp_ir import Array, Node
 from jitinterp_ir.dims import product
 
 from ..ops import apply
-from ..ops.complexes import transform_routine
+from ..ops.complexes import LONG_TRANSFORM, transform_routine
 from ..ops.selection import INT64
 from ..vm.opcodes import Mode
 from . import launches, layout, placement
@@ -17,7 +17,8 @@ from .steps import Call
 from .work import Work
 
 POINT_COST = 40  # of a transform of some hundreds of points, for each of them
-FEWEST_PARTS = 4  # each part works out the routine's table of sines again
+FEWEST_PARTS = 4
+ROWS_PER_PART = 4  # each part works out the routine's table of sines again
 
 
 @form("complex")
@@ -57,11 +58,25 @@ def _of_any_length(work: Work, node: Node, inputs: list[View]) -> list[View]:
     return work.adopt(node, call, note=work.python_note(node))
 
 
+def _is_better_in_scipy(node: Node, x: View, sizes: Sizes) -> bool:
+    """NumPy's routine works out its tables in each call, which shows if there are few rows."""
+    if "in_scipy" not in node.attrs or sizes.is_data_dependent(node.outputs[0].shape):
+        return False
+    rows = product(n for axis, n in enumerate(x.shape) if axis != node.attrs["axis"])
+    is_long = sizes.at_least(node.attrs["points"], LONG_TRANSFORM)
+    return is_long and x.is_c_contiguous and not sizes.at_least(rows, 2 * ROWS_PER_PART)
+
+
 @form("fft")
 def _fft(work: Work, node: Node, inputs: list[View]) -> list[View]:
     (x, factor), (result,), axis, sizes = inputs, node.outputs, node.attrs["axis"], work.sizes
     if (odd := is_odd(node, x, sizes)) is None:
         return _of_any_length(work, node, inputs)
+    if not work.watched and _is_better_in_scipy(node, x, sizes):
+        function, points = node.attrs["in_scipy"], layout.allocate(INT64, (), ())
+        work.put_size(node.attrs["points"], points)
+        call = Call(function.object, x, Call(int, points), axis)
+        return work.adopt(node, call, note=work.python_note(node, function.label), watch=None)
     order = layout.kept_order(x, sizes)
     out = layout.allocate(result.dtype, sizes.settle(result.shape), order)
     if 0 in out.shape:
@@ -78,6 +93,8 @@ def _fft(work: Work, node: Node, inputs: list[View]) -> list[View]:
     if (is_long := launches.count_parts(elements, POINT_COST, sizes) > 1) and not work.watched:
         many = launches.count_parts(elements, POINT_COST // 8, sizes)
         parts = max(many, FEWEST_PARTS) if step.total != 1 else 1
+        while parts > 1 and not sizes.at_least(product(results.shape[:-1]), parts * ROWS_PER_PART):
+            parts //= 2
     mode = Mode.THREADS if parts > 1 else Mode.RELEASE_GIL if is_long else Mode.HOLD_GIL
     work.steps.append(replace(step, parts=parts, mode=mode, watch=work.watched))
     return [out]

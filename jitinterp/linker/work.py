@@ -28,7 +28,7 @@ from .steps import (
 
 
 class Work:
-    def __init__(self, sizes: Sizes, watched: int) -> None:
+    def __init__(self, sizes: Sizes, watched: int, *, prefers_blas: bool = False) -> None:
         self.sizes = sizes
         self.watched = watched
         self.steps: list[NativeStep] = []
@@ -36,6 +36,9 @@ class Work:
         self.reserved: set[Kernel] = set()  # the kernels that may have to be compiled
         self.kernels: dict[str, int] = {}  # each kernel's text, and its number in listings
         self.in_python: list[tuple[str, Location | None]] = []  # the calls that run Python
+        # Whether a step wakes BLAS's threads, and whether a kernel stands in for one that would.
+        self.wakes_blas = self.spares_blas = False
+        self.prefers_blas = prefers_blas
         sizes.check_later = lambda dim: self.steps.append(CheckStep(dim))
 
     def ufunc(self, ufunc: np.ufunc, views: Sequence[View], can_fail: bool = False) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jitinterp_ir import Array, Dim, TensorType
+from jitinterp_ir import Array, Dim, Opaque, TensorType
 
 from .registry import (
     Function,
@@ -19,6 +19,7 @@ from .registry import (
 )
 
 TRANSFORMS = ("fft", "ifft", "rfft", "irfft")
+LONG_TRANSFORM = 2048  # points, from which working out the tables costs more than a call of SciPy
 
 
 def _real_dtype(x: TensorType) -> np.dtype[Any]:
@@ -58,11 +59,19 @@ def transform_routine(kind: str, *, is_odd: bool) -> np.ufunc:
 
 
 def _infer_fft(
-    x: TensorType, factor: TensorType, /, *, kind: str, axis: int, points: Dim
+    x: TensorType,
+    factor: TensorType,
+    /,
+    *,
+    kind: str,
+    axis: int,
+    points: Dim,
+    in_scipy: Opaque | None = None,
 ) -> TensorType:
     """A transform of `points` points along one axis, with no normalisation but `factor`.
 
     The axis is first cut short or padded with zeros. It must not be empty.
+    `in_scipy(x, points, axis)` gives the same, apart from last bits, and keeps its tables.
     """
     require(type(kind) is str and kind in TRANSFORMS, f"the kind must be one of {TRANSFORMS}")
     check_axis(axis, x.ndim)
@@ -76,7 +85,7 @@ def _infer_fft(
     return TensorType(dtype, (*x.shape[:axis], length, *x.shape[axis + 1 :]))
 
 
-def _fft(*, kind: str, axis: int, points: int) -> Function:
+def _fft(*, kind: str, axis: int, points: int, in_scipy: object = None) -> Function:
     def fft(x: Array, factor: Array) -> Array:
         if points < 1 or not x.shape[axis]:
             raise ValueError("a transform needs at least one point")

@@ -7,8 +7,10 @@ from jitinterp_ir import TensorType
 from .registry import Kind, Op, always, broadcast_shapes, check_same_dtype, define, require
 
 
-def _infer_matmul(a: TensorType, b: TensorType, /, *, tiny: bool = False) -> TensorType:
-    """`tiny` allows a plain loop in place of BLAS, and so another order of the sums."""
+def _infer_matmul(
+    a: TensorType, b: TensorType, /, *, tiny: bool = False, large: bool = False
+) -> TensorType:
+    """Each attribute allows a kind of kernel in place of BLAS, and so another order of the sums."""
     check_same_dtype([a, b])
     require(a.ndim and b.ndim, "takes no scalars")
     require(a.shape[-1] == b.shape[-2:][0], f"the inner sizes of {a} and {b} differ")
@@ -26,5 +28,5 @@ def _infer_solve(a: TensorType, b: TensorType, /, *, tiny: bool = False) -> Tens
     return TensorType(a.dtype, (*broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]))
 
 
-define(Op("matmul", Kind.OTHER, _infer_matmul, lambda tiny=False: np.matmul))
+define(Op("matmul", Kind.OTHER, _infer_matmul, lambda **marks: np.matmul))
 define(Op("solve", Kind.OTHER, _infer_solve, lambda tiny=False: np.linalg.solve, can_fail=always))

@@ -14,6 +14,7 @@ from .constant_folding import fold_constants
 from .constant_powers import expand_constant_powers
 from .dead_code import remove_dead_code
 from .decisions import mark_deciding_functions
+from .dot_products import expand_dot_products
 from .fresh_outputs import copy_constant_outputs
 from .fusion import Fusable, fuse, unfuse
 from .masked_updates import blend_masked_updates
@@ -74,6 +75,7 @@ def _form_kernels(graph: Graph, fusable: Fusable) -> Graph:
         "slices": lambda graph: hoist_slices(graph, fusable),
         "update runs": lambda graph: remove_dead_code(gather_update_runs(graph, fusable)),
         "scalar runs": gather_scalar_runs,
+        "dot products": lambda graph: expand_dot_products(graph, fusable),
         "tiny products": mark_tiny_products,
         "fusion": lambda graph: fuse(graph, fusable),
     }

@@ -1,4 +1,6 @@
-"""Marks the products and linear systems whose matrices are too small for BLAS or LAPACK to pay."""
+"""Marks the products and linear systems that a kernel may take: those whose matrices are too small
+for BLAS or LAPACK to pay, and the other real products, which the linker decides on.
+"""
 
 from dataclasses import replace
 
@@ -16,7 +18,15 @@ MAX_EXPONENTIAL = 16  # rows
 
 
 def mark_tiny_products(graph: Graph) -> Graph:
-    return rewrite(graph, lambda n: [replace(n, attrs={"tiny": True}) if _is_tiny(n) else n])
+    def visit(node: Node) -> list[Node]:
+        mark = "tiny" if _is_tiny(node) else "large" if _is_real_product(node) else None
+        return [replace(node, attrs={mark: True}) if mark else node]
+
+    return rewrite(graph, visit)
+
+
+def _is_real_product(node: Node) -> bool:
+    return node.op == "matmul" and node.outputs[0].dtype in (np.float32, np.float64)
 
 
 def _is_tiny(node: Node) -> bool:

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+import scipy.fft
 
 from jitinterp import get_num_threads, jit, set_num_threads
 from oracle import assert_same, check, normal, python_calls
@@ -125,3 +126,12 @@ def test_what_is_left_to_scipy():
         assert_same(jit(lambda z: fft.fft(z))(z), z * 2)
     assert_same(jit(lambda z: fft.dct(z))(z), fft.dct(z))
     assert_same(jit(lambda z: fft.fft(z, overwrite_x=True))(z.copy()), fft.fft(z))
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft", "hfft", "rfft2", "irfft2"])
+@pytest.mark.parametrize("norm", [None, "ortho", "forward"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_few_long_rows_use_the_tables_that_scipy_keeps(name, norm, dtype):
+    transform, x = getattr(scipy.fft, name), normal(3, 2501, dtype=dtype) / 50
+    g = check(lambda x: transform(x / 2, norm=norm) * 2, (x,))
+    assert "Python: scipy.fft" in g.explain(x)

@@ -1,10 +1,11 @@
-"""Tiny products and linear systems, which run in kernels of their own, against NumPy."""
+"""Products and tiny linear systems, which run in kernels of their own, against NumPy."""
 
 import numpy as np
 import pytest
 
 import jitinterp
 from jitinterp import jit
+from jitinterp.machine.target import has_feature
 
 rng = np.random.default_rng(0)
 
@@ -171,3 +172,61 @@ def test_without_fusion_the_bits_are_numpys(f):
     g = jit(f, strict=True, fuse=False)
     np.testing.assert_array_equal(g(a, b), f(a, b))
     assert "KERNEL" not in instructions(g)
+
+
+HAS_BLOCKS = pytest.mark.skipif(not has_feature("fma"), reason="the blocks are for x86")
+
+
+@HAS_BLOCKS
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "gaps"])
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((101, 97), (97, 125)),
+        ((13, 1030), (1030, 96)),
+        ((9, 50, 40), (40, 64)),
+        ((7, 67, 64), (7, 64, 62)),
+    ],
+)
+def test_a_large_product_is_a_kernel(dtype, orders, left, right):
+    """Whole numbers make the sums exact in any order."""
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-9, 9, shape).astype(dtype) for shape in (left, right))
+    a[..., 0, 0], b[..., -1, -1] = np.inf, np.nan
+    if orders == "gaps":
+        a, b = (np.repeat(x, 2, -1)[..., ::-2] for x in (a, b))
+    else:
+        a, b = (x if o == "C" else x.mT.copy().mT for x, o in zip((a, b), orders, strict=True))
+    g = jit(lambda a, b: a @ b, strict=True)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(g(a, b), a @ b, strict=True)
+        assert "NumPy's matmul" not in g.explain(a, b)
+
+
+@HAS_BLOCKS
+def test_one_trace_serves_products_of_many_sizes_and_a_gram_matrix_is_symmetric():
+    g, rng = jit(lambda x: x @ x.T, strict=True), np.random.default_rng(0)
+    for rows, columns in [(128, 70), (150, 300), (129, 257), (3, 5), (400, 64), (190, 1)]:
+        found = g(x := rng.normal(size=(rows, columns)))
+        np.testing.assert_allclose(found, x @ x.T, atol=1e-11)
+        np.testing.assert_array_equal(found, found.T)
+
+
+@HAS_BLOCKS
+def test_blas_takes_the_products_of_a_program_that_wakes_its_threads_anyway():
+    a = np.random.default_rng(0).normal(size=(128, 128))
+    g = jit(lambda a: np.linalg.solve(a, a @ a), strict=True)
+    np.testing.assert_allclose(g(a), a, atol=1e-9)
+    assert "NumPy's matmul" in g.explain(a)
+
+
+def test_a_dot_product_shares_the_pass_that_makes_its_operand():
+    def f(r, p, step):
+        r = r - step * p
+        return r, r @ r
+
+    args = np.arange(500.0), np.ones(500), 2.0
+    g = jit(f, strict=True)
+    assert g(*args)[1] == f(*args)[1]
+    assert (g.explain(*args).count("KERNEL"), g.explain(*args).count("LOOP")) == (1, 0)

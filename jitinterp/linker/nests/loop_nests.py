@@ -13,6 +13,7 @@ from ...ops.reductions import SEARCHES, reduced_axes
 from ..layout import Order, View
 
 SHORT = 8  # an inner loop of at most this fixed size is unrolled, and the one around it vectorised
+MAX_FIELDS = 4
 OPERAND_COST = 2
 GATHER_COST = 10
 
@@ -66,6 +67,8 @@ def make_nest(
         outer = [axis for axis in axes if axis not in along + inner]
         loops = [*outer, *along, *inner] if along else [*outer, None]
         reduced = range(len(outer), len(loops) - len(inner))
+    elif not is_general and not any(read.indexed for read in body.reads):
+        loops = _with_fields_last(axes, shape, views)
 
     def access(view: View, read: BodyInput | None) -> Access:
         indexed, skipped = (read.indexed, read.skipped) if read else (0, 0)
@@ -78,3 +81,14 @@ def make_nest(
     reads = [*body.reads, *[None] * (len(views) - len(body.reads))]
     sizes = tuple(1 if axis is None else shape[axis] for axis in loops)
     return LoopNest(body, sizes, reduced, tuple(map(access, views, reads)), is_general)
+
+
+def _with_fields_last(axes: list[int], shape: Shape, views: Sequence[View]) -> list[int]:
+    """An operand whose elements are records, as x, y and z are, is then read in one pass."""
+    for axis in axes[:-1] if len(axes) > 1 and shape[axes[-1]] not in range(SHORT + 1) else ():
+        if shape[axis] in range(MAX_FIELDS + 1):
+            for view in views:
+                steps, size = view.steps_over(shape), view.dtype.itemsize
+                if (steps[axis], steps[axes[-1]]) == (size, size * shape[axis]):
+                    return [*(other for other in axes if other != axis), axis]
+    return axes

@@ -24,6 +24,7 @@ from ..core import (
     op,
     require,
     result_type,
+    suits_numpy,
     ufunc,
     where,
 )
@@ -31,6 +32,8 @@ from .indexing import getitem, nonzero
 from .mutation import assign, setitem
 from .ranges import along, iota
 from .shapes import is_c_contiguous, reshape
+
+MANY_INDICES = 256
 
 
 def _positions(indices: Any, size: Any, mode: Any) -> Traced:
@@ -50,6 +53,10 @@ def _positions(indices: Any, size: Any, mode: Any) -> Traced:
 def take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Traced:
     x, axis = axis_or_flat(a, axis)
     index = _positions(indices, current().size(x.shape[axis]), mode)
+    if axis and x.layout.size and index.ndim == 1 and suits_numpy(MANY_INDICES, index):
+        key = [along(k, axis + 1, iota(size)) for k, size in enumerate(x.shape[:axis])]
+        if all(current().at_least(size, 1) for size in x.shape[:axis]):
+            return dense(getitem(x, (*key, index)))  # which is in C order as it is gathered
     result = getitem(x, (slice(None),) * axis + (index,))
     return dense(result) if axis else result
 

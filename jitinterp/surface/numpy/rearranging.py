@@ -37,6 +37,7 @@ from .choosing import take
 from .indexing import position
 from .joining import concatenate
 from .ranges import iota
+from .shapes import is_c_contiguous
 
 
 def _stretched(x: Traced, axes: range, sizes: Shape, shape: Shape) -> Traced:
@@ -175,7 +176,9 @@ def _block(arrays: Any) -> Traced:
         return with_unit_axes(x, range(ndim - x.ndim))
 
     ndim = max(depth(arrays), rank(arrays))
-    return dense(join(arrays))
+    result = join(arrays)
+    is_new = type(arrays) is list and current().only_runs  # so the trace may depend on its order
+    return result if is_new and is_c_contiguous(result) else dense(result)
 
 
 @rule(np.unstack)

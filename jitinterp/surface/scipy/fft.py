@@ -2,17 +2,19 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from jitinterp_ir import Dim
+from jitinterp_ir import Dim, Opaque
 
+from ...ops.complexes import LONG_TRANSFORM
 from ...tracing.recording.recorder import current
 from ...tracing.recording.rules import FOUND_LATE, Rule
 from ...tracing.recording.traced import Traced
 from ...tracing.stops import Unsupported
-from ..core import asarray, cast, convert, dense, only_default, op
+from ..core import asarray, cast, convert, dense, only_default, op, suits_numpy
 from ..numpy.transforms import along_axes, along_one_axis, check_points, normalisation
 from .core import check_version
 
@@ -27,7 +29,10 @@ def _step(kind: str, x: Traced, points: Dim, axis: int, norm: Any) -> Traced:
     real = np.finfo(x.dtype).dtype
     factor = normalisation(kind, points, norm, real)
     factor = convert(1 if factor is None else factor, real)
-    return op("fft", x, factor, kind=kind, axis=axis, points=points)
+    own = partial(getattr(sys.modules["scipy.fft"], kind), norm=norm)
+    is_long = suits_numpy(LONG_TRANSFORM, x)
+    attrs = {"in_scipy": Opaque(f"scipy.fft.{kind}", own)} if is_long else {}
+    return op("fft", x, factor, kind=kind, axis=axis, points=points, **attrs)
 
 
 def _operand(x: Any, overwrite_x: Any, workers: Any, plan: Any) -> Traced:

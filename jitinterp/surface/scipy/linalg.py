@@ -16,7 +16,7 @@ from ...calls import filters
 from ...tracing.recording.recorder import Recorder, current
 from ...tracing.recording.traced import Form, Traced
 from ...tracing.stops import LeftToNumPy, Unsupported
-from ..core import broadcast_to, call, cast, only_default, op, where, with_shape
+from ..core import broadcast_to, call, cast, only_default, op, suits_numpy, where, with_shape
 from ..numpy.linalg import solve
 from ..numpy.ranges import offsets
 from .core import fixed, real_array, release, require_finite, scipy_rule, test
@@ -24,6 +24,7 @@ from .core import fixed, real_array, release, require_finite, scipy_rule, test
 CHOLESKY, BASIC, LU = (
     f"scipy.linalg._{name}" for name in ("decomp_cholesky", "basic", "decomp_lu")
 )
+LARGE_MATRIX = 1 << 12  # elements
 
 
 def _operands(*items: Any, check_finite: Any) -> list[Traced]:
@@ -170,14 +171,16 @@ def _lu_solve(
         require_finite(y)
     lu, x = _system(_square(lu), y)
     swaps = with_shape(cast(real_array(lu_and_piv[1]), np.dtype(np.int32)), lu.shape[:1])
-    order = op("pivot_order", swaps)
     if not _is_transposed(trans):
-        return _like(
-            y, _substitute(lu, _substitute(lu, x[order], lower=True, unit=True), lower=False)
-        )
-    lu = _turned(lu)
+        return _like(y, _by_lu(lu, swaps, x))
+    lu, order = _turned(lu), op("pivot_order", swaps)
     x = _substitute(lu, _substitute(lu, x, lower=True), lower=False, unit=True)
     return _like(y, x[call(np.argsort, order)])
+
+
+def _by_lu(lu: Traced, swaps: Traced, b: Traced) -> Traced:
+    x = _substitute(lu, b[op("pivot_order", swaps)], lower=True, unit=True)
+    return _substitute(lu, x, lower=False)
 
 
 # Other systems.
@@ -235,6 +238,9 @@ def _solve(
         raise Unsupported("it solves a transposed system that has a structure")
     x, sides = _system(_turned(_square(x)) if transposed else _square(x), y)
     match assume_a:
+        case None | "gen" | "general" if _suits_single_precision(x, sides):
+            lu, swaps = recorder.node("lu_factor", x)
+            result = _by_lu(lu, swaps, sides)
         case None | "gen" | "general":
             result = solve(x, sides)
         case "pos" | "positive definite":
@@ -249,6 +255,11 @@ def _solve(
     if not recorder.tapes:
         _require_moderate(x, sides, result)
     return _like(y, result)
+
+
+def _suits_single_precision(a: Traced, b: Traced) -> bool:
+    """NumPy's solver works in float64, which takes a large matrix twice as long."""
+    return a.dtype == np.float32 and a.ndim == b.ndim == 2 and suits_numpy(LARGE_MATRIX, a)
 
 
 def _require_moderate(a: Traced, b: Traced, x: Traced) -> None:

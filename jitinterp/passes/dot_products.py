@@ -1,0 +1,25 @@
+"""Turns a dot product into a sum of products, where that can share a pass with its operand."""
+
+import numpy as np
+
+from jitinterp_ir import Graph, Node
+
+from ..ops import OPS, Kind
+from .fusion import Fusable
+from .rewrite import Nodes, rewrite
+
+
+def expand_dot_products(graph: Graph, fusable: Fusable) -> Graph:
+    fused = {n.outputs[0] for n in graph.nodes if OPS[n.op].kind is Kind.POINTWISE and fusable(n)}
+
+    def visit(node: Node) -> list[Node]:
+        is_dot = node.op == "matmul" and all(len(x.shape) == 1 for x in node.inputs)
+        if not is_dot or node.outputs[0].dtype not in (np.float32, np.float64):
+            return [node]
+        if fused.isdisjoint(node.inputs):
+            return [node]
+        new = Nodes(node)
+        terms = new.add("multiply", *node.inputs)
+        return [*new, Node("sum", (terms,), node.outputs, {"axes": (0,)}, node.location)]
+
+    return rewrite(graph, visit)
