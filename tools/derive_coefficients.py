@@ -130,6 +130,14 @@ def problems() -> list[Problem]:
             terms={32: 5, 64: 10},
         ),
         _exp2("EXP2", {32: 5, 64: 11}),
+        Problem(
+            "LOG1P",
+            "log(1 + r) = r + r**2 * P(r) for |r| <= 1/30",
+            target=lambda r: (mp.log1p(r) - r) / r**2,
+            weight=lambda r: abs(r**2 / mp.log1p(r)),
+            interval=(-margin / 30, margin / 30),
+            terms={32: 3, 64: 8},
+        ),
         _atanh("ATANH", s_limit, s_max, {32: 3, 64: 7}),
         _atanh("ATANH_TO_A_THIRD", "1/3", margin / 3, {32: 4, 64: 10}),
         _odd("TANH", "tanh", "log(2) / 4", r_max / 2, {32: 2, 64: 6}),
@@ -275,6 +283,23 @@ def constants() -> str:
     )
 
 
+def _inverse(centre: Real, bits: int) -> float:
+    """A float near 1 / centre whose logarithm is very nearly a float too."""
+
+    def error(x: float) -> Real:
+        return abs(mp.log(x) - rounded(mp.log(x), bits))
+
+    return min((rounded((1 + mp.ldexp(k, -bits)) / centre, bits) for k in range(256)), key=error)
+
+
+def logarithms() -> str:
+    centres = [mp.mpf(15 + k) / 20 for k in range(16)]
+    inverses = {width: [_inverse(c, bits) for c in centres] for width, bits in PRECISION.items()}
+    logs = {w: [rounded(-mp.log(x), PRECISION[w]) for x in row] for w, row in inverses.items()}
+    first = table("LOG_INVERSES", "1 / c, for c near each twentieth from 3/4 to 3/2", inverses)
+    return first + table("LOG_CENTRES", "log(c), for the same c", logs)
+
+
 def table(name: str, meaning: str, rows: dict[int, list[float]]) -> str:
     lines = ["", f"# {meaning}", f"{name}: dict[int, tuple[float, ...]] = {{"]
     for width, values in rows.items():
@@ -291,7 +316,7 @@ def main() -> None:
             rows[width], error = fit(problem, width)
             print(f"{problem.name} float{width}: at most {error * 2 ** PRECISION[width]:.3g} ULP")
     polynomials = "".join(table(*title, rows) for title, rows in tables.items())
-    TARGET.write_text(HEADER + constants() + polynomials)
+    TARGET.write_text(HEADER + constants() + logarithms() + polynomials)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from .. import settings
 from ..machine import compiler, loader, sources
-from .cpu import rare
+from .cpu import late_bodies
 from .cpu.renderer import FUNCTION_PREFIX, render
 from .ir import INT64, Builder, Function, Pointer, apply, cast, text_of, verify
 
@@ -52,8 +52,8 @@ def optimised(kernel: Kernel) -> compiler.Module:
     function = _with_call_block(kernel.function)
     module = compiler.lower_kernel(lambda module: render(module, [function])[0])
     compiler.optimise(module, [compiler.KERNEL], vectorise=True, is_wide=kernel.is_wide)
-    if declared := [f.name for f in module.functions if f.name.startswith(rare.PREFIX)]:
-        compiler.inline(module, rare.definitions(declared), [compiler.KERNEL])
+    if declared := [f.name for f in module.functions if f.name.startswith(late_bodies.PREFIX)]:
+        compiler.inline(module, late_bodies.definitions(declared), [compiler.KERNEL])
     return module
 
 

@@ -12,8 +12,9 @@ from ..elementary.remainders import fmod
 from ..ir import BOOLEAN, FLOAT32, VOID, Pointer, Scalar, Type, Vector
 from ..ir.primitives import IN_LIBM
 from . import vectors
+from .prefetches import prefetch, with_prefetch
 
-WORD, BYTE, _INT = ir.IntType(64), ir.IntType(8), ir.IntType(32)
+WORD, BYTE = ir.IntType(64), ir.IntType(8)
 
 # Its arguments are the builder, the type of the first operand, and the operands.
 Emit: TypeAlias = Callable[..., ir.Value]
@@ -154,12 +155,6 @@ def _add_lanes(builder: ir.IRBuilder, _: Type, vector: ir.Value) -> ir.Value:
     return builder.call(callee, values, fastmath=("reassoc",))
 
 
-def _prefetch(builder: ir.IRBuilder, _: Type, pointer: ir.Value, index: ir.Value) -> ir.Value:
-    place = builder.bitcast(builder.gep(pointer, [index]), BYTE.as_pointer())
-    values = [place, _INT(0), _INT(2), _INT(1)]  # to read, into the second cache, as data
-    return builder.call(declared(builder.module, "llvm.prefetch.p0", ir.VoidType(), values), values)
-
-
 def _true_bits(builder: ir.IRBuilder, _: Type, pointer: ir.Value, index: ir.Value) -> ir.Value:
     kind = ir.VectorType(BYTE, WORD.width)
     flags = builder.load(builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer()), align=1)
@@ -208,7 +203,8 @@ EMITTERS: dict[str, Emit] = {
     "multiply_add": _intrinsic("fmuladd"),
     "add_lanes": _add_lanes,
     "offset": lambda builder, _, pointer, index: builder.gep(pointer, [index]),
-    "prefetch": _prefetch,
+    "prefetch": lambda builder, _, *values: prefetch(builder, *values),
+    "with_prefetch": lambda builder, _, *values: with_prefetch(builder, *values),
     "true_bits": _true_bits,
     "count_ones": _intrinsic("ctpop"),
     "trailing_zeros": lambda builder, _, x: builder.cttz(x, ir.IntType(1)(0)),

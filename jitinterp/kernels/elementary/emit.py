@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 
 from llvmlite import ir
 
-from ...machine.target import has_feature, has_fma
+from ...machine.target import has_fma
 from ..cpu.rare import rare_call
 
 
@@ -214,12 +214,8 @@ def trunc(x: Float) -> Float:
     return _call("llvm.trunc", x)
 
 
-def has_ldexp() -> bool:
-    return has_feature("avx512dq") and has_feature("avx512vl")
-
-
 def ldexp(x: Float, n: Int) -> Float:
-    """x * 2**n, for a signed n. This is one instruction if `has_ldexp`, and otherwise a call."""
+    """x * 2**n, for a signed n. This is one instruction with AVX-512, and otherwise a call."""
     kinds = [x.value.type, n.value.type]
     signature = ir.FunctionType(kinds[0], kinds)
     function = x.builder.module.declare_intrinsic("llvm.ldexp", kinds, signature)

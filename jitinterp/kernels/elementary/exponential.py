@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from ..coefficients import ERF, EXP, EXP2, EXPM1, LN2
+from ..cpu import avx512
 from .emit import (
     Float,
     Int,
@@ -12,7 +13,6 @@ from .emit import (
     clamp,
     copysign,
     fma,
-    has_ldexp,
     ldexp,
     nearest_integer,
     polynomial,
@@ -43,7 +43,7 @@ def scaled(x: Float, unit: float, parts: Callable[[Float, int], tuple[Float, Int
     form = x.format
     offset = 2 * form.bias
     lowest = -offset * unit
-    if has_ldexp():
+    if avx512.is_available():
         m, bits = parts(x, 0)
         return select(x < lowest, 0, ldexp(m, bits - form.bits_of(form.rounder)))
     # 2**n may be no float, but two halves of it are. At the lowest n, both are 0.

@@ -2,8 +2,9 @@
 
 import math
 
-from ..coefficients import ATANH, ATANH_TO_A_THIRD, LOG10_2
-from .emit import Float, Int, at_least, copysign, fma, polynomial, select
+from ..coefficients import ATANH, ATANH_TO_A_THIRD, LOG1P, LOG10_2, LOG_CENTRES, LOG_INVERSES
+from ..cpu import avx512
+from .emit import Float, Int, at_least, copysign, fma, horner, polynomial, select
 from .exponential import LOG_2, decay
 
 
@@ -45,7 +46,24 @@ def _with_special_values(x: Float, result: Float) -> Float:
     return select(x < 0, math.nan, select(x.equals(0), -math.inf, result))
 
 
+def _log_by_table(x: Float) -> Float:
+    """log(m) = log(c) + log(m / c) for the nearest c of a table, which needs no division.
+
+    The instructions that take x apart get every special value right.
+    """
+    builder, width = x.builder, x.format.width
+    m = Float(builder, avx512.mantissa(builder, x.value))
+    whole, part = (Float(builder, avx512.exponent(builder, y.value)) for y in (x, m))
+    place = fma(m, 20, x.format.rounder - 15).value
+    inverse = Float(builder, avx512.look_up(builder, "inverses", LOG_INVERSES[width], place))
+    centre = Float(builder, avx512.look_up(builder, "centres", LOG_CENTRES[width], place))
+    r = fma(m, inverse, -1)
+    return fma(whole - part, LOG_2, centre + fma(r * r, horner(r, LOG1P[width]), r))
+
+
 def log(x: Float) -> Float:
+    if avx512.is_available():
+        return _log_by_table(x)
     n, m = decompose(x)
     return _with_special_values(x, fma(n, LOG_2, _log1p_near_zero(m - 1)))
 

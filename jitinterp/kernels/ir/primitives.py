@@ -59,6 +59,13 @@ def _on_memory(words: int, result: Type | None) -> Signature:
     return signature
 
 
+def _with_prefetch(types: Sequence[Type]) -> Type | None:
+    match types:
+        case [Scalar(kind="f"), Pointer(Scalar(kind="f")), index] if index is INT64:
+            return types[0]
+    return None
+
+
 def _transpose_block(types: Sequence[Type]) -> Type | None:
     match types:
         case [Pointer(first), to_step, Pointer(second), step] if first is second:
@@ -91,6 +98,8 @@ SIGNATURES: dict[str, Signature] = {
     "add_lanes": _add_lanes,
     "offset": _on_memory(1, None),  # the pointer to an element
     "prefetch": _on_memory(1, VOID),  # the element may lie outside its array
+    # (x, pointer, counter) gives x. If the counter's loop is vectorised, it prefetches as it goes.
+    "with_prefetch": _with_prefetch,
     "true_bits": _on_memory(1, INT64),  # of the 64 booleans from there on, the first the lowest
     **dict.fromkeys(["count_ones", "trailing_zeros"], _alike(1, "iu")),
     # (to, step, from, step): eight runs of eight elements become the columns of eight rows.

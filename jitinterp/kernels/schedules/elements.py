@@ -9,6 +9,8 @@ from ..bodies import BodyInput, reads_of
 from ..complexes import Complex, Element, component, named, parts_of
 from ..expressions import element_form
 from ..ir import (
+    FLOAT32,
+    FLOAT64,
     INT64,
     Builder,
     Expr,
@@ -25,6 +27,8 @@ from ..ir import (
 from ..ir.types import SCALARS
 from ..spec import KernelSpec, Loops, Number, Place, Role, new_kernel
 
+BYTES_AHEAD = 2048
+_FLOATS = (FLOAT32, FLOAT64)
 _PREFIXES = {Role.SOURCE: "in", Role.TARGET: "out", Role.CONSTANT: "c", Role.LOCAL: "kept"}
 
 
@@ -124,6 +128,8 @@ class Elements:
                 values[read] = self.arrays[place.array]
             elif not read.indexed:
                 values[read] = named(self.out, "x", self.read(place))
+        if loops.prefetches:
+            self._prefetch(loops, values)
         for node in body.nodes:
             first, *others = reads_of(node)
             operands = [values[read] for read in others]
@@ -137,6 +143,31 @@ class Elements:
         for store, place in zip(body.stores, loops.places[len(places) :], strict=False):
             self.write(place, values[BodyInput(store.value)])
         return [values[BodyInput(node.inputs[0])] for node in body.reductions]
+
+    def _prefetch(self, loops: Loops, values: dict[BodyInput, Element]) -> None:
+        """The processor's own prefetching stops at each page, and keeps too few lines in flight."""
+        last = len(loops.sizes) - 1
+        reads = zip(loops.body.reads, loops.places, strict=False)
+        carrier = next(
+            (x for x, place in reads if x in values and self._streams(place, last)), None
+        )
+        if carrier is None or not isinstance(x := values[carrier], Expr) or x.type not in _FLOATS:
+            return
+        nests = self.spec.nests if self.spec.shared else [loops]
+        for place in dict.fromkeys(place for nest in nests for place in nest.places):
+            if self._streams(place, last):
+                array = self.spec.arrays[place.array]
+                ahead: Operand = BYTES_AHEAD // array.dtype.itemsize
+                if self.spec.shared:
+                    ahead = number(place.steps[-2]) if array.role is Role.SOURCE else 0
+                start = self.position(place._replace(steps=place.steps[:-1])) + ahead
+                row = apply("offset", self.arrays[place.array], start)
+                x = self.out.let("x", apply("with_prefetch", x, row, self.indices[last]))
+        values[carrier] = x
+
+    def _streams(self, place: Place, last: int) -> bool:
+        is_dense = len(place.steps) == last + 1 and place.steps[last] == 1 and all(place.steps)
+        return is_dense and not place.indexed and self.spec.arrays[place.array].dtype.kind == "f"
 
     def _gather(self, table: Place, indices: Sequence[Expr]) -> Element:
         """An index that is out of bounds reads the first element, and fails the kernel."""

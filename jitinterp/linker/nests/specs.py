@@ -13,6 +13,7 @@ from jitinterp_ir.dims import product
 from ...kernels.bodies import Body
 from ...kernels.build import Kernel
 from ...kernels.complexes import component
+from ...kernels.expressions import cost
 from ...kernels.schedules.nests import nests_kernel
 from ...kernels.schedules.reductions import BLOCK, block_size
 from ...kernels.spec import Argument, KernelSpec, Loops, Number, Place, Role
@@ -25,6 +26,8 @@ from .loop_nests import SHORT, Access, LoopNest
 TILE = (128, 200)
 MIN_TILED = 64
 CACHE_LINE = 64
+MAX_STREAMS = 16
+LONG_ROW, STREAMED = 128, 1 << 19  # elements
 
 
 def plan_kernel(
@@ -45,6 +48,7 @@ def plan_kernel(
     arguments = _Arguments(nests, local)
     outer_sizes = [arguments.size(axis, loop) for loop, axis in enumerate(outer)]
     loops, first, total = [], 0, outer[0].size if outer else None
+    heaviest = max(nests, key=lambda nest: sum(map(cost, nest.body.nodes)))
     for nest in nests:
         own = slice(first, first := first + len(nest.accesses))
         axes = [axis._replace(strides=axis.strides[own]) for axis in outer]
@@ -65,12 +69,21 @@ def plan_kernel(
         terms = product(axis.size for axis in [axes[loop] for loop in along] or axes[-1:])
         has_blocks = _has_blocks(nest.body, terms, sizes)
         loop_sizes = (*outer_sizes, *inner_sizes)
-        loops.append(Loops(nest.body, loop_sizes, places, reduced, has_blocks, tile, nest.is_tiny))
+        is_ahead = nest is heaviest and is_long and not tile and _streams(nest, axes, sizes)
+        schedule = (has_blocks, tile, nest.is_tiny, is_ahead)
+        loops.append(Loops(nest.body, loop_sizes, places, reduced, *schedule))
     spec = KernelSpec(tuple(arguments.arrays), tuple(arguments.numbers), tuple(loops), len(outer))
     mode = Mode.THREADS if is_long else Mode.HOLD_GIL
     call, can_fail = arguments.words(), any(access.indexed for access in every)
     plan = KernelPlan(Kernel.of(nests_kernel(spec)), total or 0, parts, mode, call, can_fail)
     return plan, arguments.operands()
+
+
+def _streams(nest: LoopNest, axes: Sequence[Axis], sizes: Sizes) -> bool:
+    """Whether it takes long rows from beyond the second-level cache."""
+    if not axes or len(nest.accesses) > MAX_STREAMS or sizes.is_data_dependent(nest.shape):
+        return False
+    return sizes.at_least(product(nest.shape), STREAMED) and sizes.at_least(axes[-1].size, LONG_ROW)
 
 
 def _has_blocks(body: Body, terms: Dim, sizes: Sizes) -> bool:
