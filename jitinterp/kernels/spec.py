@@ -52,6 +52,7 @@ class Loops(NamedTuple):
     is_long: bool = True  # the reduced loops, or else the last, may take more than one block
     tile: tuple[int, int] | None = None  # the last two loops go through tiles of this shape
     is_compact: bool = False  # they are neither vectorised nor unrolled
+    is_masked: bool = False  # the last loop is so short that its remainder would be most of it
     prefetches: bool = False  # for all the nests that share its rows
 
 

@@ -204,3 +204,17 @@ def test_on_a_cpu_without_fma():
     path = os.pathsep.join([os.path.dirname(__file__), *sys.path])
     environment = {**os.environ, "NUMBA_CPU_NAME": "generic", "PYTHONPATH": path}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
+def test_a_loop_with_a_prefetch_is_vectorised():
+    text = """
+def kernel(
+    part: int, begin: int, end: int, x: Pointer[float64, "source"], out: Pointer[float64, "target"]
+) -> int:
+    for i in parallel(begin, end):
+        out[i] = with_prefetch(x[i], offset(x, 256), i) * 3.0
+    return 0
+"""
+    code = str(optimised(Kernel.of(*parse(text))))
+    assert re.search(r"fmul <\d+ x double>", code)
+    assert "call void @llvm.prefetch" in code

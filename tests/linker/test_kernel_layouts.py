@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+import oracle
 from graph_helpers import (
     LAYOUTS,
     assert_all_identical,
@@ -220,3 +221,25 @@ def test_loops_with_a_shortcut_for_scalars_take_it_just_where_numpy_does(op, dty
         with np.errstate(invalid="ignore"):
             expected = UFUNCS[op](*inputs)
         check(lambda b, *operands: b.op(op, *operands), inputs, [expected], fuse=False)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("length", [11, 19, 34, 127])
+def test_short_rows_end_in_a_masked_vector(dtype, length):
+    def f(u, out):
+        angles = np.sin(u[:, 1:] * 1e9) * np.log(u[:, :-1])
+        out[:, 1:-1] += (u[:, 2:] - u[:, :-2]) * u[:, 1:-1] / 2
+        return angles, np.exp(u).sum(1), np.exp(-u).prod(1), np.tanh(u * 9).max(1)
+
+    u = np.random.default_rng(0).uniform(0.01, 0.1, (7, length)).astype(dtype)
+    assert "masked=True" in oracle.check(f, (u, u * 2)).explain(u, u * 2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_long_rows_are_prefetched(dtype):
+    def f(x):
+        e = np.exp(x - x.max(1, keepdims=True))
+        return e / e.sum(1, keepdims=True), x[1:] * x[:-1]
+
+    x = np.random.default_rng(0).random((1100, 501), dtype)
+    assert oracle.check(f, (x,)).explain(x).count("with_prefetch") >= 4

@@ -20,7 +20,7 @@ def is_available() -> bool:
 
 
 def exponent(builder: Any, x: Any) -> Any:
-    """floor(log2(|x|)), also of a subnormal. It is -inf for 0, and an infinity or a NaN for such."""
+    """floor(log2(|x|)), also of a subnormal. It is -inf for 0, and |x| for inf and NaN."""
     return late_call(builder, "exponent", partial(_masked, "getexp", ()), [x], "v")
 
 

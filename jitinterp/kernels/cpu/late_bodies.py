@@ -13,7 +13,7 @@ from ...machine.compiler import KEPT_PREFIX
 
 PREFIX = "jitinterp_late."
 LANES = (2, 4, 8, 16)
-_PURE = ("nounwind", "willreturn", "memory(none)")
+_PURE = ("nounwind", "willreturn", "speculatable", "memory(none)")
 
 # It takes a builder and the operands, which are scalars or vectors, and gives the result.
 Body: TypeAlias = Callable[..., Any]

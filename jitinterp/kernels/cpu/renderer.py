@@ -38,7 +38,7 @@ from ..ir import (
 )
 from ..ir.expressions import element_of
 from ..ir.statements import Block, walk
-from . import vectors
+from . import avx512, vectors
 from .primitives import BYTE, EMITTERS, WORD, convert, declared, memory_type, value_type
 
 FUNCTION_PREFIX = "jitinterp_"
@@ -219,6 +219,8 @@ class _Renderer:
         hints: list[list[object]] = [["llvm.loop.unroll.runtime.disable"]]
         if interleave := _interleave(loop):
             hints.append(["llvm.loop.interleave.count", ir.IntType(32)(interleave)])
+        if loop.is_masked and avx512.is_available():  # elsewhere a masked store may be very slow
+            hints.append(["llvm.loop.vectorize.predicate.enable", ir.IntType(1)(1)])
         if loop.is_compact:
             hints = [["llvm.loop.unroll.disable"], ["llvm.loop.vectorize.enable", ir.IntType(1)(0)]]
         nodes = [self.module.add_metadata(hint) for hint in hints]
@@ -307,4 +309,6 @@ def _interleave(loop: For) -> int:
     """A sum needs as many totals as NumPy's eight to be as accurate, so four 16-byte vectors."""
     values = (item.value for item in loop.body if isinstance(item, Assign))
     is_sum = any(isinstance(x, Primitive) and x.name == "add_in_any_order" for x in values)
+    if loop.is_masked and avx512.is_available():
+        return 1
     return 4 if is_sum and not has_feature("avx") else loop.interleave

@@ -100,9 +100,10 @@ class Builder:
         interleave: int = 0,
         *,
         compact: bool = False,
+        masked: bool = False,
     ) -> Iterator[Name]:
         bounds = as_expr(start, INT64), as_expr(stop, INT64)
-        loop = For(Name(INT64, name), *bounds, step, [], kind, interleave, compact)
+        loop = For(Name(INT64, name), *bounds, step, [], kind, interleave, compact, masked)
         self.add(loop)
         with self.inside(loop.body):
             yield loop.index

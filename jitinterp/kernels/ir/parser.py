@@ -169,13 +169,14 @@ class FunctionParser:
     def loop(self, name: str, passes: ast.Call, body: list[ast.stmt]) -> None:
         kinds, written = {kind.value: kind for kind in LoopKind}, ast.unparse(passes.func)
         options = {keyword.arg: self.integer(keyword.value) for keyword in passes.keywords}
-        interleave, compact = options.pop("interleave", 0), bool(options.pop("compact", False))
+        interleave = options.pop("interleave", 0)
+        hints = {name: bool(options.pop(name, False)) for name in ("compact", "masked")}
         if written not in kinds or not 1 <= len(passes.args) <= 3 or options:
             raise KernelError(f"a loop cannot go over `{ast.unparse(passes)}`")
         start, stop = [0, *map(self.operand, passes.args[:2])][-2:]
         step = self.integer(passes.args[2]) if passes.args[2:] else 1
         kind = kinds[written]
-        with self.out.loop(name, start, stop, step, kind, interleave, compact=compact) as index:
+        with self.out.loop(name, start, stop, step, kind, interleave, **hints) as index:
             self.variables[name] = index
             self.block(body)
 

@@ -105,6 +105,8 @@ def _range(loop: For) -> str:
         words.append(f"interleave={loop.interleave}")
     if loop.is_compact:
         words.append("compact=True")
+    if loop.is_masked:
+        words.append("masked=True")
     return f"{loop.kind.value}({', '.join(words)})"
 
 

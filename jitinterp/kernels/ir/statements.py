@@ -63,6 +63,7 @@ class For:
 
     `interleave` asks for that many vectors in each pass, so that their latencies overlap.
     `is_compact` asks for neither vectors nor unrolling, which saves time in compiling a rare path.
+    `is_masked` asks for a last vector that is partly used, in place of a scalar remainder.
     """
 
     index: Name
@@ -73,6 +74,7 @@ class For:
     kind: LoopKind = LoopKind.SERIAL
     interleave: int = 0
     is_compact: bool = False
+    is_masked: bool = False
 
 
 @dataclass(eq=False, slots=True)

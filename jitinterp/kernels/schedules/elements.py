@@ -86,8 +86,9 @@ class Elements:
         is_innermost = loop == len(loops.sizes) - 1 and loop >= self.spec.shared
         is_long = is_innermost and loops.is_long and isinstance(loops.sizes[loop], str)
         interleave = 2 if is_long and loops.body.is_heavy else 0
-        kind, compact = self.kind(loops, loop), loops.is_compact
-        with self.out.loop(f"i{loop}", start, stop, 1, kind, interleave, compact=compact) as index:
+        kind, name = self.kind(loops, loop), f"i{loop}"
+        hints = {"compact": loops.is_compact, "masked": is_innermost and loops.is_masked}
+        with self.out.loop(name, start, stop, 1, kind, interleave, **hints) as index:
             self.indices[loop] = index
             yield
 

@@ -26,7 +26,7 @@ from .loop_nests import SHORT, Access, LoopNest
 TILE = (128, 200)
 MIN_TILED = 64
 CACHE_LINE = 64
-MAX_STREAMS = 16
+MAX_STREAMS, FEW_NODES = 16, 4
 LONG_ROW, STREAMED = 128, 1 << 19  # elements
 
 
@@ -70,13 +70,31 @@ def plan_kernel(
         has_blocks = _has_blocks(nest.body, terms, sizes)
         loop_sizes = (*outer_sizes, *inner_sizes)
         is_ahead = nest is heaviest and is_long and not tile and _streams(nest, axes, sizes)
-        schedule = (has_blocks, tile, nest.is_tiny, is_ahead)
+        is_masked = not tile and _suits_masks(nest, axes, sizes)
+        schedule = (has_blocks, tile, nest.is_tiny, is_masked, is_ahead)
         loops.append(Loops(nest.body, loop_sizes, places, reduced, *schedule))
     spec = KernelSpec(tuple(arguments.arrays), tuple(arguments.numbers), tuple(loops), len(outer))
     mode = Mode.THREADS if is_long else Mode.HOLD_GIL
     call, can_fail = arguments.words(), any(access.indexed for access in every)
     plan = KernelPlan(Kernel.of(nests_kernel(spec)), total or 0, parts, mode, call, can_fail)
     return plan, arguments.operands()
+
+
+def _suits_masks(nest: LoopNest, axes: Sequence[Axis], sizes: Sizes) -> bool:
+    """Whether it has short, dense rows, and enough work for each element.
+
+    A sum down columns has not: it loads what it has just stored, which waits if that was masked.
+    """
+    if len(axes) < 2 or axes[-1].size in range(SHORT + 1) or sizes.is_data_dependent(nest.shape):
+        return False
+    body, is_down_columns = nest.body, bool(nest.reduced) and not axes[-1].reduced
+    is_light = not body.is_heavy and (bool(nest.reduced) or len(body.nodes) < FEW_NODES)
+    if is_light or is_down_columns or nest.is_general or body.may_stay_scalar:
+        return False
+    for access, stride in zip(nest.accesses, axes[-1].strides, strict=True):
+        if access.indexed or stride not in (0, component(access.view.dtype).bytes):
+            return False
+    return not sizes.at_least(axes[-1].size, LONG_ROW)
 
 
 def _streams(nest: LoopNest, axes: Sequence[Axis], sizes: Sizes) -> bool:
