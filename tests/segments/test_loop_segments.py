@@ -8,6 +8,7 @@ import pytest
 from jitinterp import jit
 from jitinterp.dispatch.loop_segments import LoopSegment
 from jitinterp.interpreter.runner import ReferenceStage
+from jitinterp.tracing.recording.budget import Budget
 from loop_programs import outcome
 
 X = np.random.default_rng(0).integers(-8, 9, 5000) / 4
@@ -111,3 +112,20 @@ def test_a_loop_over_objects_that_branches_has_one_trace_for_all_passes():
     assert repr(ours) == repr(theirs)
     assert 0 < g.stats.traces <= 3 and g.stats.fallbacks == 0
     assert "a loop runs in Python" in g.explain(ours)
+
+
+@pytest.mark.filterwarnings("ignore::jitinterp.FallbackWarning")
+def test_a_long_generator_is_given_up_on_early(monkeypatch):
+    def times(count):
+        t = 0.0
+        for _ in range(count):
+            yield t
+            t += 0.5
+
+    def f(x):
+        return np.array(list(times(90_000))) * x
+
+    steps, spend = [], Budget.spend_instruction
+    monkeypatch.setattr(Budget, "spend_instruction", lambda self: steps.append(spend(self)))
+    np.testing.assert_array_equal(jit(f)(np.ones(1)), f(np.ones(1)))
+    assert len(steps) < 5000

@@ -21,6 +21,7 @@ from .control_graph import ControlGraph
 from .stop_flags import Watch
 
 MIN_PASSES, MAX_BRANCHES = 8, 32
+MAX_COST_IN_A_GENERATOR = 2 * MAX_UNROLLED_COST
 _OF_A_LIST = type(iter([0]))
 
 
@@ -73,7 +74,10 @@ def check(frame: LoopingFrame, loop: OpenLoop) -> None:
         for each in owner.open_loops
     )
     is_long = cost > MAX_UNROLLED_COST and now.large_ops == loop.before.large_ops
-    if not (is_long or now.branches - loop.before.branches > MAX_BRANCHES):
+    if any(each.function.code.co_flags & CO_GENERATOR for each in host.frames):
+        if not (is_long and cost > MAX_COST_IN_A_GENERATOR):  # which no driver can take in parts
+            return
+    elif not (is_long or now.branches - loop.before.branches > MAX_BRANCHES):
         return
     iterator = frame.loop_iterators.get(loop.header)
     frame.position = 1 + (frame.graph.ends[loop.header] if iterator is None else loop.header)
@@ -89,8 +93,7 @@ def check(frame: LoopingFrame, loop: OpenLoop) -> None:
 
 def _may_split(frame: LoopingFrame) -> bool:
     host = frame.host
-    is_in_a_generator = any(each.function.code.co_flags & CO_GENERATOR for each in host.frames)
-    is_whole = is_in_a_generator or host.recorder.tapes or host.recorder.region
+    is_whole = host.recorder.tapes or host.recorder.region
     return bool(host.choices.may_split and host.may_structure and not is_whole)
 
 
