@@ -60,10 +60,11 @@ class StageRunner:
         self, carried: Sequence[Array], inputs: Sequence[Array], sizes: Mapping[str, int]
     ) -> Sequence[Array]:
         """The stage's outputs, followed by the values that later stages need."""
-        results = self.run_natively(self.arguments(carried, inputs, sizes))
-        if isinstance(results, Outcome):
-            return self._reference.run((*carried, *inputs), sizes)
-        return results
+        if self._dispatcher is not None:
+            results = self.run_natively(self.arguments(carried, inputs, sizes))
+            if not isinstance(results, Outcome):
+                return results
+        return self._reference.run((*carried, *inputs), sizes)
 
     def run_natively(self, arguments: Sequence[Array]) -> Sequence[Array] | Outcome:
         results = self.run_unchecked(*arguments)

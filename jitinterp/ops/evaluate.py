@@ -8,17 +8,20 @@ import numpy as np
 from jitinterp_ir import Array, Node, SymbolicDim
 from jitinterp_ir.dims import evaluate
 
-from .registry import OPS
+from .registry import OPS, Function
+
+
+def reference(op: str, attrs: Mapping[str, Any], sizes: Mapping[str, int]) -> Function:
+    known = {key: resolve(item, sizes) if key != "types" else item for key, item in attrs.items()}
+    return OPS[op].function(known)
 
 
 def apply(
     op: str, attrs: Mapping[str, Any], inputs: Sequence[Any], sizes: Mapping[str, int]
 ) -> list[Array]:
     """The outputs of an op, where `sizes` gives the value of each symbol in its attributes."""
-    entry = OPS[op]
-    known = {key: resolve(item, sizes) if key != "types" else item for key, item in attrs.items()}
-    result = entry.function(known)(*inputs)
-    return [np.asarray(part) for part in result] if entry.multiple else [np.asarray(result)]
+    result = reference(op, attrs, sizes)(*inputs)
+    return [np.asarray(part) for part in result] if OPS[op].multiple else [np.asarray(result)]
 
 
 def apply_checked(node: Node, inputs: Sequence[Any], sizes: dict[str, int]) -> list[Array]:

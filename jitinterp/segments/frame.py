@@ -104,7 +104,7 @@ class SegmentInterpreter(StructuredInterpreter):
 
     def enter(self, function: Any, guards: Sequence[int], keywords: Sequence[str]) -> Any:
         self._from_stack = guards[: len(self.route.start.slots)]
-        self.make_tails()
+        self.lists.make_tails()
         return SegmentFrame(self, guards).run_segment()
 
     def _apply(self, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

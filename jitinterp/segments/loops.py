@@ -109,7 +109,7 @@ class _Interpreter(SegmentInterpreter):
 
     def enter(self, function: Any, guards: Sequence[int], keywords: Sequence[str]) -> Any:
         self.route.skipped = None
-        self.make_tails()
+        self.lists.make_tails()
         return _LoopFrame(self, guards).run_loop()
 
 

@@ -17,6 +17,7 @@ MAX_UNROLLED = 16  # passes of one loop
 MAX_UNROLLED_NEST = 64  # passes of the innermost of several loops, in all
 MAX_UNROLLED_WHEN_RELUCTANT = 200  # where the graph itself is wanted, or is differentiated
 MAX_UNROLLED_COST = 6000  # as `Budget.spent` counts, if Python could run the loop instead
+UNKNOWN_COUNT = 1024  # the passes to expect of a loop that does not say
 
 
 class Retrace(BaseException):

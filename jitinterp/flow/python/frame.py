@@ -28,6 +28,7 @@ from .branches import fork
 from .choices import Retrace, Site
 from .control_graph import control_graph
 from .iterators import as_counted
+from .list_calls import ListCalls
 from .lists import GrowingList
 from .loops import Loop, roll
 from .merging import RegionFailed, StructuredHost
@@ -42,14 +43,13 @@ _OWN_LOCALS = 2  # after the function's: what a consumer has gathered, and the v
 
 class FrameHost(StructuredHost, Protocol):
     refusal: Unsupported | None  # why the last loop that should have been rolled was not
+    lists: ListCalls
 
     @property
     def may_structure(self) -> bool: ...
     def split(self, variant: Variant, run: Callable[[Any], Any]) -> Any: ...
     def attribute(self, owner: Any, name: str) -> Any: ...
     def roll_a_loop_around(self) -> None: ...
-    def note_list(self, frame: StructuredFrame, site: Site) -> None: ...
-    def make_dynamic(self, items: list[Any]) -> None: ...
     def check_cost_of_gradient(self, start: int, passes: int | None) -> None: ...
 
 
@@ -167,7 +167,7 @@ class StructuredFrame(Frame):
             if name == "yield" and (places := self._at_yield(limit)):
                 return places
             if self.stack and type(self.stack[-1]) is list:
-                self.host.note_list(self, self.site(at))
+                self.host.lists.note_list(self, self.site(at))
             if self.position <= at and self.position in graph.ends:
                 return self._at(graph.next_pass(self.position))
         return self._at(rank)
@@ -423,7 +423,7 @@ class StructuredFrame(Frame):
             return None  # after a pass or two in line, its arrays may be its own
         except (Unsupported, Raised, ArithmeticError, LookupError, TypeError, ValueError) as error:
             if isinstance(error, Resized):
-                host.make_dynamic(error.items)
+                host.lists.make_dynamic(error.items)
             if isinstance(error, RegionFailed | NeedsValues):
                 raise
             if recorder.region is not None and isinstance(count, Traced):

@@ -14,8 +14,8 @@ import numpy as np
 
 from ...calls.guards import MISSING
 from ...passes.element_reads import reads_by_place
-from ...surface.core import BOOL, asarray, op
-from ...surface.numpy.changing_indices import integer, is_changing, strided_places
+from ...surface.core import BOOL
+from ...surface.numpy.changing_indices import is_changing, strided_places
 from ...tracing.python.attributes import class_of
 from ...tracing.python.frame import Frame, Generator
 from ...tracing.python.interpreter import Interpreter
@@ -33,20 +33,16 @@ from ..flags import MayBeStopped
 from . import aliases, builtins, draws, elements, functions, ordering, tables
 from . import choices as limits
 from .branches import fork
-from .choices import Choices, Retrace, Site
+from .choices import Choices, Retrace
 from .frame import StructuredFrame
 from .iterators import counted_range, grid_for
-from .lists import GrowingDeque, GrowingList
-from .merging import arrays_in
-from .packing import packed, sole_references
-from .patterns import Variant, scalar, types_of
+from .list_calls import ListCalls
+from .lists import GrowingList
+from .patterns import Variant, scalar
 from .state import Loan, Ownership, References, roots_of
 
-TAIL = -1  # with the id of an outside list, the site of what a loop appends to it
-UNKNOWN_COUNT = 1024  # the passes to expect of a loop that does not say
 MAX_TAPED_ELEMENTS = 1 << 27
 _IDENTITY_TESTS = (operator.is_, id, np.shares_memory, np.may_share_memory)
-_JOINS = ("concatenate", "stack", "column_stack", "hstack", "vstack", "dstack", "block")
 _STORES = (list.append, deque.append, list.__setitem__, dict.__setitem__, object.__setattr__)
 _ON_CONTAINERS = (iter, len, bool, operator.getitem, operator.setitem)
 
@@ -71,20 +67,13 @@ class StructuredInterpreter(Interpreter):
         self.skipped: Unsupported | None = None  # why the last path that is a guard is one
         self.recorder.before_write = self._check_loans
         self.recorder.draw_in_region = self._draw
-        self._lists: dict[int, tuple[list[Any], Site]] = {}  # where each was made, by its id
-        self._growing: list[GrowingList] = []
+        self.lists = ListCalls(self)
         self._leases: dict[int, draws.Lease] = {}
         self._range: Counted | None = None  # the last that stands for a range
 
     def enter(self, function: Any, guards: Sequence[int], keywords: Sequence[str]) -> Any:
-        self.make_tails()
+        self.lists.make_tails()
         return super().enter(function, guards, keywords)
-
-    def make_tails(self) -> None:
-        for site in [
-            site for site in self.choices.items if site[1] == TAIL and self.choices.is_enabled
-        ]:
-            self.world.pending.tails[site[0]] = self._new_list(GrowingList, site, [])
 
     def new_frame(self, function: Function, arguments: list[Any]) -> Frame:
         kind = StructuredFrame if self.choices.is_enabled else Frame
@@ -124,7 +113,7 @@ class StructuredInterpreter(Interpreter):
             indexed = reads_by_place(loop.attrs["body"])
             kept = (value for place, value in enumerate(loop.outputs) if place not in indexed)
             sizes = (math.prod(map(self.recorder.hint, value.shape)) for value in kept)
-            if sum(sizes) * (passes or UNKNOWN_COUNT) > MAX_TAPED_ELEMENTS:
+            if sum(sizes) * (passes or limits.UNKNOWN_COUNT) > MAX_TAPED_ELEMENTS:
                 raise Unsupported("the gradient of a long loop would keep too much for each pass")
 
     # Arrays that may be the same memory.
@@ -146,7 +135,7 @@ class StructuredInterpreter(Interpreter):
             raise Unsupported("it has a loop, and an np.errstate block that raises")
         seen = References([result, *(x for _, x in self.world.pending.effects())]).objects
         returned = [loan for loan in self.loans if id(loan.array) in seen]
-        aliases.check_results(seen, self._lists_of_arrays(), returned)
+        aliases.check_results(seen, self.lists.of_arrays(), returned)
         for loan in returned:
             has_twin = any(other is not loan and _are_related(loan, other) for other in returned)
             if has_twin or any(
@@ -154,96 +143,9 @@ class StructuredInterpreter(Interpreter):
             ):
                 self._refuse_sharing(loan)
 
-    # Lists.
-
-    def _lists_of_arrays(self) -> list[GrowingList]:
-        return [x for x in self._growing if any(kind.shape for kind in types_of(x.pattern))]
-
-    def _new_list(self, kind: Any, site: Site, items: list[Any], *options: Any) -> Any:
-        loops = [loop for frame in self.frames for loop in frame.open_loops]
-        arrays = [x for item in items for x in arrays_in(item)]
-        lent = list(map(self.ownership(*arrays).loan_of, arrays)) if arrays else []
-        self._growing.append(new := kind(self.choices, site, items, loops, *options))
-        self._note_names(new, bool(arrays), lent)
-        return new
-
-    def _note_names(self, items: GrowingList, is_named: bool, lent: list[Loan | None]) -> None:
-        items.aliases.has_named |= is_named
-        for loan in filter(None, lent):
-            either = op("logical_or", loan.is_shared, asarray(items.has_lent_arrays))
-            items.has_lent_arrays = either.in_form(Form.PYTHON)
-
-    def note_list(self, frame: StructuredFrame, site: Site) -> None:
-        """The list on top of the stack was made at this site, unless it has been seen before."""
-        items = frame.stack[-1]
-        if (
-            self._lists.setdefault(id(items), (items, site))[1] == site
-            and site in self.choices.items
-        ):
-            if References(roots_of(self.frames, self.world.pending)).counts[id(items)] > 1:
-                raise Unsupported("a loop changes a list that a builtin has made inside another")
-            frame.stack[-1] = self._new_list(GrowingList, site, items)
-
-    def make_dynamic(self, items: list[Any]) -> None:
-        """Start again with this list as a GrowingList, if that has not been tried."""
-        _, site = self._lists.get(id(items), (None, None))
-        if site is not None and site not in self.choices.items:
-            self.choices.items[site], self.choices.capacities[site] = (), 0
-            raise Retrace
-
     def append_to(self, resizing: Resizing, item: Any) -> None:
-        if isinstance(resizing.tail, GrowingList):
-            held = References(self.world.pending.values).objects
-            if any(id(x.root) in held for x in arrays_in(item)):
-                raise Unsupported("a loop puts an array both in a list and in an outside object")
-            self.call(self.attribute(resizing.tail, "append"), item)
-        elif self.recorder.region is None:
+        if not self.lists.append_to_tail(resizing, item):
             super().append_to(resizing, item)
-        else:
-            site = id(resizing.owner.object), TAIL
-            self.choices.items[site], self.choices.capacities[site] = (), 0
-            raise Retrace
-
-    def _make_room(self, items: GrowingList, count: int) -> None:
-        """Expect so many items from each pass of the loops that are open."""
-        loops = [loop for frame in self.frames for loop in frame.open_loops]
-        inner = [loop for loop in loops if all(loop is not outer for outer in items.made_in)]
-        expected = count * math.prod(loop.expected or UNKNOWN_COUNT for loop in inner)
-        if any(loop.expected and loop.count is None for loop in inner) and items.pattern:
-            has_arrays = any(kind.shape for kind in types_of(items.pattern))  # or room is cheap
-            expected = 2 * expected if has_arrays else max(4 * expected, UNKNOWN_COUNT)
-        items.expect(self.positions(), expected)
-
-    def _call_method(self, items: GrowingList, name: str, /, *args: Any) -> Any:
-        if name not in ("append", "extend"):
-            return items.method(name)(*args)
-        (given,) = args
-        new = [given] if name == "append" else self.call(iter, given)
-        if name == "append" or isinstance(given, tuple | list | Traced | GrowingList):
-            self._make_room(items, len(new := list(new)))
-        for count, item in enumerate(new):
-            if type(new) is not list:  # the items may be made of what the list has so far
-                self._make_room(items, 1 << count.bit_length())
-            self._append(items, item, given if name == "extend" else None)
-        return None
-
-    def _append(self, items: GrowingList, item: Any, holder: Any) -> None:
-        """`holder` is what the item was in, which may have a name."""
-        ownership = self.ownership(items, item if holder is None else holder)
-        is_sole = sole_references(ownership, self.frames)
-        has_no_name = holder is None or (type(holder) in (tuple, list) and is_sole(holder))
-        item = packed(item, lambda x: has_no_name and is_sole(x))
-        arrays = list(arrays_in(item))
-        is_named = not all(has_no_name and ownership.is_owned(x) for x in arrays)
-        self._note_names(items, is_named, list(map(ownership.loan_of, arrays)))
-        items.method("append")(item)
-
-    def _new_deque(self, iterable: Any = (), maxlen: Any = None) -> Any:
-        frame, items = self.frames[-1], list(self.call(iter, iterable))
-        site = frame.site(frame.position - 1)
-        self.choices.items.setdefault(site, ())
-        self.choices.capacities.setdefault(site, 0)
-        return self._new_list(GrowingDeque, site, items, self.recorder.concrete(maxlen))
 
     def _has_a_loop_ahead(self) -> bool:
         frame = self.frames[-1]
@@ -254,7 +156,7 @@ class StructuredInterpreter(Interpreter):
     def attribute(self, owner: Any, name: str) -> Any:
         if isinstance(owner, GrowingList):
             owner.method("append" if name == "extend" else name)  # which stops if it has none
-            return Bound(Internal(self._call_method), (owner, name))
+            return Bound(Internal(self.lists.call_method), (owner, name))
         if not isinstance(owner, Variant):
             return self.attributes.get(owner, name)
         if name in METHODS:  # a bound method could not leave the branch that made it
@@ -282,7 +184,7 @@ class StructuredInterpreter(Interpreter):
         if isinstance(function, Outside) and self.frames:
             if function.object is deque and self._has_a_loop_ahead():
                 self.world.pin(function)
-                return self._new_deque(*args, **kwargs)
+                return self.lists.new_deque(*args, **kwargs)
             is_a_grid = function.object is np.ndindex or function.object is np.ndenumerate
             if is_a_grid and self.keeps_loops and self._is_iterated() and not kwargs:
                 if found := grid_for(self.world.pin(function).object, args):
@@ -330,7 +232,9 @@ class StructuredInterpreter(Interpreter):
                 )
         if any(function is test for test in _IDENTITY_TESTS):
             arrays = [x for x in args if isinstance(x, Traced) and x.form is Form.ARRAY]
-            aliases.check_identity_test(arrays if len(arrays) == len(args) else (), self._growing)
+            aliases.check_identity_test(
+                arrays if len(arrays) == len(args) else (), self.lists.growing
+            )
             for x in arrays if len(arrays) == len(args) else ():
                 self._check_loans(x.root)
         if (
@@ -357,7 +261,9 @@ class StructuredInterpreter(Interpreter):
         if not is_method and function is not slice and (variant := next(found, None)) is not None:
             return self._on_variant(variant, function, args, kwargs)
         if any(isinstance(x, GrowingList) for x in args) and not is_method:
-            return self._on_list(function, args, kwargs)
+            if isinstance(first, GrowingList) and _is_drained(function, kwargs):
+                return self._drain(function, *args)
+            return self.lists.pass_to(function, args, kwargs)
         if function is range and any(isinstance(x, Traced) for x in args) and self._is_iterated():
             self._range = counted_range(self, *args)
             return self._range
@@ -365,11 +271,7 @@ class StructuredInterpreter(Interpreter):
             return grid_for(function, args) or MISSING
         if function is reversed and self._range and first is self._range:
             return self._range.backwards()
-        if (
-            any(function is f for f in builtins.CONSUMERS)
-            and not kwargs
-            and len(args) <= 1 + (function is sum)
-        ):
+        if _is_drained(function, kwargs) and len(args) <= 1 + (function is sum):
             return self._drain(function, *args)
         return MISSING
 
@@ -405,7 +307,7 @@ class StructuredInterpreter(Interpreter):
         if not value and (found := tables.item_at(container, key)) is not MISSING:
             return found
         if type(container) is list:
-            self.make_dynamic(container)
+            self.lists.make_dynamic(container)
         return MISSING
 
     def _strided(self, function: Any, x: Traced, key: slice, *value: Any) -> Any:
@@ -441,42 +343,6 @@ class StructuredInterpreter(Interpreter):
             return self.call(function, *_replaced(args, variant, option), **named)
 
         return self.split(variant, run)
-
-    def _on_list(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        first, name = args[0], name_of(function)
-        if isinstance(first, GrowingList):
-            if function is len:
-                return first.length
-            if function is iter or function is reversed:
-                return first.iterator() if function is iter else first.backwards()
-            if any(function is f for f in (bool, operator.truth, operator.not_)):
-                return self.call(function, first.length)
-            if any(function is f for f in builtins.CONSUMERS) and not kwargs:
-                return self._drain(function, *args)
-            if function is np.stack and len(args) == 1 and not kwargs:
-                self.recorder.require(
-                    op("greater", integer(first.length), integer(0)), "a list has items"
-                )
-                return first.as_array()
-            if (function is np.array or function is np.asarray) and len(args) == 1 and not kwargs:
-                frame = self.frames[-1]
-                return first.as_array(
-                    may_be_empty=frame.instructions[frame.position].name == "return"
-                )
-        if function is zip or function is enumerate:
-            return MISSING
-        if (
-            not name.startswith("np.")
-            or name.split(".")[-1] in _JOINS
-            or "dtype" in kwargs
-            or function is np.array
-        ):
-            raise Unsupported(
-                f"it passes {name} a list that a loop changes", "Make it an array first"
-            )
-        return self.call(
-            function, *(x.as_array() if isinstance(x, GrowingList) else x for x in args), **kwargs
-        )
 
     def _is_iterated(self) -> bool:
         """Whether the range that this instruction makes goes straight to a loop."""
@@ -514,6 +380,10 @@ class StructuredInterpreter(Interpreter):
             )
         leased = self._leases[generator.guard]
         return draws.draw(self, leased, class_of(generator), name, args, kwargs)
+
+
+def _is_drained(function: Any, kwargs: dict[str, Any]) -> bool:
+    return any(function is f for f in builtins.CONSUMERS) and not kwargs
 
 
 def _are_related(a: Loan, b: Loan) -> bool:

@@ -15,7 +15,7 @@ from jitinterp_ir.dims import symbol, symbols_in
 
 from ...kernels.ir import FLOAT64, INT64, Expr, Name, Operand, cast
 from ...ops import OPS, apply_checked, listed
-from ...ops.evaluate import resolve
+from ...ops.evaluate import reference, resolve
 from ..layout import View
 from .kernel import Item, LoopKernel, real
 from .scope import Scope, form
@@ -90,8 +90,7 @@ class _Callback:
         layouts = [
             (resolve(x.shape, sizes), x.dtype, resolve(x.strides, sizes)) for x in self.views
         ]
-        attrs = {key: x if key == "types" else resolve(x, sizes) for key, x in node.attrs.items()}
-        return _Frame(OPS[node.op].function(attrs), sizes, layouts)
+        return _Frame(reference(node.op, node.attrs, sizes), sizes, layouts)
 
     @cached_property
     def frame(self) -> Callable[[tuple[int, ...]], _Frame]:

@@ -58,16 +58,23 @@ def as_numbers(host: Host, item: Any) -> Numbers | None:
     world, kind = host.world, type(item.object[0])
     resizing = world.pending.resizings.get(id(item.object))
     tail = resizing.tail if resizing else []
-    if any(not isinstance(x, Traced | kind) or host.call(type, x) is not kind for x in tail):
+    if not _are_all(host, kind, tail):
         return None
     label = f"np.array({item.label})"
     if (item.label, "length") in world.history.changed or item.label in world.history.resized:
         world.history.changed.add((label, 1, 0))  # its one axis
     array = world.get(Read.NUMBERS, item, kind, label)
-    if array is None:
-        return None
+    return None if array is None else _with_tail(host, array, kind, tail)
+
+
+def _are_all(host: Host, kind: type, items: list[Any]) -> bool:
+    return all(isinstance(x, Traced | kind) and host.call(type, x) is kind for x in items)
+
+
+def _with_tail(host: Host, array: Traced, kind: type, tail: list[Any], most: int = 0) -> Numbers:
     if tail:
         array = host.call(np.concatenate, (array, host.call(np.array, tail, kind)))
+        array = array[-most:] if most else array
     return Numbers(array, Form.SCALAR if issubclass(kind, np.generic) else Form.PYTHON)
 
 
@@ -86,7 +93,7 @@ def window_of(host: Host, queue: Any) -> Numbers | None:
         return None
     if kind not in (float, np.float64) or any(type(x) is not kind for x in queue.object):
         return None
-    if any(not isinstance(x, Traced | kind) or host.call(type, x) is not kind for x in tail):
+    if not _are_all(host, kind, tail):
         return None
     label = f"np.array({queue.label})"
     world.history.changed.add((label, 1, 0))
@@ -94,10 +101,7 @@ def window_of(host: Host, queue: Any) -> Numbers | None:
     array = world.get(Read.NUMBERS, world.called(list, queue.guard, label=label), kind, label)
     limit = world.read(Read.ATTRIBUTE, queue.guard, "maxlen", f"{queue.label}.maxlen")
     world.check(Check.EQUAL, limit, queue.object.maxlen)
-    if tail:
-        array = host.call(np.concatenate, (array, host.call(np.array, tail, kind)))
-        array = array[-queue.object.maxlen :] if queue.object.maxlen else array
-    return Numbers(array, Form.SCALAR if kind is np.float64 else Form.PYTHON)
+    return _with_tail(host, array, kind, tail, queue.object.maxlen or 0)
 
 
 def as_operand(host: Host, rule: Rule, item: Any, others: tuple[Any, ...]) -> Any:
