@@ -54,6 +54,11 @@ def odd_cases() -> Iterator[Case]:
     def gathers(x: Any, at: Any) -> Any:
         return x[at] + 1
 
+    def selections(x: Any) -> Any:
+        mask = x > 0.5
+        x[mask] = x[mask][::-1].copy()
+        return x, np.nonzero(mask), x[x[:, 0] > 0.3]
+
     def matmul(a: Any, b: Any) -> Any:
         return a @ b
 
@@ -71,10 +76,12 @@ def odd_cases() -> Iterator[Case]:
         for m, n in ((3, 5), (17, 9), (67, 131), (1201, 1003)):
             yield workloads.transposed, make((m, n), (n, m))
             yield gathers, (*make((m, n)), np.array([0, m - 1, -m, -1]))
-            for f in (workloads.softmax, workloads.diffuse, reductions, rolls):
+            for f in (workloads.softmax, workloads.diffuse, reductions, rolls, selections):
                 yield f, make((m, n))
-        for m, k, n in ((1, 3, 1), (3, 5, 7), (2, 9, 17)):
+        for m, k, n in ((1, 3, 1), (3, 5, 7), (2, 9, 17), (101, 301, 125), (101, 301, 128)):
             yield matmul, make((m, k), (k, n))
+            yield matmul, tuple(x.T for x in make((k, m), (n, k)))
+        yield workloads.diffuse, make((9, 23))
         yield matmul, make((11, 3, 3), (11, 3, 3))
         yield matmul, make((5, 7), 7)
         a, b = make((3, 3), 3)

@@ -48,7 +48,7 @@ class Way(IntEnum):
 SECTIONS = {
     Way.FREE: ("Free", "Views, and questions about types and shapes. Nothing is computed."),
     Way.FUSED: ("Fused", "These join the operations around them in generated kernels."),
-    Way.NATIVE: ("Native", "Some step is a C routine of NumPy's or SciPy's. No Python runs."),
+    Way.NATIVE: ("Native", "Some step is a kernel of its own or a C routine. No Python runs."),
     Way.PYTHON: (
         "PythonOps",
         "The library's own function is called from within the compiled graph.",

@@ -13,7 +13,7 @@ _OPS = {
     "fused": _OPTIMISED,
 }
 _OF_JIT = "refers to objects in the process that traced it. Save what trace() gives"
-_ATTRIBUTES = dict.fromkeys(["sources", "direct", "plain"], _OF_JIT)
+_ATTRIBUTES = dict.fromkeys(["sources", "direct", "plain", "in_scipy"], _OF_JIT)
 _ATTRIBUTES |= dict.fromkeys(["tiny", "large"], _OPTIMISED)
 
 

@@ -54,7 +54,7 @@ def in_python(work: Work, node: Node, inputs: list[View]) -> list[View]:
         return results if OPS[node.op].multiple else results[0]
 
     call = Call(run, *work.as_arrays(inputs))
-    return work.adopt(node, call, note=work.python_note(node))
+    return work.adopt(node, call, note=work.note_python(node))
 
 
 @form("fused")

@@ -49,7 +49,8 @@ def launch_product(work: Work, node: Node, in_numpy: LaunchStep) -> None:
         is_done = is_allowed and _blocked_product(work, a, b, out)
     work.spares_blas |= is_shared and is_done
     work.wakes_blas |= is_shared and not is_done
-    work.steps += [] if is_done else [in_numpy]
+    if not is_done:
+        work.steps.append(in_numpy)
 
 
 def wakes_blas(work: Work, matrices: View) -> bool:

@@ -35,10 +35,9 @@ def _python(work: Work, node: Node, inputs: list[View]) -> list[View]:
         part = drawn if node.outputs[0].shape else Call(np.asarray, drawn)
         return work.adopt(node, drawn, parts=[part], **options)
     inputs = work.as_arrays(inputs)
-    work.wakes_blas |= "linalg" in function.label and any(
-        wakes_blas(work, x) for x in inputs if x.shape
-    )
-    options = {"note": work.python_note(node, function.label), "is_ours": node.op == "draw"}
+    if function.spelling and function.spelling[0].startswith("np.linalg."):
+        work.wakes_blas |= any(wakes_blas(work, x) for x in inputs if x.shape)
+    options = {"note": work.note_python(node, function.label), "is_ours": node.op == "draw"}
     if function.spelling and (listed := call_of(function.spelling, inputs)):
         return work.adopt(node, listed[0], parts=listed[1], is_checked=True, **options)
     lent = [replace(view, writeable=False) for view in inputs]

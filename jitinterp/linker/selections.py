@@ -87,14 +87,14 @@ def write_rows(work: Work, counted: Counted, x: View, rows: View) -> None:
 def _compress(work: Work, node: Node, inputs: list[View]) -> list[View]:
     x, mask = inputs
     if not (counted := count_rows(work, x, mask, is_write=False)):
-        return _in_numpy(work, node, inputs)
+        return _by_numpys_indexing(work, node, inputs)
     results = counted.define(work, node)
     counted.pick(work, [counted.total, x, *results], 0, _width(x, mask))
     return results
 
 
 @form("gather")
-def _in_numpy(work: Work, node: Node, inputs: list[View]) -> list[View]:
+def _by_numpys_indexing(work: Work, node: Node, inputs: list[View]) -> list[View]:
     x, *indices = work.as_arrays(inputs)
     selected = Call(operator.getitem, x, tuple(indices))
     if not node.attrs.get("is_lookup"):

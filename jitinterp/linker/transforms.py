@@ -55,7 +55,7 @@ def _of_any_length(work: Work, node: Node, inputs: list[View]) -> list[View]:
     points = layout.allocate(INT64, (), ())
     work.put_size(node.attrs["points"], points)
     call = Call(transform, *work.as_arrays(inputs), points)
-    return work.adopt(node, call, note=work.python_note(node))
+    return work.adopt(node, call, note=work.note_python(node))
 
 
 def _is_better_in_scipy(node: Node, x: View, sizes: Sizes) -> bool:
@@ -76,7 +76,7 @@ def _fft(work: Work, node: Node, inputs: list[View]) -> list[View]:
         function, points = node.attrs["in_scipy"], layout.allocate(INT64, (), ())
         work.put_size(node.attrs["points"], points)
         call = Call(function.object, x, Call(int, points), axis)
-        return work.adopt(node, call, note=work.python_note(node, function.label), watch=None)
+        return work.adopt(node, call, note=work.note_python(node, function.label), watch=None)
     order = layout.kept_order(x, sizes)
     out = layout.allocate(result.dtype, sizes.settle(result.shape), order)
     if 0 in out.shape:

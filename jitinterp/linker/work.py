@@ -83,10 +83,10 @@ class Work:
         yield
         self.steps.append(ControlStep("leave", end))
 
-    def python_note(self, node: Node, name: str = "") -> str:
+    def note_python(self, node: Node, name: str = "") -> str:
         """Note that a step runs Python for `node`, and give what a listing says of it."""
         self.in_python.append((name := name or node.op, node.location))
-        return f"Python: {name}" + f" at {node.location}" * bool(node.location)
+        return f"Python: {name} at {node.location}" if node.location else f"Python: {name}"
 
     def as_arrays(self, views: Sequence[View]) -> list[View]:
         """The same values, in memory that an array object may point to."""

@@ -17,6 +17,7 @@ from .decisions import mark_deciding_functions
 from .dot_products import expand_dot_products
 from .fresh_outputs import copy_constant_outputs
 from .fusion import Fusable, fuse, unfuse
+from .kernel_products import mark_kernel_products
 from .masked_updates import blend_masked_updates
 from .plain_views import remove_plain_views
 from .scalar_runs import gather_scalar_runs
@@ -24,7 +25,6 @@ from .slices import hoist_slices
 from .splits import hoist_splits
 from .subgraphs import expand_scans, has_op, in_subgraphs
 from .tied_zeros import expand_extremes_without_ties
-from .tiny_products import mark_tiny_products
 from .update_runs import gather_update_runs
 from .whole_loops import mark_whole_loops
 from .whole_writes import copy_whole_writes
@@ -76,7 +76,7 @@ def _form_kernels(graph: Graph, fusable: Fusable) -> Graph:
         "update runs": lambda graph: remove_dead_code(gather_update_runs(graph, fusable)),
         "scalar runs": gather_scalar_runs,
         "dot products": lambda graph: expand_dot_products(graph, fusable),
-        "tiny products": mark_tiny_products,
+        "kernel products": mark_kernel_products,
         "fusion": lambda graph: fuse(graph, fusable),
     }
     return _run(graph, passes)

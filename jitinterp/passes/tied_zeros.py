@@ -24,7 +24,8 @@ def may_tie(node: Node) -> bool:
 
 def _compared(node: Node, *, number: Value | None = None) -> list[Node]:
     """`number` is an operand that is neither zero nor NaN."""
-    (x, y), new = node.inputs[:: -1 if number is node.inputs[0] else 1], Nodes(node)
+    (x, y), new = node.inputs, Nodes(node)
+    x, y = (y, x) if x is number else (x, y)
     takes_x = new.add("greater" if node.op == "fmax" else "less", x, y)
     takes_x = takes_x if number else new.add("logical_or", takes_x, new.add("isnan", y))
     return [*new, Node("where", (takes_x, x, y), node.outputs, {}, node.location)]

@@ -279,7 +279,9 @@ def _plain_call(caller: _Caller) -> PlainCall | None:
     keywords = dict(zip(names, constants[count:], strict=True))
     result = tuple(kind for kind, _ in kinds) if structure.kind else kinds[0][0]
     is_marked = getattr(caller.function, "__code__", None) == MARKED_CODE
-    function = getclosurevars(caller.function).nonlocals["f"] if is_marked else caller.function
+    (function,) = (
+        getclosurevars(caller.function).nonlocals.values() if is_marked else [caller.function]
+    )
     return PlainCall(function, tuple(arguments.values()), constants, keywords, result)
 
 

@@ -80,9 +80,8 @@ def record(
     settings.debug("trace", graph.name, graph.__repr__)
     inputs = tuple(x.guard for x in world.inputs if x.guard is not None)
     binding = Binding(world.finished_guards(), inputs, result)
-    allows_overlap = not (
-        recorder.has_scalar_views or recorder.has_gradients or recorder.has_structure
-    )
+    allows_overlap = not (recorder.has_gradients or recorder.has_structure)
+    allows_overlap &= not (recorder.has_scalar_views or recorder.reads_as_it_writes)
     watched, streams = errstate.watched(recorder.filtered), tuple(world.streams.items())
     return Recording(
         graph,

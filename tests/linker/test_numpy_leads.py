@@ -94,7 +94,7 @@ def test_an_integer_product_is_a_kernel_that_wraps(dtype, left, right, order):
 
 
 @pytest.mark.parametrize("k", [0, 2, -3])
-def test_a_long_diagonal_is_written_to_zeros(k):
-    x = rng.random(300)
-    same(lambda x: np.diag(x, k), x)
-    np.testing.assert_array_equal(grad(lambda x: np.diag(x, k).sum())(x), np.ones(300))
+@pytest.mark.parametrize("length", [300, 2048])
+def test_only_a_long_diagonal_is_written_to_zeros(k, length):
+    x = rng.integers(1, 100, length, np.int8)
+    assert ("write at" in same(lambda x: np.diag(x, k), x)) == (length == 2048)

@@ -97,3 +97,30 @@ def test_a_selection_of_a_selection():
 def test_place_repeats_its_values(length):
     calls = [(normal(40, 50), mask, normal(length, seed=1)) for mask in masks(40, 50)]
     check(lambda x, mask, values: np.place(x, mask, values), *calls, exact=True)
+
+
+def test_place_in_a_loop_stays_in_its_kernel():
+    def f(x):
+        for i in range(200):
+            np.place(x, x > i / 50, np.array([1.0, -2, 3]))
+            x += 0.25
+
+    x = np.linspace(-1, 1, 8)
+    assert python_calls(check(f, (x,), exact=True), x) == []
+
+
+@pytest.mark.filterwarnings("ignore::jitinterp.FallbackWarning")
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, view: np.place(x, np.arange(16) > 0, view),
+        lambda x, view: np.place(x[1:], view, np.array([False])),
+        lambda x, view: np.fill_diagonal(x.reshape(4, 4)[:, ::-1], view[2:6]),
+    ],
+)
+def test_an_operand_may_be_a_view_of_the_target(write):
+    for f in (lambda x, view: write(x, view), lambda x, view: write(x, x[:15])):
+        mine, theirs = (np.arange(16) % 4 != 3 for _ in range(2))
+        jit(f)(mine, mine[:15])
+        f(theirs, theirs[:15])
+        np.testing.assert_array_equal(mine, theirs)

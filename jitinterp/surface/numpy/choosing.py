@@ -33,7 +33,7 @@ from .mutation import assign, setitem
 from .ranges import along, iota
 from .shapes import is_c_contiguous, reshape
 
-MANY_INDICES = 256
+MANY_INDICES = 1024
 
 
 def _positions(indices: Any, size: Any, mode: Any) -> Traced:
@@ -183,9 +183,23 @@ def _place(arr: Any, mask: Any, vals: Any) -> None:
         raise ValueError("the mask and the array differ in size")
     if not np.can_cast(new.dtype, x.dtype) or not current().at_least(new.shape[0], 1):
         raise Unsupported("np.place has no rule for no values, or for those of a wider dtype")
-    count, length = call(np.count_nonzero, chosen), current().size(new.shape[0])
-    repeated = call(np.tile, cast(new, x.dtype), (count + length - 1) // length)
-    setitem(x, op("reshape", chosen, shape=x.shape), repeated[:count])
+    _refuse_views("np.place", x, mask, vals)
+    new, length = cast(new, x.dtype), current().size(new.shape[0])
+    if suits_numpy(MANY_INDICES, x):
+        count = call(np.count_nonzero, chosen)
+        repeated = call(np.tile, new, (count + length - 1) // length)
+        setitem(x, op("reshape", chosen, shape=x.shape), repeated[:count])
+    else:  # with no size that depends on values, which would cost a loop or a batch dearly
+        picked = op("reshape", new[(call(np.cumsum, chosen) - 1) % length], shape=x.shape)
+        assign(x, where(op("reshape", chosen, shape=x.shape), picked, x))
+
+
+def _refuse_views(name: str, target: Traced, *operands: Any) -> None:
+    """NumPy would read what it has just written."""
+    arrays = list(filter(is_array, operands))
+    if any(x.root is target.root for x in arrays):
+        raise Unsupported(f"{name} is given a view of its own target", "Copy it")
+    current().reads_as_it_writes |= any(x.root.guard is not None for x in arrays)
 
 
 @rule(np.put_along_axis, checked=False)
@@ -201,8 +215,7 @@ def _fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
     x = _target(a)
     if x.ndim != 2 or wrap:
         raise Unsupported("np.fill_diagonal has a rule only for a matrix, without `wrap`")
-    if is_array(val) and val.root is x.root:  # NumPy would read what it has just written
-        raise Unsupported("np.fill_diagonal is given a view of its own matrix", "Copy the values")
+    _refuse_views("np.fill_diagonal", x, val)
     rows, columns = x.shape
     index = iota(rows if current().at_least(columns, rows) else columns)
     setitem(x, (index, index), _values(val, x, index))

@@ -37,7 +37,7 @@ from .mutation import setitem
 from .reductions import reduce, totalled_in
 from .shapes import flatten, moveaxis
 
-LONG_DIAGONAL = 256  # from here on, writing it to zeros beats a test of each element
+LONG_DIAGONAL = 2048  # from here on, it is written to zeros, most of which then take no memory
 
 
 def maker(function: Callable[..., Any]) -> Callable[[F], F]:
@@ -229,11 +229,12 @@ def _diag(v: Any, k: Any = 0) -> Traced:
 @rule(np.diagflat)
 def _diagflat(v: Any, k: Any = 0) -> Traced:
     x, k = flatten(asarray(v)), k.__index__()
-    if current().at_least(x.shape[0], LONG_DIAGONAL):
-        size, places = current().size(x.shape[0] + abs(k)), iota(x.shape[0])
-        result = zeros((size, size), x.dtype)
+    recorder, size = current(), x.shape[0] + abs(k)
+    if recorder.only_runs and recorder.at_least(size, LONG_DIAGONAL):
+        result, places = zeros((recorder.size(size),) * 2, x.dtype), iota(x.shape[0])
         setitem(result, (places + max(-k, 0), places + max(k, 0)), x)
         return result
     gap = zeros(abs(k), x.dtype)
     row = concatenate([gap, x] if k > 0 else [x, gap]) if k else x
-    return where(offsets(row.shape[0], row.shape[0]) == k, row, convert(0, x.dtype))
+    places = cast(iota(size), np.dtype(np.int16) if recorder.only_runs else INT64)
+    return where(places == (places + k)[:, None], row, convert(0, x.dtype))

@@ -99,6 +99,7 @@ class Recorder:
         self.draw_in_region: Callable[..., Any] = lambda *_: MISSING
         self.has_structure = False  # a Python loop or branch has become a subgraph
         self.has_scalar_views = False  # 0-d arrays, which see writes as scalars do not
+        self.reads_as_it_writes = False  # a NumPy call does, and its nodes read everything first
         self.has_watches = False
         self.has_gradients = False  # which read values again, after writes that may overlap them
         self._has_reshapes = self._has_writes = False

@@ -17,7 +17,7 @@ MAX_UNKNOWNS = 8
 MAX_EXPONENTIAL = 16  # rows
 
 
-def mark_tiny_products(graph: Graph) -> Graph:
+def mark_kernel_products(graph: Graph) -> Graph:
     def visit(node: Node) -> list[Node]:
         mark = "tiny" if _is_tiny(node) else "large" if _is_real_product(node) else None
         return [replace(node, attrs={mark: True}) if mark else node]
