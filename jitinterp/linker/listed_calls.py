@@ -16,7 +16,7 @@ import numpy as np
 from ..ops import listed
 from ..ops.named import Spelling, positional_names
 from .layout import View
-from .steps import Call
+from .steps import Boxed, Call
 
 # These never write to an input or give a view of one.
 _COPY_WHAT_IS_READ_ONLY = ("np.interp", "np.repeat", "np.bincount", "np.digitize", "np.polymul")
@@ -28,8 +28,8 @@ def call_of(spelling: Spelling, inputs: Sequence[View]) -> tuple[Call, list[Call
     name, arguments, keywords, result = spelling
     if name not in _COPY_WHAT_IS_READ_ONLY:
         inputs = [replace(view, writeable=False) for view in inputs]
-    function, given = listed.functions()[name], [argument_of(term, inputs) for term in arguments]
-    named = {key: argument_of(term, inputs) for key, term in keywords}
+    function, given = listed.functions()[name], [_argument(term, inputs) for term in arguments]
+    named = {key: _argument(term, inputs) for key, term in keywords}
     for key in positional_names(name)[len(given) :] if named else ():
         if key not in named:
             break
@@ -44,23 +44,25 @@ def call_of(spelling: Spelling, inputs: Sequence[View]) -> tuple[Call, list[Call
 
 def _is_constant(item: Any) -> bool:
     return (
-        all(map(_is_constant, item)) if type(item) is tuple else not isinstance(item, View | Call)
+        all(map(_is_constant, item))
+        if type(item) is tuple
+        else not isinstance(item, View | Call | Boxed)
     )
 
 
-def argument_of(term: Any, inputs: Sequence[View]) -> Any:
+def _argument(term: Any, inputs: Sequence[View]) -> Any:
     if type(term) is not tuple:
         return term
     match term:
         case "array", place:
             return inputs[place]
         case "scalar", place:
-            return Call(operator.getitem, inputs[place], ())
+            return Boxed(inputs[place], is_python=False)
         case "number", place:
-            return Call(np.ndarray.item, inputs[place])
+            return Boxed(inputs[place], is_python=True)
         case "constant", value:
             return value.item()
-    tag, items = term[0], tuple(argument_of(part, inputs) for part in term[1:])
+    tag, items = term[0], tuple(_argument(part, inputs) for part in term[1:])
     return items if tag == "tuple" else Call(_MAKERS[tag], *((items,) if tag == "list" else items))
 
 

@@ -4,6 +4,7 @@ import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from ..ops.foreign import PlainCall
 from .forms import form
 from .large_products import wakes_blas
 from .layout import View
-from .listed_calls import argument_of, call_of
-from .steps import Call, CallStep, TypedCall, UndoStep
+from .listed_calls import call_of
+from .steps import Boxed, Call, CallStep, TypedCall, UndoStep
 from .work import Work
 
 
@@ -34,31 +35,39 @@ def _python(work: Work, node: Node, inputs: list[View]) -> list[View]:
         options = {"note": f"{direct.label} at {node.location}", "can_fail": False, "watch": None}
         part = drawn if node.outputs[0].shape else Call(np.asarray, drawn)
         return work.adopt(node, drawn, parts=[part], **options)
-    inputs = work.as_arrays(inputs)
+    options = {"note": work.note_python(node, function.label), "is_ours": node.op == "draw"}
     if function.spelling and function.spelling[0].startswith("np.linalg."):
         work.wakes_blas |= any(wakes_blas(work, x) for x in inputs if x.shape)
-    options = {"note": work.note_python(node, function.label), "is_ours": node.op == "draw"}
-    if function.spelling and (listed := call_of(function.spelling, inputs)):
+    if function.spelling and (listed := call_of(function.spelling, work.as_arrays(inputs))):
         return work.adopt(node, listed[0], parts=listed[1], is_checked=True, **options)
-    lent = [replace(view, writeable=False) for view in inputs]
+    if node.op == "draw":
+        # One whose arguments never change has worked once. Some check theirs only after drawing.
+        options |= {"can_fail": bool(inputs or work.watched), "fails_late": True}
+        options["watch"] = work.watched or None
     if plain := node.attrs.get("plain"):
-        call, parts = _unwrapped(plain.object, lent, found)
+        call, parts = _unwrapped(work, plain.object, inputs, found)
         return work.adopt(node, call, parts=parts, is_checked=True, lends=True, **options)
-    # A draw whose arguments never change has worked once, and so cannot fail.
-    options["can_fail"] = node.op == "python" or bool(inputs or work.watched)
-    options["fails_late"] = node.op == "draw"  # some check their arguments only after drawing
-    return work.adopt(node, Call(function.object, *lent, *found), lends=True, **options)
+    call = Call(function.object, *(_lent(work, view) for view in inputs), *found)
+    return work.adopt(node, call, lends=True, **options)
+
+
+def _lent(work: Work, view: View) -> View:
+    return replace(work.as_arrays([view])[0], writeable=False)
 
 
 def _unwrapped(
-    plain: PlainCall, inputs: Sequence[View], found: Sequence[Found]
+    work: Work, plain: PlainCall, inputs: Sequence[View], found: Sequence[Found]
 ) -> tuple[Call, list[Call]]:
     """The call, and what takes each output from its result."""
-    constants = {"object": found, "value": plain.constants}
-    arguments = [
-        constants[kind][place] if kind in constants else argument_of((kind, place), inputs)
-        for kind, place in plain.arguments
-    ]
+
+    def argument(kind: str, place: int) -> Any:
+        if kind in ("scalar", "number"):
+            return Boxed(inputs[place], is_python=kind == "number")
+        if kind == "array":
+            return _lent(work, inputs[place])
+        return (found if kind == "object" else plain.constants)[place]
+
+    arguments = list(starmap(argument, plain.arguments))
     function = plain.function
     function = functools.partial(function, **plain.keywords) if plain.keywords else function
     if isinstance(plain.result, tuple):

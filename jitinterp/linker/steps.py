@@ -75,8 +75,8 @@ class CopyStep(LaunchStep):
 class Call:
     """A call of a Python object, which runs no Python if that is a builtin.
 
-    An argument is a View, which becomes an array; the `Found` object of a guard; the result
-    of another Call, which is made only once; a tuple of arguments; or a constant.
+    An argument is a View, which becomes an array; a `Boxed`; the `Found` object of a guard; the
+    result of another Call, which is made only once; a tuple of arguments; or a constant.
     """
 
     def __init__(self, function: Any, *arguments: Any) -> None:
@@ -93,12 +93,22 @@ class TypedCall(Call):
         self.kind, self.length = kind, length
 
 
-def views_in(argument: Any) -> Iterator[View]:
+@dataclass(frozen=True)
+class Boxed:
+    """An argument that is a view's one element, as a new NumPy scalar or Python number."""
+
+    view: View
+    is_python: bool
+
+
+def views_in(argument: Any, *, boxed: bool = True) -> Iterator[View]:
     if isinstance(argument, View):
         yield argument
+    elif isinstance(argument, Boxed):
+        yield from [argument.view] if boxed else []
     elif isinstance(argument, Call | tuple):
         for part in argument.arguments if isinstance(argument, Call) else argument:
-            yield from views_in(part)
+            yield from views_in(part, boxed=boxed)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ import functools
 import operator
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from inspect import getclosurevars
+from inspect import getclosurevars, signature
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -232,8 +233,8 @@ def record_opaque(
             label, operator.methodcaller(function.__name__, *args[1:], **kwargs)
         )
     spelling = () if found else _spelling(label, caller)
-    is_unwrapped = is_plain_result and world.keeps_guards and not (stand_in or spelling)
-    if is_unwrapped and (plain := _plain_call(caller)):
+    is_unwrapped = is_plain_result and world.keeps_guards and not (spelling or "direct" in attrs)
+    if is_unwrapped and (plain := _plain_call(caller, is_draw=bool(stand_in))):
         attrs["plain"] = Opaque(label, plain)
     if found and world.keeps_guards:
         attrs["sources"] = tuple(x.guard for x in found.values())
@@ -262,27 +263,39 @@ def record_opaque(
 _FORM_NAMES = {Form.ARRAY: "array", Form.SCALAR: "scalar", Form.PYTHON: "number"}
 
 
-def _plain_call(caller: _Caller) -> PlainCall | None:
-    """None if an argument or a result is nested, or if what is passed by name may change."""
+def _plain_call(caller: _Caller, *, is_draw: bool) -> PlainCall | None:
+    """None if a result is nested, or an argument that is no constant tuple."""
     assert caller.expected is not None
-    (structure, kinds), names = caller.expected, caller.keywords
-    if names is None or structure.kind not in (None, tuple):
+    structure, kinds = caller.expected
+    if structure.kind not in (None, tuple) or any(part.kind for part in structure.children):
         return None
-    count, constants = len(caller.arguments) - len(names), tuple(caller.arguments)
-    if any(part.kind for part in structure.children) or any(k >= count for k in caller.forms):
-        return None
-    arguments = {place: ("value", place) for place in range(count)}
     inputs = {place: form for place, form in caller.forms.items() if form is not None}
     objects = (place for place in caller.forms if place not in inputs)
-    arguments |= {place: (_FORM_NAMES[form], k) for k, (place, form) in enumerate(inputs.items())}
-    arguments |= {place: ("object", k) for k, place in enumerate(objects)}
-    keywords = dict(zip(names, constants[count:], strict=True))
+    leaves = dict(enumerate(caller.arguments))
+    leaves |= {at: named.Input(_FORM_NAMES[form], k) for k, (at, form) in enumerate(inputs.items())}
+    leaves |= {place: named.Input("object", k) for k, place in enumerate(objects)}
+    args, kwargs = trees.unflatten(caller.structure, list(leaves.values()))
+    function = caller.function
+    if getattr(function, "__code__", None) == MARKED_CODE:
+        (function,) = getclosurevars(function).nonlocals.values()
+    elif is_draw and kwargs:  # the signature of a generator's method has its very defaults
+        with suppress(TypeError, ValueError):
+            (bound := signature(function).bind(*args, **kwargs)).apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+    constants = tuple(None if isinstance(x, named.Input) else x for x in args)
+    if not all(map(_is_constant, (*constants, *kwargs.values()))):
+        return None
+    terms = (x.term if isinstance(x, named.Input) else ("value", k) for k, x in enumerate(args))
     result = tuple(kind for kind, _ in kinds) if structure.kind else kinds[0][0]
-    is_marked = getattr(caller.function, "__code__", None) == MARKED_CODE
-    (function,) = (
-        getclosurevars(caller.function).nonlocals.values() if is_marked else [caller.function]
-    )
-    return PlainCall(function, tuple(arguments.values()), constants, keywords, result)
+    return PlainCall(function, tuple(terms), constants, kwargs, result)
+
+
+def _is_constant(item: Any) -> bool:
+    """Whether every call may be given this very object."""
+    parts, structure = trees.flatten(item)
+    is_flat = structure.kind in (None, tuple, type(None))
+    is_flat &= not any(part.kind for part in structure.children)
+    return is_flat and not any(isinstance(part, named.Input) for part in parts)
 
 
 def _spelling(name: str, caller: _Caller) -> named.Spelling:

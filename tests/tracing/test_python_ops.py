@@ -243,3 +243,21 @@ def test_a_flat_call_may_come_to_return_something_else(other):
     results = [(g(x), f(x)) for x in (abs(X), abs(X), -abs(X), -abs(X) - 1, abs(X))]
     for got, want in results:
         assert_same(got, want)
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_a_draw_with_changing_arguments_runs_no_python(make):
+    def f(rng, x, scale, n):
+        noise = rng.normal(scale=scale, size=(2, 3)), rng.uniform(0, scale), rng.poisson(x[0])
+        return noise, rng.normal(x, scale), rng.binomial(n, 0.5, 3)
+
+    g, mine, theirs = jit(f), make(0), make(0)
+    for scale in (0.5, 2.0, -1.0, 3.0):
+        if scale < 0:
+            for function, rng in ((g, mine), (f, theirs)):
+                with pytest.raises(ValueError, match="scale"):
+                    function(rng, abs(X), scale, 4)
+        else:
+            args = abs(X), scale, int(scale * 9)
+            assert_same(g(mine, *args), f(theirs, *args), exact=True)
+    assert python_calls(g, mine, *args) == python_calls(f, theirs, *args)[1:]

@@ -25,6 +25,7 @@ from ...vm.opcodes import MAX_APPLIED, Header, Mode, Opcode, Relation
 from ..layout import Buffer, View
 from ..sizes import Sizes
 from ..steps import (
+    Boxed,
     Call,
     CallStep,
     CheckStep,
@@ -36,6 +37,7 @@ from ..steps import (
     SizeStep,
     TypedCall,
     UndoStep,
+    views_in,
 )
 from .assembler import Assembler
 from .memory_plan import Memory
@@ -87,10 +89,9 @@ class BodyEncoder:
         wanted = [part for part in parts_of(result) if isinstance(part, Output)]
         separate = [self.outputs[part.index] for part in wanted if not part.scalar]
         for step in steps:
-            lends = isinstance(step, CallStep) and step.lends
-            separate += [
-                view for view in step.used if lends or sizes.is_data_dependent(view.buffer.bytes)
-            ]
+            if isinstance(step, CallStep) and step.lends:
+                separate += views_in(step.call, boxed=False)
+            separate += [view for view in step.used if sizes.is_data_dependent(view.buffer.bytes)]
         last = [self.outputs[part.index] for part in wanted]
         last += [view for step in steps if isinstance(step, UndoStep) for view in step.used]
         self.memory.plan([*(step.used for step in steps), last], dict.fromkeys(separate))
@@ -221,6 +222,8 @@ class BodyEncoder:
             return self.memory.array(item)
         if isinstance(item, Call):
             return self._call(item, step)
+        if isinstance(item, Boxed):
+            return self._number(item.view) if item.is_python else self._box(item.view)
         if isinstance(item, Found):
             return self.guards[item.guard]
         if type(item) is tuple and not all(type(part) is int for part in item):
@@ -246,6 +249,14 @@ class BodyEncoder:
         if is_word and dtype.type.__basicsize__ == (abi.SCALAR_VALUE + 1) * abi.WORD_BYTES:
             return out.make(Opcode.BOX_WORD, *at, out.address(dtype.type))
         return out.make(Opcode.BOX, *at, out.address(dtype))
+
+    def _number(self, view: View) -> int:
+        out = self.out
+        if view.dtype == "float64":
+            return out.make(Opcode.BOX_WORD, *self.memory.at(view), out.address(float))
+        if view.dtype == "int64":
+            return out.make(Opcode.BOX_INT, *self.memory.at(view))
+        return out.make(Opcode.APPLY, out.address(view.dtype.type.item), self._box(view))
 
     def _is_word(self, kind: object, index: int) -> bool:
         """Whether an output has the very bits of this Python number."""
@@ -285,12 +296,7 @@ class BodyEncoder:
             case Apply(function, Pack(items)) if function is rebased:
                 slot = out.make(Opcode.REBASE, *map(self._build, items))
             case Apply(function, Pack((Output(index, True),))) if self._is_word(function, index):
-                at = self.memory.at(self.outputs[index])
-                slot = (
-                    out.make(Opcode.BOX_INT, *at)
-                    if function is int
-                    else out.make(Opcode.BOX_WORD, *at, out.address(float))
-                )
+                slot = self._number(self.outputs[index])
             case Apply(function, Pack(items)) if len(items) <= MAX_APPLIED:
                 given, note = map(self._build, items), getattr(function, "__name__", "")
                 slot = out.make(Opcode.APPLY, out.address(function), *given, note=note)
