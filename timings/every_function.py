@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from jitinterp import jit
+from jitinterp import FallbackWarning, jit
 from jitinterp.dispatch import sharing
 from jitinterp.kernels import build
 from timer import Call, interleave
@@ -96,6 +96,7 @@ def main() -> int:
     # Each row is timed as it would be in a process of its own.
     sharing.OWN_WRAPPERS = build.MAX_KERNELS_IN_PROCESS = sys.maxsize
     warnings.simplefilter("ignore")
+    warnings.simplefilter("always", FallbackWarning)
     cases = [x for x in CASES if not options.names or any(y in x.name for y in options.names)]
     total = 0
     for size in map(int, options.sizes.split(",")):

@@ -1,4 +1,4 @@
-"""Chooses between a kernel and NumPy's loop, for a matrix product that is not tiny.
+"""Chooses between a kernel and NumPy's loop, for a matrix product that no tiny kernel takes.
 
 BLAS has no integers, and NumPy's own loop for them no vectors. BLAS shares a large product over
 threads of its own, which then spin for a tenth of a second and take the cores from our pool. So a
@@ -39,9 +39,10 @@ def launch_product(work: Work, node: Node, in_numpy: LaunchStep) -> None:
     each = a.shape[-1] * product(out.shape[-2:])
     least = SHARED_DOT if out.shape[-2:] == (1, 1) else SHARED_BY_BLAS
     is_shared = out.dtype.kind in "fc" and sizes.hint(each) >= least
+    may_reorder = out.dtype == bool or node.attrs.get("tiny")
     if work.watched or sizes.is_data_dependent(out.shape + a.shape):
         is_done = False
-    elif out.dtype.kind in "iu" or (out.dtype == bool and a.shape[-1] in range(SHORT + 1)):
+    elif out.dtype.kind in "iu" or (may_reorder and a.shape[-1] in range(SHORT + 1)):
         is_long = sizes.at_least(product(out.shape) * a.shape[-1], WORTH_A_CALL)
         is_done = is_long and _sum_of_products(work, node, a, b, out)
     else:

@@ -18,6 +18,7 @@ from .encoding.assembler import Assembler
 from .encoding.body import BodyEncoder
 from .encoding.prologue import encode_guards, encode_inputs
 from .layout import Buffer, View, extent, overlaps_itself
+from .nests.copies import rearrange_in_kernels
 from .nests.groups import compile_kernels
 from .nests.in_place import write_in_place
 from .nests.rows import join_rows
@@ -112,7 +113,7 @@ def link(routine: Routine, objects: Sequence[Any], finish: Finish | None = None)
     steps = without_needless_undo(work.steps)
     if not routine.aliased:
         steps = write_in_place(work, join_rows(work, steps, outputs), outputs)
-        steps = run_in_tiles(work, steps, outputs)
+        steps = rearrange_in_kernels(work, run_in_tiles(work, steps, outputs))
     steps = finish(work, steps, outputs) if finish else compile_kernels(work, steps)
 
     out = Assembler()

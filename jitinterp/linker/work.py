@@ -83,6 +83,11 @@ class Work:
         yield
         self.steps.append(ControlStep("leave", end))
 
+    def place_of(self, step: NativeStep) -> Location | None:
+        """In the source, of the instruction that added this step."""
+        number = next(k for k, other in enumerate(self.steps) if other is step)
+        return next((node.location for k, node in reversed(self.marks) if k <= number), None)
+
     def note_python(self, node: Node, name: str = "") -> str:
         """Note that a step runs Python for `node`, and give what a listing says of it."""
         self.in_python.append((name := name or node.op, node.location))

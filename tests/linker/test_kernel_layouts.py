@@ -243,3 +243,25 @@ def test_long_rows_are_prefetched(dtype):
 
     x = np.random.default_rng(0).random((1100, 501), dtype)
     assert oracle.check(f, (x,)).explain(x).count("with_prefetch") >= 4
+
+
+def test_a_nest_with_one_element_for_each_shared_row_has_nothing_to_prefetch():
+    x = np.random.default_rng(0).random((600_000, 3))
+    oracle.check(lambda x: np.exp(x.max(1)) * 2, (x,))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float64", "complex64"])
+def test_large_rearranging_copies_are_kernels(dtype):
+    def f(points, grid, row):
+        flat = points.T.reshape(-1), grid.T.reshape(-1)
+        points[...] = row
+        return flat
+
+    shapes = (200_001, 3), (803, 701), 3
+    args = [(np.random.default_rng(0).random(shape) * 99).astype(dtype) for shape in shapes]
+    assert "LOOP" not in oracle.check(f, args, exact=True).explain(*args)
+
+
+def test_short_dot_products_over_several_axes_are_a_kernel():
+    args = oracle.normal(2, 500, 3), oracle.normal(500, 3)
+    assert "LOOP" not in oracle.check(lambda a, b: np.vecdot(a, b), args).explain(*args)

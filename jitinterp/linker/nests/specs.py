@@ -69,8 +69,9 @@ def plan_kernel(
         terms = product(axis.size for axis in [axes[loop] for loop in along] or axes[-1:])
         has_blocks = _has_blocks(nest.body, terms, sizes)
         loop_sizes = (*outer_sizes, *inner_sizes)
-        is_ahead = nest is heaviest and is_long and not tile and _streams(nest, axes, sizes)
-        is_masked = not tile and _suits_masks(nest, axes, sizes)
+        has_rows = len(axes) > len(outer) and not tile
+        is_ahead = has_rows and is_long and nest is heaviest and _streams(nest, axes, sizes)
+        is_masked = has_rows and _suits_masks(nest, axes, sizes)
         schedule = (has_blocks, tile, nest.is_tiny, is_masked, is_ahead)
         loops.append(Loops(nest.body, loop_sizes, places, reduced, *schedule))
     spec = KernelSpec(tuple(arguments.arrays), tuple(arguments.numbers), tuple(loops), len(outer))
@@ -99,7 +100,7 @@ def _suits_masks(nest: LoopNest, axes: Sequence[Axis], sizes: Sizes) -> bool:
 
 def _streams(nest: LoopNest, axes: Sequence[Axis], sizes: Sizes) -> bool:
     """Whether it takes long rows from beyond the second-level cache."""
-    if not axes or len(nest.accesses) > MAX_STREAMS or sizes.is_data_dependent(nest.shape):
+    if len(nest.accesses) > MAX_STREAMS or sizes.is_data_dependent(nest.shape):
         return False
     return sizes.at_least(product(nest.shape), STREAMED) and sizes.at_least(axes[-1].size, LONG_ROW)
 
