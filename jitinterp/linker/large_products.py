@@ -27,7 +27,8 @@ from .work import Work
 SHARED_BY_BLAS, SHARED_DOT = 1 << 19, 10_000  # multiplications
 SHARED_BY_LAPACK = 100  # rows
 LEAST_BLOCKED, MOST_BLOCKED = 1 << 20, 1 << 28  # multiplications
-LEAST_SIDE = 12
+MOST_ACROSS_ROWS = 1 << 25  # multiplications, with a left operand that is transposed
+LEAST_SIDE, MANY_COLUMNS = 12, 256
 BAND = 48  # rows, of which a task has a multiple
 MOST_WASTE = 1.45
 # By the bits of x86's vectors: a block's rows, the bytes in each, and the time for a product.
@@ -70,19 +71,22 @@ def _block(columns: int, itemsize: int) -> Block | None:
 
 
 def _blocked_product(work: Work, a: View, b: View, out: View) -> bool:
-    """BLAS is ahead on small products, and on large ones, for which it rearranges `a` too."""
+    """BLAS is ahead on small products, and on large ones, which it cuts up for the caches."""
     (rows, terms), columns, sizes = a.shape[-2:], b.shape[-1], work.sizes
     if (stack := stack_of([a, b, out])) is None:
         return False
     (items, item_steps), each = stack, rows * terms * columns
-    most = MOST_BLOCKED if steps_of(a)[-1] == 1 else MOST_BLOCKED // 8
-    if not (sizes.at_least(items * each, LEAST_BLOCKED) and sizes.at_least(most, each)):
+    if not (sizes.at_least(items * each, LEAST_BLOCKED) and sizes.at_least(MOST_BLOCKED, each)):
         return False
     if not all(sizes.at_least(side, LEAST_SIDE) for side in (rows, terms, columns)):
         return False
     block = _block(sizes.hint(columns), out.dtype.itemsize)
     if not (block and sizes.at_least(columns, block.columns * 2 // 3)):
         return False
+    if steps_of(a)[-1] != 1 and not sizes.at_least(MOST_ACROSS_ROWS, each):
+        is_worth_a_copy = len(a.shape) == 2 and sizes.at_least(columns, MANY_COLUMNS)
+        is_worth_a_copy &= sizes.at_least(2 * MOST_ACROSS_ROWS, each)
+        return is_worth_a_copy and _blocked_product(work, work.dense_copy(a), b, out)
     panels = (columns + block.columns - 1) // block.columns
     bands = -(-launches.FEW_PARTS // sizes.hint(items * panels))
     band = -(-sizes.hint(rows) // (bands * BAND)) * BAND

@@ -221,6 +221,14 @@ def test_blas_takes_the_products_of_a_program_that_wakes_its_threads_anyway():
     assert "NumPy's matmul" in g.explain(a)
 
 
+@HAS_BLOCKS
+def test_a_large_transposed_operand_is_copied_first():
+    a, b = rng.integers(-9, 9, (2, 400, 320)).astype(np.float32)
+    g = jit(lambda a, b: a.T @ b, strict=True)
+    np.testing.assert_array_equal(g(a, b), a.T @ b)
+    assert "NumPy's matmul" not in g.explain(a, b)
+
+
 def test_a_dot_product_shares_the_pass_that_makes_its_operand():
     def f(r, p, step):
         r = r - step * p
