@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-MODULES = ("workloads", "fields", "fluids")
+MODULES = ("workloads", "fields", "fluids", "models")
 
 Member = tuple[Callable[..., Any], Callable[[], tuple[Any, ...]]]
 
