@@ -86,7 +86,7 @@ def test_a_diagonal_that_is_filled_from_its_own_matrix_falls_back():
         np.fill_diagonal(x, x[0, ::-1])
 
     args = (np.arange(9.0).reshape(3, 3),)
-    with pytest.warns(FallbackWarning, match="own matrix"):
+    with pytest.warns(FallbackWarning, match="own target"):
         assert_same(outcome(jit(f), args), outcome(f, args))
 
 
