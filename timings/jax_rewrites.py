@@ -12,20 +12,10 @@ import jax.numpy as jnp
 
 from answers import check
 from jitinterp import jit
-from mixed_programs import BULK, COEFFICIENTS
+from mixed_programs import BULK, fitted_surface
+from peers import transplant
 from tables import figure, print_table
 from timer import Call, interleave
-
-
-def fitted_surface(s: Any, t: Any) -> Any:
-    s_powers, t_powers = [1.0], [1.0]
-    for _ in range(8):
-        s_powers.append(s_powers[-1] * s)
-        t_powers.append(t_powers[-1] * t)
-    terms = [(i, j, c) for i, row in enumerate(COEFFICIENTS) for j, c in enumerate(row)]
-    value = sum(c * s_powers[i] * t_powers[j] for i, j, c in terms)
-    slope = sum(c * j * s_powers[i] * t_powers[j - 1] for i, j, c in terms if j)
-    return slope / jnp.sqrt(1 + value * value)
 
 
 def _flux_differences(a: Any, u: Any, m: Any, axis: int) -> Any:
@@ -56,7 +46,7 @@ def advection_by_padding(q: Any, velocity: Any, mask: Any) -> Any:
 
 
 REWRITES: dict[str, list[Callable[..., Any]]] = {
-    "fitted_surface": [fitted_surface],
+    "fitted_surface": [transplant(fitted_surface, lambda helper: helper, np=jnp)],
     "limited_advection": [advection_by_updates, advection_by_padding],
 }
 

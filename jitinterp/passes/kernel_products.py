@@ -19,13 +19,13 @@ MAX_EXPONENTIAL = 16  # rows
 
 def mark_kernel_products(graph: Graph) -> Graph:
     def visit(node: Node) -> list[Node]:
-        mark = "tiny" if _is_tiny(node) else "large" if _is_real_product(node) else None
+        mark = "tiny" if _is_tiny(node) else "large" if is_real_product(node) else None
         return [replace(node, attrs={mark: True}) if mark else node]
 
     return rewrite(graph, visit)
 
 
-def _is_real_product(node: Node) -> bool:
+def is_real_product(node: Node) -> bool:
     return node.op == "matmul" and node.outputs[0].dtype in (np.float32, np.float64)
 
 

@@ -23,6 +23,7 @@ from ..ir import (
 )
 from ..ir.primitives import TRANSPOSED
 from ..spec import new_kernel
+from .products import pointer_at
 
 DEPTH = 256
 LINE = 64  # bytes
@@ -71,30 +72,26 @@ def blocked_product_kernel(element: Scalar, block: Block) -> Function:
         width = out.let("width", apply("min", g.columns - left, block.columns))
         with out.loop("first", 0, g.terms, DEPTH, compact=True) as first:
             depth = out.let("depth", apply("min", g.terms - first, DEPTH))
-            corner = _at(out, b, item * g.b_item + first * g.b_term + left * g.b_column)
+            corner = pointer_at(out, b, item * g.b_item + first * g.b_term + left * g.b_column)
             _copy_panel(out, g, corner, panel, depth, width, block.columns)
             with out.loop("i", top, bottom, block.rows, compact=True) as i:
                 # Past the last row, that one is done again.
                 rows = [apply("min", i + r, bottom - 1) for r in range(block.rows)]
                 starts = [item * g.a_item + row * g.a_row + first * g.a_term for row in rows]
-                factors = [_at(out, a, start) for start in starts]
-                targets = _at(out, result, item * g.out_item + i * g.columns + left)
+                factors = [pointer_at(out, a, start) for start in starts]
+                targets = pointer_at(out, result, item * g.out_item + i * g.columns + left)
                 with out.loop("r", 0, block.rows, compact=True) as r:
                     for j in range(0, block.columns + 1, LINE // element.bytes):
                         out.do(apply("prefetch", targets, r * g.columns + j))
                 _multiply(out, g, factors, panel, depth, sums, Vector(element, block.columns))
                 with out.loop("r", 0, apply("min", bottom - i, block.rows), compact=True) as r:
                     found, target = (
-                        _at(out, sums, r * block.columns),
-                        _at(out, targets, r * g.columns),
+                        pointer_at(out, sums, r * block.columns),
+                        pointer_at(out, targets, r * g.columns),
                     )
                     _add_row(out, found, target, first > 0, width, block.columns)
     out.give(0)
     return out.function
-
-
-def _at(out: Builder, pointer: Name, index: Expr) -> Name:
-    return out.let("at", apply("offset", pointer, index))
 
 
 def _copy_panel(
@@ -112,7 +109,10 @@ def _copy_panel(
             out.loop("j", 0, pitch, TRANSPOSED, compact=True) as j,
             out.loop("k", 0, done, TRANSPOSED, compact=True) as k,
         ):
-            to, start = _at(out, panel, k * pitch + j), _at(out, corner, j * g.b_column + k)
+            to, start = (
+                pointer_at(out, panel, k * pitch + j),
+                pointer_at(out, corner, j * g.b_column + k),
+            )
             out.do(apply("transpose_block", to, pitch, start, g.b_column))
     with out.loop("k", done, depth, compact=True) as k:
         out.store(panel, k * pitch, cast(0, load(panel, 0, 1, pitch).type))

@@ -59,7 +59,7 @@ def _item_steps(out: Builder) -> list[Name]:
     return [out.parameter(f"{name}_item", INT64) for name in ("a", "b", "out")]
 
 
-def _at(out: Builder, pointer: Name, index: Operand) -> Name:
+def pointer_at(out: Builder, pointer: Name, index: Operand) -> Name:
     return out.let(pointer.name, apply("offset", pointer, index))
 
 
@@ -86,9 +86,9 @@ def product_kernel(dtype: DType, a: Core, b: Core, *, b_is_shared: bool) -> Func
         out.loop("item", begin, end, 1, LoopKind.PARALLEL) as item,
         out.loop("i", 0, a.rows, 1, LoopKind.PARALLEL) as i,
     ):
-        row = _at(out, left, item * steps[0] + i * a.row_step)
-        matrix = right if b_is_shared else _at(out, right, item * steps[1])
-        results = _at(out, result, item * steps[2] + i * b.columns)
+        row = pointer_at(out, left, item * steps[0] + i * a.row_step)
+        matrix = right if b_is_shared else pointer_at(out, right, item * steps[1])
+        results = pointer_at(out, result, item * steps[2] + i * b.columns)
         if by_dots:
             _row_by_dots(out, row, matrix, b, results)
         else:
@@ -100,7 +100,7 @@ def product_kernel(dtype: DType, a: Core, b: Core, *, b_is_shared: bool) -> Func
 def _row_by_dots(out: Builder, row: Name, matrix: Name, b: Core, results: Name) -> None:
     element, totals = element_of(row), []
     with out.loop("j", 0, b.columns, 1, LoopKind.PARALLEL) as j:
-        column = _at(out, matrix, j * b.column_step)
+        column = pointer_at(out, matrix, j * b.column_step)
         for start, stop, lanes in _blocks(b.rows, DOT_BYTES // element.bytes):
             sums = out.let("sums", cast(0, Vector(element, lanes)))
             with out.loop("k", start, stop, lanes, LoopKind.REDUCING) as k:
@@ -129,7 +129,9 @@ def solve_kernel(a: Core, b: Core) -> Function:
     _, begin, end = out.function.parameters[:3]
     u = out.allocate("u", FLOAT64, n * n)
     with out.loop("item", begin, end) as item:
-        left, right, x = (_at(out, p, item * step) for p, step in zip(operands, steps, strict=True))
+        left, right, x = (
+            pointer_at(out, p, item * step) for p, step in zip(operands, steps, strict=True)
+        )
         scale = out.let("scale", 0.0)
         with out.loop("i", 0, n) as i:
             out.store(u, i * n, load(left, i * a.row_step, a.column_step, n))
